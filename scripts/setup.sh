@@ -1,6 +1,11 @@
 # shellcheck shell=bash
 # Set-up shared by the scripts beside this file. Source it from the project's root.
 
+# The scripts have just left the caller's directory, which a relative folder is named from.
+if [[ -n ${OLLAMA_LAB_RELEASE-} && -d ${OLDPWD-.}/$OLLAMA_LAB_RELEASE && $OLLAMA_LAB_RELEASE != /* ]]; then
+    export OLLAMA_LAB_RELEASE=${OLDPWD-.}/$OLLAMA_LAB_RELEASE
+fi
+
 say() { printf '==> %s\n' "$*" >&2; }
 
 die() {

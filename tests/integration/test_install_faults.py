@@ -12,7 +12,7 @@ from tests.integration.support import (
     server_environment,
     weights_sent_to,
 )
-from tests.lab.assets.releases import ARCHIVE, CURRENT_VERSION, PREVIOUS_VERSION
+from tests.lab.assets.releases import ARCHIVE, CURRENT_VERSION, NEXT_VERSION, PREVIOUS_VERSION
 
 UNIT = "/etc/systemd/system/ollama.service"
 INSTALLED = "cd /usr/local; find bin/ollama lib/ollama -type f -printf '%p %s %m\\n' | sort"
@@ -100,9 +100,9 @@ def test_the_script_never_reaches_its_driver_installation(old, install):
 
 def test_a_release_that_installs_and_does_not_serve_is_rolled_back(module_lab, old):
     drop_in = old.read(DROP_IN)
-    module_lab.server.mirror.publish_broken("0.25.0")
+    module_lab.server.mirror.publish_broken(NEXT_VERSION)
 
-    failed = deploy(module_lab, old, ollama_version="0.25.0", ollama_keep_alive="1h")
+    failed = deploy(module_lab, old, ollama_version=NEXT_VERSION, ollama_keep_alive="1h")
 
     assert "broken on purpose" in refusal(failed)
     assert f"rolled back: Ollama {PREVIOUS_VERSION} is running" in refusal(failed)
@@ -112,11 +112,11 @@ def test_a_release_that_installs_and_does_not_serve_is_rolled_back(module_lab, o
 
 def test_a_stopped_server_is_rolled_back_too_and_a_partial_run_records_nothing(module_lab, old):
     record = old.read("/var/lib/ollama-deploy/deployment.json")
-    assert deploy(module_lab, old, "--tags=models", ollama_version="0.25.0").rc == 0
+    assert deploy(module_lab, old, "--tags=models", ollama_version=NEXT_VERSION).rc == 0
     assert old.read("/var/lib/ollama-deploy/deployment.json") == record
 
     old.run("systemctl stop ollama")
-    assert "stopped, as it was" in refusal(deploy(module_lab, old, ollama_version="0.25.0"))
+    assert "stopped, as it was" in refusal(deploy(module_lab, old, ollama_version=NEXT_VERSION))
     assert PREVIOUS_VERSION in old.run("ollama --version").stdout
 
 

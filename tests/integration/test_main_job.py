@@ -22,6 +22,7 @@ from tests.integration.support import (
     wait_for,
     weights_sent_to,
 )
+from tests.lab import CURRENT_VERSION
 
 SERVED = "smol:135m-fit"
 
@@ -41,13 +42,14 @@ def job(module_lab):
         check=check,
         after_check=after_check,
         first=first,
-        starts=host.run("journalctl -u ollama | grep -c 'Listening on'").stdout.strip(),
+        starts=host.run("journalctl -u ollama -t systemd | grep -c Started").stdout.strip(),
         run=lambda *arguments: module_lab.playbook(inventory, *arguments),
     )
 
 
-def loads(host):
-    return host.run("journalctl -u ollama | grep -c 'Operation:commit'").stdout
+def runner_pid(host):
+    """Every release starts a process for each load."""
+    return int(host.run(f"pgrep --parent {server_pid(host)}").stdout)
 
 
 def test_check_mode_shows_the_plan_and_changes_nothing(job):
@@ -68,7 +70,9 @@ def test_the_first_run_starts_the_server_once_with_the_plan(job):
 
 def test_the_command_line_plans_the_same(job, module_lab, capsys, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(module_lab.directory / "cache"))
-    command = "plan smol:135m --hardware cpu --memory 4GiB --ollama-version 0.24.0 --json"
+    command = (
+        f"plan smol:135m --hardware cpu --memory 4GiB --ollama-version {CURRENT_VERSION} --json"
+    )
     with pytest.raises(SystemExit, match="0"):
         main([*command.split(), "--registry", module_lab.server.url])
     printed = json.loads(capsys.readouterr().out)
@@ -100,18 +104,18 @@ def test_openai_client_gets_a_reply_through_the_printed_ssh_command(job):
 
 
 def test_a_rerun_changes_restarts_and_loads_nothing_even_with_the_registry_down(job, module_lab):
-    before = server_pid(job.host), loads(job.host), files_of(job.host)
+    before = server_pid(job.host), runner_pid(job.host), files_of(job.host)
     with module_lab.server.down():
         rerun = job.run("site.yml")
     assert (rerun.rc, rerun.changed) == (0, 0)
-    assert (server_pid(job.host), loads(job.host), files_of(job.host)) == before
+    assert (server_pid(job.host), runner_pid(job.host), files_of(job.host)) == before
 
 
 def test_verify_alone_always_loads(job):
-    before = int(loads(job.host))
+    before = runner_pid(job.host)
     verified = job.run("playbooks/verify.yml")
     assert (verified.rc, verified.changed) == (0, 0)
-    assert int(loads(job.host)) == before + 1
+    assert runner_pid(job.host) != before
 
 
 def test_a_hand_edit_fails_verification_and_the_next_run_repairs_it(job):

@@ -27,3 +27,12 @@ From a shell, or from molecule's create and destroy::
 
 docs/lab.md is the manual. This file imports nothing, so that unit tests do not pay for the lab.
 """
+
+
+def __getattr__(name: str) -> str:
+    """CURRENT_VERSION and the other versions of `assets.releases`, loaded on first use."""
+    if not name.endswith("_VERSION"):
+        raise AttributeError(name)
+    from tests.lab.assets import releases
+
+    return getattr(releases, name)

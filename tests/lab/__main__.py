@@ -7,11 +7,17 @@ from typing import Annotated
 
 import typer
 
+from tests.lab.commands import LabError
+
+try:
+    # Importing this reads OLLAMA_LAB_RELEASE, and a bad value deserves no traceback.
+    from tests.lab.assets.releases import offered_releases
+except LabError as error:
+    sys.exit(f"lab: {error}")
+
 from tests.lab import standing
 from tests.lab.assets.image import host_image
 from tests.lab.assets.models import model_store
-from tests.lab.assets.releases import CURRENT_VERSION, PREVIOUS_VERSION, real_release
-from tests.lab.commands import LabError
 from tests.lab.controller import PROJECT
 from tests.lab.meminfo import meminfo
 
@@ -35,8 +41,7 @@ def _size(text: str) -> str:
 def build() -> None:
     """Build the host image, the Ollama releases and the models, unless they are cached."""
     host_image()
-    real_release(CURRENT_VERSION)
-    real_release(PREVIOUS_VERSION)
+    offered_releases()
     model_store()
 
 

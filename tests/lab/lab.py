@@ -10,7 +10,7 @@ from typing import Any, Self
 from tests.lab import network
 from tests.lab.assets.image import host_image
 from tests.lab.assets.models import model_store
-from tests.lab.assets.releases import CURRENT_VERSION, PREVIOUS_VERSION, real_release
+from tests.lab.assets.releases import offered_releases
 from tests.lab.cache import fingerprint
 from tests.lab.commands import ULIMITS, LabError, podman, run
 from tests.lab.controller import Process, Run
@@ -25,8 +25,7 @@ OWNER_LABEL = "ollama-deploy-lab.owner"
 
 def start_server(address: str, on_request: Callable[[Request], None] | None = None) -> Server:
     """Serve the real models and releases, building them first if need be."""
-    releases = {version: real_release(version) for version in (CURRENT_VERSION, PREVIOUS_VERSION)}
-    return Server(address, model_store(), releases, on_request)
+    return Server(address, model_store(), offered_releases(), on_request)
 
 
 class Lab:

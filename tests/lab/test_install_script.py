@@ -1,10 +1,12 @@
 """The stand-in install script must be as dangerous as the official one."""
 
+from tests.lab import CURRENT_VERSION, NEXT_VERSION, PREVIOUS_VERSION
+
 LIBRARIES = "/usr/local/lib/ollama"
 DRIVER_MARKER = "/var/lib/lab-nvidia-driver-installed"
 
 
-def install(lab, host, version="0.24.0"):
+def install(lab, host, version=CURRENT_VERSION):
     command = f"curl -fsS {lab.server.install_script_url} | OLLAMA_VERSION={version} sh"
     return host.run(command, check=False)
 
@@ -24,14 +26,14 @@ def test_it_deletes_the_libraries_before_it_asks_for_zstd(lab, host):
 
 
 def test_it_installs_the_version_asked_for_even_a_broken_one(lab, host):
-    host.install_ollama(lab.server.install_script_url, "0.20.7")
-    assert host.api("/api/version") == {"version": "0.20.7"}
+    host.install_ollama(lab.server.install_script_url, PREVIOUS_VERSION)
+    assert host.api("/api/version") == {"version": PREVIOUS_VERSION}
 
     assert install(lab, host, "9.9.9").returncode == 2
     assert host.run(f"ls {LIBRARIES}").stdout == ""
 
-    lab.server.mirror.publish_broken("0.25.0")
-    assert install(lab, host, "0.25.0").returncode == 0
+    lab.server.mirror.publish_broken(NEXT_VERSION)
+    assert install(lab, host, NEXT_VERSION).returncode == 0
     host.wait_until("journalctl --unit=ollama | grep -q 'broken on purpose'")
 
 

@@ -6,7 +6,7 @@ import time
 import httpx
 import pytest
 
-from tests.lab.assets.releases import ARCHIVE, ROCM_ARCHIVE
+from tests.lab.assets.releases import ARCHIVE, CURRENT_VERSION, ROCM_ARCHIVE
 
 MANIFEST = "/v2/library/smol/manifests/135m"
 CONTENT = bytes(range(100))
@@ -50,7 +50,7 @@ def test_a_tag_can_move_and_vanish(loopback_server, client):
 
 
 def test_checksums_match_the_archives(loopback_server, client):
-    release = f"{loopback_server.release_url}/v0.24.0"
+    release = f"{loopback_server.release_url}/v{CURRENT_VERSION}"
     assert client.get(f"{release}/sha256sum.txt").text.splitlines() == [
         f"{hashlib.sha256(client.get(f'{release}/{name}').content).hexdigest()}  ./{name}"
         for name in (ARCHIVE, ROCM_ARCHIVE)

@@ -4,10 +4,11 @@ import os
 from pathlib import Path
 from urllib.request import urlretrieve
 
+from tests.lab.assets.archives import ARCHIVE, unpack_without_cuda
 from tests.lab.assets.image import RECIPES, host_image
-from tests.lab.assets.releases import ARCHIVE, CURRENT_VERSION, real_release
+from tests.lab.assets.releases import BASE_VERSION, published_release
 from tests.lab.cache import cached_directory
-from tests.lab.commands import ULIMITS, podman, run
+from tests.lab.commands import ULIMITS, podman
 
 COMMON_FILES = (
     "config.json",
@@ -29,20 +30,14 @@ def model_store() -> Path:
     def build(_output: Path, scratch: Path) -> None:
         for name, (repository, extra_files) in SOURCES.items():
             _download(repository, COMMON_FILES + extra_files, scratch / name)
-        _unpack_ollama(scratch / "ollama")
+        unpack_without_cuda(published_release(BASE_VERSION) / ARCHIVE, scratch / "ollama")
         options = ("--rm", "--network=none", f"--user={os.getuid()}:{os.getgid()}", *ULIMITS)
         podman("run", *options, f"--volume={scratch}:/build", host_image(), "sh", "-c", script)
 
-    return cached_directory("models", (COMMON_FILES, SOURCES, script, CURRENT_VERSION), build)
+    return cached_directory("models", (COMMON_FILES, SOURCES, script, BASE_VERSION), build)
 
 
 def _download(repository: str, files: tuple[str, ...], directory: Path) -> None:
     for name in files:
         (directory / name).parent.mkdir(parents=True, exist_ok=True)
         urlretrieve(f"https://huggingface.co/{repository}/resolve/main/{name}", directory / name)
-
-
-def _unpack_ollama(directory: Path) -> None:
-    directory.mkdir()
-    archive = real_release(CURRENT_VERSION) / ARCHIVE
-    run("tar", "--zstd", "--exclude=cuda_*", "-xf", archive, "-C", directory)

@@ -20,7 +20,7 @@ class Mirror:
 
     def publish_broken(self, version: str) -> None:
         """Offer a release with good checksums and a binary that does not start."""
-        self._releases[version] = broken_release()
+        self._releases[version] = broken_release(version)
 
     def answer(self, path: str, query: str) -> Reply:
         if path == "/install.sh":

@@ -20,7 +20,7 @@
       changed_when: false
       failed_when: found.stdout is not search(item.pattern)
 
-    - name: Require that verification fails, since this Ollama has no GPU backend
+    - name: Require that verification fails, since there is no GPU
       ansible.builtin.command:
         argv: [ansible-playbook, playbooks/verify.yml, -i, "{{ lab_inventory }}"]
         chdir: "{{ project }}"
