@@ -57,45 +57,71 @@ class Registry:
         except (ValueError, LookupError, TypeError):
             return []
 
-    def document(self, layer: Layer) -> bytes:
+    def document(self, digest: str) -> bytes:
         """A small blob, checked against its digest."""
-        url = f"{self._base}/blobs/{layer.digest}"
-        answer = self._get(url, {})
-        if answer.status == 200 and "Location" in answer.headers and not _matches(answer, layer):
-            answer = self._get(answer.url.join(answer.headers["Location"]), {})
+        answer = self._whole_blob(digest)
+        if _is_refused_link(answer):
+            answer = self._whole_blob(digest)  # the link may have expired, and this gets a new one
         if answer.status != 200:
-            raise self._refusal(answer, f"a file of {self._name.repository}")
-        if not _matches(answer, layer):
+            raise self._blob_refusal(answer, f"a file of {self._name.repository}")
+        if not _matches(answer, digest):
             raise RegistryError(
                 f"{host_of(answer.url)} sent a file of {self._name.repository} that does not "
-                f"match its digest, {layer.digest[:19]}. Repair the registry's copy, or try again."
+                f"match its digest, {digest[:19]}. Repair the registry's copy, or try again."
             )
         return answer.body
 
     def header(self, layer: Layer, source: str) -> Header:
-        url: str | httpx.URL = f"{self._base}/blobs/{layer.digest}"
+        url = f"{self._base}/blobs/{layer.digest}"
+        link: httpx.URL | None = self._download_link(url, source)
         position, end_of_blob = 0, layer.size
 
+        def get_range(start: int, end: int) -> Answer:
+            nonlocal link
+            headers = {"Range": f"bytes={start}-{end - 1}"}
+            if link:
+                answer = self._get(link, headers, end - start)
+                if not _is_refused_link(answer):
+                    return answer
+                # It has expired, or serves only one request. From now on each range gets its own.
+                link = None
+            return self._get(url, headers, end - start)
+
         def read(size: int) -> bytes:
-            nonlocal url, position, end_of_blob
+            nonlocal position, end_of_blob
             start, end = position, min(position + size, end_of_blob)
             parts = []
             # A server may send less than was asked for.
             while position < min(end, end_of_blob):
-                answer = self._get(url, {"Range": f"bytes={position}-{end - 1}"}, end - position)
+                answer = get_range(position, end)
                 if length := self._check_range(answer, position, source):
                     end_of_blob = min(end_of_blob, length)
-                url = answer.url  # later ranges skip the redirect
                 parts.append(answer.body)
                 position += len(answer.body)
             return b"".join(parts)[: end - start]
 
         return read_header(read, source)
 
+    def _whole_blob(self, digest: str) -> Answer:
+        answer = self._get(f"{self._base}/blobs/{digest}", {})
+        if not _matches(answer, digest) and (link := answer.location):
+            return self._get(link, {})
+        return answer
+
+    def _download_link(self, url: str, source: str) -> httpx.URL:
+        """Where a blob's bytes are, so that each range need not pass through the registry.
+
+        Like Ollama, this asks without a Range: Hugging Face would sign the link for that one only.
+        """
+        answer = self._get(url, {}, limit=0, stop_at=_is_download_link)
+        if answer.location is None and answer.status != 200:
+            raise self._blob_refusal(answer, f"the weights of {source}")
+        return answer.location or answer.url
+
     def _check_range(self, answer: Answer, start: int, source: str) -> int | None:
         """Refuse anything but the range asked for. Returns the blob's length, if it is given."""
         if answer.status not in (200, 206):
-            raise self._refusal(answer, f"the weights of {source}")
+            raise self._blob_refusal(answer, f"the weights of {source}")
         span = re.fullmatch(r"bytes (\d+)-\d+/(\d+|\*)", answer.headers.get("Content-Range", ""))
         if answer.status == 200 or not span or int(span[1]) != start or not answer.body:
             raise RegistryError(
@@ -111,14 +137,24 @@ class Registry:
         headers: dict[str, str],
         limit: int = MAX_DOCUMENT_BYTES,
         patience: transport.Patience | None = None,
+        stop_at: transport.StopAt = None,
     ) -> Answer:
         if self._failure:
             raise self._failure
         try:
-            return self._http.get(url, headers, limit, patience or transport.PATIENT)
+            return self._http.get(url, headers, limit, patience or transport.PATIENT, stop_at)
         except RegistryError as error:
             self._failure = error
             raise
+
+    def _blob_refusal(self, answer: Answer, subject: str) -> RegistryError:
+        if not _is_refused_link(answer) or answer.status == 404:
+            return self._refusal(answer, subject)
+        advice = (
+            f"{self._name.host} allowed the download, but its link to the file was refused. "
+            f"Check that no proxy or firewall blocks {host_of(answer.url)}, and try again."
+        )
+        return self._fail(answer, subject, advice)
 
     def _refusal(self, answer: Answer, subject: str) -> RegistryError:
         if answer.status in (401, 403):
@@ -134,6 +170,9 @@ class Registry:
             advice = "The registry has a server error. Try again later."
         else:
             advice = "Check that the address is a model registry's."
+        return self._fail(answer, subject, advice)
+
+    def _fail(self, answer: Answer, subject: str, advice: str) -> RegistryError:
         status = f"{answer.status} {httpx.codes.get_reason_phrase(answer.status)}".strip()
         self._failure = RegistryError(
             f"{host_of(answer.url)} answered HTTP {status} for {subject}. {advice}"
@@ -141,5 +180,17 @@ class Registry:
         return self._failure
 
 
-def _matches(answer: Answer, layer: Layer) -> bool:
-    return f"sha256:{hashlib.sha256(answer.body).hexdigest()}" == layer.digest
+def _is_download_link(url: httpx.URL) -> bool:
+    """False if a redirect only leads on to a registry, as from hf.co to huggingface.co."""
+    is_registry = url.path.startswith("/v2/") or url.host in HUGGING_FACE_HOSTS
+    return bool(url.query) or not is_registry  # a signature is in the query
+
+
+def _is_refused_link(answer: Answer) -> bool:
+    """Stores differ: a link that is no longer good may get 400, 401, 403, 404 or 410."""
+    is_refusal = 400 <= answer.status < 500 and not answer.is_temporary_failure
+    return is_refusal and _is_download_link(answer.url)
+
+
+def _matches(answer: Answer, digest: str) -> bool:
+    return f"sha256:{hashlib.sha256(answer.body).hexdigest()}" == digest

@@ -114,7 +114,7 @@ class Repository:
         return Header.model_validate_json(self._blob("headers", layer, fetch))
 
     def document(self, layer: Layer) -> bytes:
-        return self._blob("documents", layer, lambda registry: registry.document(layer))
+        return self._blob("documents", layer, lambda registry: registry.document(layer.digest))
 
     def stems(self, tag: str) -> tuple[str, ...]:
         return self._before.stems.get(tag, ())

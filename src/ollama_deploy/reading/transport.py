@@ -6,6 +6,7 @@ import re
 import ssl
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ollama_deploy.reading.errors import RegistryError
@@ -18,6 +19,8 @@ _MAX_REDIRECTS = 10
 _MAX_RETRY_AFTER_SECONDS = 5
 # Registries answer 412 to a client that is too old for a model, and go by this header.
 _USER_AGENT = f"ollama/{DEFAULT_OLLAMA_VERSION} ({platform.machine()} linux) ollama-deploy"
+
+StopAt = Callable[[httpx.URL], bool] | None  # true for the target of a redirect not to follow
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,13 @@ class Answer:
     @property
     def is_temporary_failure(self) -> bool:
         return self.status in (408, 429) or (self.status >= 500 and self.status != 501)
+
+    @property
+    def location(self) -> httpx.URL | None:
+        """Where a redirect leads. For a blob, Ollama also takes a 200 that carries a Location."""
+        if self.status not in (200, 301, 302, 303, 307, 308) or "Location" not in self.headers:
+            return None
+        return self.url.join(_parse_url(self.headers["Location"]))
 
 
 class Transport:
@@ -69,13 +79,18 @@ class Transport:
         self._client.close()
 
     def get(
-        self, url: str | httpx.URL, headers: dict[str, str], limit: int, patience: Patience
+        self,
+        url: str | httpx.URL,
+        headers: dict[str, str],
+        limit: int,
+        patience: Patience,
+        stop_at: StopAt = None,
     ) -> Answer:
         """The final answer, whatever its status. Raises RegistryError if none comes."""
         url = _parse_url(url)
         for delay in patience.retry_delays:
             try:
-                answer = self._follow(url, headers, limit, patience)
+                answer = self._follow(url, headers, limit, patience, stop_at)
             except _DroppedError:
                 time.sleep(delay)
                 continue
@@ -85,16 +100,24 @@ class Transport:
             if asked.isdecimal() and int(asked) > _MAX_RETRY_AFTER_SECONDS:
                 return answer
             time.sleep(int(asked) if asked.isdecimal() else delay)
-        return self._follow(url, headers, limit, patience)
+        return self._follow(url, headers, limit, patience, stop_at)
 
     def _follow(
-        self, url: httpx.URL, headers: dict[str, str], limit: int, patience: Patience
+        self,
+        url: httpx.URL,
+        headers: dict[str, str],
+        limit: int,
+        patience: Patience,
+        stop_at: StopAt,
     ) -> Answer:
         for _ in range(_MAX_REDIRECTS):
             answer = self._authorized(url, headers, limit, patience)
-            if not _redirects(answer.status, answer.headers, headers):
+            if answer.status == 200 and "Range" not in headers:
+                return answer  # its body may be what was asked for, even with a Location
+            target = answer.location
+            if target is None or (stop_at and stop_at(target)):
                 return answer
-            url = url.join(_parse_url(answer.headers["Location"]))
+            url = target
         raise RegistryError(
             f"{host_of(url)} redirects without end. Check the registry's configuration."
         )
@@ -175,12 +198,6 @@ def _parse_url(text: str | httpx.URL) -> httpx.URL:
             "A registry's address, or one that it redirects to, is not a valid URL. "
             "Check its host and port."
         ) from None
-
-
-def _redirects(status: int, answered: httpx.Headers, asked: dict[str, str]) -> bool:
-    # For weights, Ollama also takes a 200 that carries a Location.
-    is_pointer = status in (301, 302, 303, 307, 308) or (status == 200 and "Range" in asked)
-    return is_pointer and "Location" in answered
 
 
 def _bearer(token: str | None) -> dict[str, str]:

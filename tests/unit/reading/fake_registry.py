@@ -2,11 +2,15 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
+import math
 import re
 import threading
 import time
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlencode
 
 
 class FakeRegistry(ThreadingHTTPServer):
@@ -23,6 +27,10 @@ class FakeRegistry(ThreadingHTTPServer):
         self.faults = {}  # a pattern for paths: a function that gives (status, body), or None
         self.latency_seconds = 0
         self.redirect_status = 307
+        self.link_uses = math.inf  # how many requests a download link serves before it expires
+        self.expired_status = 403
+        self.links = Counter()  # how often each has been used
+        self.serials = itertools.count()
         self.honours_range = True
         self.max_range_bytes = 1 << 40
         self.lists_tags = False
@@ -98,13 +106,17 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path.startswith("/token"):
             return 200, json.dumps({"token": registry.token}).encode()
         if self.path.startswith("/storage/"):
-            return self._blob(self.path.removeprefix("/storage/").partition("?")[0])
+            digest, _, query = self.path.removeprefix("/storage/").partition("?")
+            return self._refusal_of_link(parse_qs(query)) or self._blob(digest)
         if registry.token and self.headers["Authorization"] != f"Bearer {registry.token}":
             return 401, b"", ("WWW-Authenticate", f'Bearer realm="{registry.url}/token",scope="x"')
 
         repository, kind, reference = self.path.removeprefix("/v2/").rsplit("/", 2)
         if kind == "blobs":
-            storage = f"http://localhost:{registry.server_port}/storage/{reference}?key=s3cret"
+            # As on Hugging Face, a link that was asked for with a Range is good for that one only.
+            signed = {"range": self.headers.get("Range", ""), "serial": next(registry.serials)}
+            query = urlencode({"key": "s3cret", **signed})
+            storage = f"http://localhost:{registry.server_port}/storage/{reference}?{query}"
             return registry.redirect_status, b"", ("Location", storage)
         if kind == "tags" and registry.lists_tags:
             names = (name.partition(":") for name in registry.manifests)
@@ -112,6 +124,14 @@ class _Handler(BaseHTTPRequestHandler):
             return 200, json.dumps({"tags": tags}).encode()
         manifest = registry.manifests.get(f"{repository}:{reference}")
         return (200, manifest) if manifest else (404, b"")
+
+    def _refusal_of_link(self, signed):
+        self.server.links[self.path] += 1
+        if self.server.links[self.path] > self.server.link_uses:
+            return self.server.expired_status, b""
+        if "range" in signed and signed["range"] != [self.headers["Range"]]:
+            return 403, b""
+        return None
 
     def _blob(self, digest):
         blob = self.server.blobs.get(digest)
