@@ -7,9 +7,12 @@ import httpx
 import pytest
 
 from tests.lab.assets.releases import ARCHIVE, ROCM_ARCHIVE
+from tests.lab.server.registry import LIST_TYPE, MANIFEST_TYPE
 
 MANIFEST = "/v2/library/smol/manifests/135m"
 CONTENT = bytes(range(100))
+Q8, FP16 = "smol:135m-instruct-q8_0", "smol:135m-instruct-fp16"
+WITH_LISTS = {"Accept": f"{LIST_TYPE}, {MANIFEST_TYPE}"}
 
 
 @pytest.fixture
@@ -35,6 +38,41 @@ def test_a_header_is_read_by_range_through_a_redirect_to_another_host(loopback_s
     assert (reply.status_code, reply.content) == (206, b"GGUF")
     assert reply.url.host != reply.history[0].url.host
     assert loopback_server.bytes_served(loopback_server.registry.weights_path("smol:135m")) == 4
+
+
+def test_a_redirect_serves_only_the_range_that_it_was_asked_for(loopback_server, client, blob):
+    def statuses(asked):
+        link = client.get(blob, headers=asked, follow_redirects=False).headers["Location"]
+        uses = ({"Range": "bytes=0-3"}, {"Range": "bytes=4-7"}, {})
+        return [client.get(link, headers=headers).status_code for headers in uses]
+
+    assert statuses({"Range": "bytes=0-3"}) == [206, 403, 403]
+    assert statuses({}) == [206, 206, 200]
+    loopback_server.registry.signs_ranges = False
+    assert statuses({"Range": "bytes=0-3"}) == [206, 206, 200]
+
+
+def test_a_list_goes_only_to_clients_that_accept_it(loopback_server, client):
+    registry = loopback_server.registry
+    registry.publish_list("smol:135m", {"llamacpp": Q8}, plain=FP16)
+    (entry,) = client.get(MANIFEST, headers=WITH_LISTS).json()["manifests"]
+    child = client.get(f"/v2/library/smol/blobs/{entry['digest']}")
+    assert (entry["runner"], child.json()) == ("llamacpp", registry.manifest(Q8))
+    assert client.get(MANIFEST).json() == registry.manifest(FP16)
+
+    registry.publish_list("smol:135m", {"llamacpp": Q8})
+    assert client.get(MANIFEST).status_code == 412
+
+
+def test_a_list_can_be_copied_replaced_and_withdrawn(loopback_server, client):
+    registry = loopback_server.registry
+    registry.publish_list("smol:listed", {"llamacpp": Q8})
+    registry.tag("smol:135m", like="smol:listed")
+    assert client.get(MANIFEST, headers=WITH_LISTS).json()["mediaType"] == LIST_TYPE
+    registry.tag("smol:135m", like=FP16)
+    assert client.get(MANIFEST, headers=WITH_LISTS).json() == registry.manifest(FP16)
+    registry.untag("smol:listed")
+    assert client.get("/v2/library/smol/manifests/listed", headers=WITH_LISTS).status_code == 404
 
 
 def test_a_range_past_the_end_is_refused(client, blob):

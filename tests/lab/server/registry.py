@@ -3,20 +3,30 @@
 import hashlib
 import json
 import re
+from collections.abc import Mapping
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qs, urlencode
 
 from tests.lab.server.replies import NOT_FOUND, Reply, redirect
 
 MANIFEST_TYPE = "application/vnd.docker.distribution.manifest.v2+json"
+LIST_TYPE = "application/vnd.ollama.manifest.list.v2+json"
 WEIGHTS_TYPE = "application/vnd.ollama.image.model"
+
+_NEEDS_NEWER_OLLAMA = Reply(b"this model needs a newer Ollama\n", HTTPStatus.PRECONDITION_FAILED)
+_WRONG_RANGE = Reply(b"the link was signed for another range\n", HTTPStatus.FORBIDDEN)
 
 
 class Registry:
     """Serves an Ollama model store. Changes stay in memory, so the store can be shared."""
 
     def __init__(self, store: Path, storage_url: str) -> None:
+        #: As on Hugging Face, a redirect that was asked for with a Range serves only that Range.
+        self.signs_ranges = True
         self._storage_url = storage_url
+        self._lists: dict[str, bytes] = {}
         self._manifests = {
             f"{path.parent.parent.name}/{path.parent.name}:{path.name}": path.read_bytes()
             for path in store.glob("manifests/*/*/*/*")
@@ -26,6 +36,7 @@ class Registry:
         }
 
     def manifest(self, name: str) -> dict[str, Any]:
+        """A tag's plain manifest. For a child of a list, name the tag that it was made from."""
         manifest: dict[str, Any] = json.loads(self._manifests[_full_name(name)])
         return manifest
 
@@ -39,13 +50,34 @@ class Registry:
 
     def tag(self, name: str, *, like: str) -> None:
         """Publish a new tag, or move an old one, with the content of another."""
-        self._manifests[_full_name(name)] = self._manifests[_full_name(like)]
+        self._set(name, *self._get(like))
 
     def untag(self, name: str) -> None:
-        del self._manifests[_full_name(name)]
+        self._get(name)  # A misspelled name must not pass.
+        self._set(name, None, None)
 
     def publish(self, name: str, manifest: dict[str, Any]) -> None:
-        self._manifests[_full_name(name)] = json.dumps(manifest).encode()
+        self._set(name, json.dumps(manifest).encode(), None)
+
+    def publish_list(
+        self, name: str, children: Mapping[str, str], *, plain: str | None = None
+    ) -> None:
+        """Publish a manifest list, whose child for each runner is the manifest of another tag.
+
+        Clients that do not accept lists get the manifest of the tag `plain`, or else HTTP 412.
+        """
+        entries = [
+            {
+                "mediaType": MANIFEST_TYPE,
+                "digest": self.add_blob(self._manifests[_full_name(tag)]),
+                "runner": runner,
+                "format": "safetensors" if runner == "mlx" else "gguf",
+            }
+            for runner, tag in children.items()
+        ]
+        listing = {"schemaVersion": 2, "mediaType": LIST_TYPE, "manifests": entries}
+        manifest = self._manifests[_full_name(plain)] if plain else None
+        self._set(name, manifest, json.dumps(listing).encode())
 
     def add_blob(self, content: bytes) -> str:
         """Return the digest by which a manifest given to `publish` can name this content."""
@@ -53,18 +85,45 @@ class Registry:
         self._blobs[digest] = content
         return digest
 
-    def answer(self, method: str, path: str) -> Reply:
+    def answer(
+        self, method: str, path: str, query: str = "", *, accept: str = "", span: str | None = None
+    ) -> Reply:
+        """`accept` and `span` are the request's Accept and Range headers."""
         if match := re.fullmatch(r"/v2/(.+)/manifests/([^/]+)", path):
-            if manifest := self._manifests.get(f"{match[1]}:{match[2]}"):
-                return Reply(manifest, headers={"Content-Type": MANIFEST_TYPE})
-        elif match := re.fullmatch(r"(/v2/.+/blobs|/storage)/([^/]+)", path):
+            return self._answer_for_tag(f"{match[1]}:{match[2]}", accept)
+        if match := re.fullmatch(r"(/v2/.+/blobs|/storage)/([^/]+)", path):
             location, digest = match.groups()
             if digest not in self._blobs:
                 return NOT_FOUND
+            if parse_qs(query).get("range", [span]) != [span]:
+                return _WRONG_RANGE
             if method == "HEAD" or location == "/storage":
                 return Reply(self._blobs[digest])
-            return redirect(f"{self._storage_url}/storage/{digest}")
+            signature = f"?{urlencode({'range': span})}" if span and self.signs_ranges else ""
+            return redirect(f"{self._storage_url}/storage/{digest}{signature}")
         return NOT_FOUND
+
+    def _answer_for_tag(self, name: str, accept: str) -> Reply:
+        listing = self._lists.get(name)
+        if listing and LIST_TYPE in accept:
+            return Reply(listing, headers={"Content-Type": LIST_TYPE})
+        if manifest := self._manifests.get(name):
+            return Reply(manifest, headers={"Content-Type": MANIFEST_TYPE})
+        return _NEEDS_NEWER_OLLAMA if listing else NOT_FOUND
+
+    def _get(self, name: str) -> tuple[bytes | None, bytes | None]:
+        """A tag's plain manifest and its list, of which it has at least one."""
+        documents = self._manifests.get(_full_name(name)), self._lists.get(_full_name(name))
+        if not any(documents):
+            raise KeyError(name)
+        return documents
+
+    def _set(self, name: str, manifest: bytes | None, listing: bytes | None) -> None:
+        for documents, document in ((self._manifests, manifest), (self._lists, listing)):
+            if document:
+                documents[_full_name(name)] = document
+            else:
+                documents.pop(_full_name(name), None)
 
 
 def _full_name(name: str) -> str:

@@ -79,7 +79,8 @@ class Server:
         request = Request(handler.client_address[0], method, path, handler.headers["Range"])
         self.requests.append(request)
         if path.startswith(("/v2/", "/storage/")):
-            reply = self.registry.answer(method, path)
+            accept = ", ".join(handler.headers.get_all("Accept", ()))
+            reply = self.registry.answer(method, path, url.query, accept=accept, span=request.range)
         else:
             reply = self.mirror.answer(path, url.query)
         has_body = method == "GET" and reply.status == HTTPStatus.OK
