@@ -29,8 +29,9 @@ class Variant(Frozen):
     draft: "Variant | None" = None  # a separate model for speculative decoding
     parameters: Metadata = Field(default_factory=dict)  # its own options, such as num_ctx
     requires: str | None = None  # the oldest Ollama that runs it
+    runner: str | None = None  # the one it is published for, such as "llamacpp", if it names one
     manifest_digest: str | None = None  # bare hex, as /api/tags gives it
-    blobs: tuple[Blob, ...] = ()  # all that a pull stores
+    blobs: tuple[Blob, ...] = ()  # all that a pull stores, apart from manifests
     insecure: bool = False  # its registry speaks plain HTTP
     approximate: bool = False  # its weights come from a size, not from its own tensor table
 

@@ -79,7 +79,7 @@ def cost(
 
     calculation = None
     if any(text is not None for text in model):
-        subject = model.subject(target.engine, registry, offline=offline)
+        subject = model.subject(target, registry, offline=offline)
         asked = Asked(chosen_context(None, tokens_held, subject), depth=tokens_held)
         calculation = calculate(subject, asked, target)
     throughput = _throughput(rate, calculation)

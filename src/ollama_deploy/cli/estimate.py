@@ -84,7 +84,7 @@ def estimate(
         cache_type=parsed("--kv-cache-type", target.engine.parse_cache_type, kv_cache_type),
         flash_attention=flash_attention or not target.engine.is_llama_cpp,
     )
-    subject = model.subject(target.engine, registry, offline=offline)
+    subject = model.subject(target, registry, offline=offline)
     asked = asked._replace(context=chosen_context(asked.context, asked.depth, subject))
     result = calculate(subject, asked, target)
     _show(result, as_json=as_json)

@@ -46,7 +46,8 @@ class Model(NamedTuple):
         reader = engine_for(self.quant or "")
         return reader.name if reader else "ollama"
 
-    def subject(self, engine: EngineRules, registry: str | None, *, offline: bool) -> Subject:
+    def subject(self, target: Target, registry: str | None, *, offline: bool) -> Subject:
+        engine, version = target.engine, target.ollama_version
         stated = Stated(
             unless_auto("--params", parse_parameters, self.params),
             unless_auto("--active-params", parse_parameters, self.active_params),
@@ -59,9 +60,13 @@ class Model(NamedTuple):
             return config_subject(read_blueprint(path), stated, engine)
         if stated.format and (quant := known_quant(stated.format.name)):
             request = ModelRequest(name=self.name, quant=(quant,))
-            (description,) = describe_models([request], registry=registry, offline=offline)
+            (description,) = describe_models(
+                [request], registry=registry, offline=offline, ollama_version=version
+            )
         else:
-            description = describe_model(self.name, registry=registry, offline=offline)
+            description = describe_model(
+                self.name, registry=registry, offline=offline, ollama_version=version
+            )
         return gguf_subject(description, stated, engine)
 
 

@@ -94,7 +94,8 @@ def described(
             "Drop it, or plan that model alone."
         )
     ggufs = [model for model in request.models if model not in configs]
-    found = iter(describe_models(ggufs, registry=registry, offline=offline))
+    version = request.ollama_version
+    found = iter(describe_models(ggufs, registry=registry, offline=offline, ollama_version=version))
     return [
         _describe_config(model, configs[model], parameters) if model in configs else next(found)
         for model in request.models

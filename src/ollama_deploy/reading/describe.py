@@ -16,11 +16,12 @@ from ollama_deploy.reading.address import locate
 from ollama_deploy.reading.cache import Cache
 from ollama_deploy.reading.errors import RegistryError
 from ollama_deploy.reading.files import describe_file
+from ollama_deploy.reading.release import Release
 from ollama_deploy.reading.repository import NotCachedError, Repository
 from ollama_deploy.reading.search import Search
 from ollama_deploy.reading.sources import guess_source, with_sources
 from ollama_deploy.reading.tagged import spelled_quant
-from ollama_deploy.sizing.request import ModelRequest
+from ollama_deploy.sizing.request import DEFAULT_OLLAMA_VERSION, ModelRequest
 
 if TYPE_CHECKING:
     from ollama_deploy.reading.transport import Transport
@@ -46,21 +47,29 @@ def describe_models(
     registry: str | None = None,
     offline: bool = False,
     stored: Mapping[str, str] = _NOTHING_STORED,
+    ollama_version: str = DEFAULT_OLLAMA_VERSION,
 ) -> tuple[Description, ...]:
     """Each requested model, with the other quants found for it and then its `sources`.
 
     `registry` is the URL of a mirror that replaces the default host. `stored` maps the
     `stored_name` of each tag that a host holds to its manifest digest.
+
+    `ollama_version` is the release that will pull, since releases may get different files.
     """
+    release = Release.parse(ollama_version)
     models = [_Question(ask.name, tuple(map(parse_quant, ask.quant))) for ask in requests]
     sources = {text: _Question(text, None) for ask in requests for text in ask.sources}
     unseen = {
-        text for text in sources if offline and _is_known_by_name_only(text, registry, stored)
+        text
+        for text in sources
+        if offline and _is_known_by_name_only(text, registry, stored, release)
     }
     questions = list(
         dict.fromkeys([*models, *(q for q in sources.values() if q.name not in unseen)])
     )
-    answers = dict(zip(questions, _answer(questions, registry, offline, stored), strict=True))
+    answers = dict(
+        zip(questions, _answer(questions, registry, offline, stored, release), strict=True)
+    )
     return tuple(
         with_sources(
             answers[model],
@@ -75,13 +84,24 @@ def describe_models(
     )
 
 
-def describe_model(name: str, *, registry: str | None = None, offline: bool = False) -> Description:
+def describe_model(
+    name: str,
+    *,
+    registry: str | None = None,
+    offline: bool = False,
+    ollama_version: str = DEFAULT_OLLAMA_VERSION,
+) -> Description:
     """One tag or file, with no search for other quants."""
-    return _answer([_Question(name, None)], registry, offline, _NOTHING_STORED)[0]
+    release = Release.parse(ollama_version)
+    return _answer([_Question(name, None)], registry, offline, _NOTHING_STORED, release)[0]
 
 
 def _answer(
-    questions: Sequence[_Question], registry: str | None, offline: bool, stored: Mapping[str, str]
+    questions: Sequence[_Question],
+    registry: str | None,
+    offline: bool,
+    stored: Mapping[str, str],
+    release: Release,
 ) -> list[Description]:
     # Every name is checked before anything is asked of a registry.
     names = {text: locate(text, registry) for text, _ in questions if not is_file(text)}
@@ -91,38 +111,47 @@ def _answer(
         if text not in names:
             return describe_file(text)
         if network:
-            description = _describe_online(names[text], wanted, stored, network)
+            description = _describe_online(names[text], wanted, stored, release, network)
         else:
-            description = _describe_offline(names[text], wanted, stored)
+            description = _describe_offline(names[text], wanted, stored, release)
         return description.model_copy(update={"name": text})
 
     if offline or not names:
         return [answer(question) for question in questions]
     # Models wait on their requests, so the two cannot share a pool.
-    with _connect() as network, ThreadPoolExecutor(_CONCURRENT_REQUESTS) as models:
+    with _connect(release) as network, ThreadPoolExecutor(_CONCURRENT_REQUESTS) as models:
         return list(models.map(lambda question: answer(question, network), questions))
 
 
 @contextmanager
-def _connect() -> Iterator[_Network]:
+def _connect(release: Release) -> Iterator[_Network]:
     from ollama_deploy.reading.transport import Transport  # slow to import, and unused offline
 
-    with closing(Transport()) as http, ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
+    with (
+        closing(Transport(release.user_agent)) as http,
+        ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool,
+    ):
         yield _Network(http, pool)
 
 
 def _describe_online(
-    name: ModelName, wanted: Sequence[str] | None, stored: Mapping[str, str], network: _Network
+    name: ModelName,
+    wanted: Sequence[str] | None,
+    stored: Mapping[str, str],
+    release: Release,
+    network: _Network,
 ) -> Description:
     from ollama_deploy.reading.registry import Registry  # slow to import, and unused offline
 
-    repository = Repository(name, Cache())
+    repository = Repository(name, Cache(), release)
     has_fallback = repository.was_described(name.tag)
-    repository.connect(Registry(network.http, name, has_fallback=has_fallback), network.pool)
+    repository.connect(
+        Registry(network.http, name, release, has_fallback=has_fallback), network.pool
+    )
     try:
         description = Search(repository, stored).describe(wanted)
     except RegistryError as error:
-        cached = _from_cache(name, wanted, stored)
+        cached = _from_cache(name, wanted, stored, release)
         if fallback := cached or catalogue.describe(name, wanted):
             source = "its last answers, from the cache" if cached else "the offline catalogue"
             note = f"{name}: the registry failed, so this uses {source}. {error}"
@@ -134,9 +163,10 @@ def _describe_online(
 
 
 def _describe_offline(
-    name: ModelName, wanted: Sequence[str] | None, stored: Mapping[str, str]
+    name: ModelName, wanted: Sequence[str] | None, stored: Mapping[str, str], release: Release
 ) -> Description:
-    if description := _from_cache(name, wanted, stored) or catalogue.describe(name, wanted):
+    cached = _from_cache(name, wanted, stored, release)
+    if description := cached or catalogue.describe(name, wanted):
         return description
     raise BadInputError(
         f"{name} is not in the offline catalogue or the cache. Check the name, or let the "
@@ -144,18 +174,20 @@ def _describe_offline(
     )
 
 
-def _is_known_by_name_only(text: str, registry: str | None, stored: Mapping[str, str]) -> bool:
+def _is_known_by_name_only(
+    text: str, registry: str | None, stored: Mapping[str, str], release: Release
+) -> bool:
     if is_file(text):
         return False
     name = locate(text, registry)
-    is_known = _from_cache(name, None, stored) or catalogue.describe(name, None)
+    is_known = _from_cache(name, None, stored, release) or catalogue.describe(name, None)
     return not is_known and spelled_quant(name.tag) is not None
 
 
 def _from_cache(
-    name: ModelName, wanted: Sequence[str] | None, stored: Mapping[str, str]
+    name: ModelName, wanted: Sequence[str] | None, stored: Mapping[str, str], release: Release
 ) -> Description | None:
-    repository = Repository(name, Cache())
+    repository = Repository(name, Cache(), release)
     if not repository.was_described(name.tag):
         return None
     try:

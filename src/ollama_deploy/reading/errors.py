@@ -11,6 +11,10 @@ class NeedsNewerOllamaError(DeployError):
     """A registry has the tag, but withholds it from this version of Ollama."""
 
 
+class UnusableListError(BadInputError):
+    """A tag is a manifest list that holds no manifest to deploy."""
+
+
 class ShardedError(BadInputError):
     def __init__(self, source: str) -> None:
         super().__init__(

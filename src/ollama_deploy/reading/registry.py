@@ -9,30 +9,40 @@ from ollama_deploy.reading import transport
 from ollama_deploy.reading.errors import NeedsNewerOllamaError, RegistryError, ShardedError
 from ollama_deploy.reading.gguf import Header, read_header
 from ollama_deploy.reading.http import httpx
+from ollama_deploy.reading.lists import is_list
 from ollama_deploy.reading.manifest import Layer
+from ollama_deploy.reading.release import Release
 from ollama_deploy.reading.transport import MAX_DOCUMENT_BYTES, Answer, Transport, host_of
 
-_ACCEPT_MANIFEST = {"Accept": "application/vnd.docker.distribution.manifest.v2+json"}
+_HOW_TO_UPGRADE = "Set ollama_version (or --ollama-version) to a newer release, or use another tag."
 
 
 class Registry:
     """One repository in a registry. After one failure it fails at once, without more waits."""
 
-    def __init__(self, http: Transport, name: ModelName, *, has_fallback: bool) -> None:
+    def __init__(
+        self, http: Transport, name: ModelName, release: Release, *, has_fallback: bool
+    ) -> None:
         self._http = http
         self._name = name
+        self._release = release
         scheme = "http" if name.insecure else "https"
         self._base = f"{scheme}://{name.host}/v2/{name.namespace}/{name.model}"
         self._tag_patience = transport.BRIEF if has_fallback else transport.PATIENT
         self._failure: RegistryError | None = None
 
     def manifest(self, tag: str) -> bytes | None:
-        """None only if the registry says that there is no such tag."""
+        """A manifest or a list. None only if the registry says that there is no such tag."""
         name = self._name.with_tag(tag)
-        answer = self._get(
-            f"{self._base}/manifests/{tag}", _ACCEPT_MANIFEST, patience=self._tag_patience
-        )
+        headers = {"Accept": self._release.accept}
+        answer = self._get(f"{self._base}/manifests/{tag}", headers, patience=self._tag_patience)
         if answer.status == 200:
+            # A mirror may ignore Accept. An older Ollama would take the list for an empty model.
+            if not self._release.reads_lists and is_list(answer.body):
+                raise NeedsNewerOllamaError(
+                    f"{name} needs Ollama 0.40 or later, not {self._release}: {name.host} has it "
+                    f"only as a manifest list. {_HOW_TO_UPGRADE}"
+                )
             return answer.body
         if answer.status == 400 and b"shard" in answer.body.lower():
             raise ShardedError(str(name))
@@ -42,8 +52,8 @@ class Registry:
             return None
         if answer.status == 412:
             raise NeedsNewerOllamaError(
-                f"{name} needs a newer Ollama than ollama-deploy knows: {name.host} answered "
-                "HTTP 412. Upgrade ollama-deploy, or choose another tag."
+                f"{name} needs a newer Ollama than {self._release}: {name.host} answered "
+                f"HTTP 412. {_HOW_TO_UPGRADE}"
             )
         raise self._refusal(answer, str(name))
 

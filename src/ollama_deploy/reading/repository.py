@@ -1,17 +1,21 @@
 """One repository's tags and files, from its registry or from what the registry said before."""
 
+import hashlib
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.names import ModelName
 from ollama_deploy.reading.cache import Cache
-from ollama_deploy.reading.errors import NeedsNewerOllamaError, ShardedError
+from ollama_deploy.reading.errors import NeedsNewerOllamaError, ShardedError, UnusableListError
 from ollama_deploy.reading.gguf import Header
+from ollama_deploy.reading.lists import is_list, read_list
 from ollama_deploy.reading.manifest import Layer, Manifest, parse_manifest
+from ollama_deploy.reading.release import Release
 
 if TYPE_CHECKING:  # it imports httpx, which an offline run must not pay for
     from ollama_deploy.reading.registry import Registry
@@ -20,6 +24,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _REUSE_SECONDS = 24 * 3600
+# A repository has a record for the releases that read manifest lists, and one for those that do
+# not. An older ollama-deploy kept one for both, which is read but never written.
+_WITH_LISTS, _WITHOUT_LISTS, _UNDIVIDED = " lists", " plain", ""
 
 
 class NotCachedError(DeployError):
@@ -29,7 +36,7 @@ class NotCachedError(DeployError):
 class _Record(Frozen):
     """By tag, the answers that depend on when they were asked. All else is cached by digest."""
 
-    digests: dict[str, str | None]  # None if the registry had no such tag
+    digests: dict[str, str | None]  # of a manifest or a list; None if there was no such tag
     obstacles: dict[str, str]  # why a tag that exists cannot be pulled
     stems: dict[str, tuple[str, ...]]  # the stems that last held a tag's weights
     former_stems: dict[str, tuple[str, ...]]  # and those that did before it moved
@@ -39,11 +46,17 @@ class _Record(Frozen):
 class Repository:
     """Without a registry, it repeats the recorded answers, so one search serves both cases."""
 
-    def __init__(self, name: ModelName, cache: Cache) -> None:
+    def __init__(self, name: ModelName, cache: Cache, release: Release) -> None:
         self.name = name
         self._cache = cache
-        self._key = f"{name.host}/{name.namespace}/{name.model}".lower()
-        self._before = _parse_record(cache.get("repositories", self._key))
+        self._path = f"{name.host}/{name.namespace}/{name.model}".lower()
+        audience = _WITH_LISTS if release.reads_lists else _WITHOUT_LISTS
+        self._key = self._path + audience
+        self._before = self._record(audience)
+        if name.tag not in self._before.digests:
+            # Without their times, these answers serve only when the registry cannot be asked.
+            older = self._record(_UNDIVIDED).model_copy(update={"asked_at": {}})
+            self._before = older if name.tag in older.digests else self._before
         self._now = _parse_record(None)
         self._registry: Registry | None = None
         self._pool: Executor | None = None
@@ -59,6 +72,7 @@ class Repository:
         return list(self._pool.map(function, items) if self._pool else map(function, items))
 
     def manifest(self, tag: str) -> Manifest | None:
+        """What the release would pull for a tag: its manifest, or one out of its list."""
         if self._registry is None or tag in self._now.digests:
             return self._recorded_manifest(tag)
         self._now.asked_at[tag] = time.time()
@@ -66,9 +80,12 @@ class Repository:
         if document is None:
             self._now.digests[tag] = None
             return None
-        manifest = parse_manifest(document, str(self.name.with_tag(tag)))
-        self._cache.get_or_fetch("manifests", manifest.digest, lambda: document)
-        self._now.digests[tag] = manifest.digest
+        manifest = self._resolve(document, tag)
+        digest = hashlib.sha256(document).hexdigest()
+        self._cache.get_or_fetch("manifests", digest, lambda: document)
+        if manifest.digest != digest:
+            self._cache.update("lists", f"{self._key} {manifest.digest}", lambda _: document)
+        self._now.digests[tag] = digest
         return manifest
 
     def reuse_recent_answers(self, named: str, is_exempt: Callable[[str], bool]) -> None:
@@ -86,7 +103,7 @@ class Repository:
         """Like `manifest`, but a tag that Ollama cannot pull is noted and passed over."""
         try:
             return self.manifest(tag)
-        except (ShardedError, NeedsNewerOllamaError) as error:
+        except (ShardedError, NeedsNewerOllamaError, UnusableListError) as error:
             self._now.digests[tag] = None
             self._now.obstacles[tag] = str(error)
             return None
@@ -101,8 +118,13 @@ class Repository:
         return [tag for tag, digest in self._before.digests.items() if digest]
 
     def manifest_by_digest(self, digest: str) -> Manifest | None:
-        document = self._cache.get("manifests", digest)
-        return None if document is None else parse_manifest(document, str(self.name))
+        """A manifest that was read before, by the digest that a host reports for it."""
+        # Its list comes first, since that may be all that names its runner.
+        parent = self._cache.get("lists", f"{self._key} {digest}")
+        for document in filter(None, (parent, self._cache.get("manifests", digest))):
+            with suppress(NotCachedError):
+                return self._resolve(document, self.name.tag, may_fetch=False)
+        return None
 
     def has_header(self, layer: Layer) -> bool:
         return self._cache.get("headers", layer.digest) is not None
@@ -111,10 +133,12 @@ class Repository:
         def fetch(registry: "Registry") -> bytes:
             return registry.header(layer, source).model_dump_json().encode()
 
-        return Header.model_validate_json(self._blob("headers", layer, fetch))
+        return Header.model_validate_json(self._blob("headers", layer.digest, fetch))
 
     def document(self, layer: Layer) -> bytes:
-        return self._blob("documents", layer, lambda registry: registry.document(layer.digest))
+        return self._blob(
+            "documents", layer.digest, lambda registry: registry.document(layer.digest)
+        )
 
     def stems(self, tag: str) -> tuple[str, ...]:
         return self._before.stems.get(tag, ())
@@ -123,7 +147,12 @@ class Repository:
         return self._now.former_stems.get(tag, ())
 
     def remember_stems(self, tag: str, stems: Sequence[str]) -> None:
-        earlier = dict.fromkeys((*self.stems(tag), *self._before.former_stems.get(tag, ())))
+        # From every record, because a host keeps its tags when its Ollama is replaced.
+        earlier = dict.fromkeys(
+            stem
+            for record in map(self._record, (_WITH_LISTS, _WITHOUT_LISTS, _UNDIVIDED))
+            for stem in (*record.stems.get(tag, ()), *record.former_stems.get(tag, ()))
+        )
         self._now.stems[tag] = tuple(stems)
         self._now.former_stems[tag] = tuple(stem for stem in earlier if stem not in stems)
 
@@ -145,23 +174,38 @@ class Repository:
 
         self._cache.update("repositories", self._key, merge)
 
+    def _record(self, audience: str) -> _Record:
+        return _parse_record(self._cache.get("repositories", self._path + audience))
+
+    def _resolve(self, document: bytes, tag: str, *, may_fetch: bool = True) -> Manifest:
+        def read_child(digest: str) -> bytes:
+            if not may_fetch:
+                return self._cached("manifests", digest)
+            return self._blob(
+                "manifests", digest, lambda registry: registry.document(f"sha256:{digest}")
+            )
+
+        source = str(self.name.with_tag(tag))
+        if is_list(document):
+            return read_list(document, source, read_child)
+        return parse_manifest(document, source)
+
     def _recorded_manifest(self, tag: str) -> Manifest | None:
         digests = (self._now if self._registry else self._before).digests
         if tag not in digests:
             raise NotCachedError(tag)
         digest = digests[tag]
-        if digest is None:
-            return None
-        if manifest := self.manifest_by_digest(digest):
-            return manifest
-        raise NotCachedError(tag)
+        return None if digest is None else self._resolve(self._cached("manifests", digest), tag)
 
-    def _blob(self, kind: str, layer: Layer, fetch: Callable[["Registry"], bytes]) -> bytes:
+    def _blob(self, kind: str, digest: str, fetch: Callable[["Registry"], bytes]) -> bytes:
         if registry := self._registry:
-            return self._cache.get_or_fetch(kind, layer.digest, lambda: fetch(registry))
-        content = self._cache.get(kind, layer.digest)
+            return self._cache.get_or_fetch(kind, digest, lambda: fetch(registry))
+        return self._cached(kind, digest)
+
+    def _cached(self, kind: str, digest: str) -> bytes:
+        content = self._cache.get(kind, digest)
         if content is None:
-            raise NotCachedError(layer.digest)
+            raise NotCachedError(digest)
         return content
 
 

@@ -38,7 +38,11 @@ class Search:
     def describe(self, wanted: Sequence[str] | None) -> Description:
         """`wanted` lists the quants asked for: empty for the usual ones, None for no search."""
         tag = self._name.tag
-        manifest = self._prefer_held(tag, self._repository.manifest(tag))
+        # A host keeps its copy of a tag that its Ollama can no longer pull.
+        ask = self._repository.probe if self._held_manifest(tag) else self._repository.manifest
+        manifest = self._prefer_held(tag, ask(tag))
+        if obstacle := self._repository.obstacle(tag):
+            self._notes.append(obstacle)
         if manifest is None:
             raise self._no_such_tag()
         named, notes = read_variant(self._repository, tag, manifest)

@@ -1,7 +1,6 @@
 """GET requests to registries: redirects, anonymous tokens, retries, and errors in plain words."""
 
 import json
-import platform
 import re
 import ssl
 import threading
@@ -11,14 +10,11 @@ from dataclasses import dataclass
 
 from ollama_deploy.reading.errors import RegistryError
 from ollama_deploy.reading.http import httpx
-from ollama_deploy.sizing.request import DEFAULT_OLLAMA_VERSION
 
 MAX_DOCUMENT_BYTES = 8 << 20
 _MAX_ERROR_BYTES = 4096
 _MAX_REDIRECTS = 10
 _MAX_RETRY_AFTER_SECONDS = 5
-# Registries answer 412 to a client that is too old for a model, and go by this header.
-_USER_AGENT = f"ollama/{DEFAULT_OLLAMA_VERSION} ({platform.machine()} linux) ollama-deploy"
 
 StopAt = Callable[[httpx.URL], bool] | None  # true for the target of a redirect not to follow
 
@@ -56,14 +52,14 @@ class Answer:
 class Transport:
     """One connection pool, safe to share between threads."""
 
-    def __init__(self) -> None:
+    def __init__(self, user_agent: str) -> None:
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._tls_lock = threading.Lock()
         self._has_authorities = False
         try:
             self._client = httpx.Client(
                 verify=self._tls,
-                headers={"User-Agent": _USER_AGENT, "Accept-Encoding": "identity"},
+                headers={"User-Agent": user_agent, "Accept-Encoding": "identity"},
                 # Like Ollama, never send loopback through a proxy.
                 mounts={"all://localhost": None, "all://127.0.0.1": None},
             )

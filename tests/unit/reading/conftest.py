@@ -6,7 +6,7 @@ import pytest
 
 from ollama_deploy.reading import transport
 from ollama_deploy.reading.describe import describe_models
-from ollama_deploy.sizing.request import ModelRequest
+from ollama_deploy.sizing.request import DEFAULT_OLLAMA_VERSION, ModelRequest
 from tests.unit.reading.fake_registry import FakeRegistry
 from tests.unit.reading.ggufs import weights_of
 
@@ -56,8 +56,18 @@ def smol(registry):
 def describe(registry):
     """Describe one request, by default through the registry as a mirror."""
 
-    def describe(name, *, url=registry.url, offline=False, stored=None, **fields):
+    def describe(
+        name,
+        *,
+        url=registry.url,
+        offline=False,
+        stored=None,
+        version=DEFAULT_OLLAMA_VERSION,
+        **fields,
+    ):
         request = ModelRequest(name=name, **fields)
-        return describe_models([request], registry=url, offline=offline, stored=stored or {})[0]
+        return describe_models(
+            [request], registry=url, offline=offline, stored=stored or {}, ollama_version=version
+        )[0]
 
     return describe

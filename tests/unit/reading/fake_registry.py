@@ -12,6 +12,9 @@ from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlencode
 
+LIST_TYPE = "application/vnd.ollama.manifest.list.v2+json"
+MANIFEST_TYPE = "application/vnd.docker.distribution.manifest.v2+json"
+
 
 class FakeRegistry(ThreadingHTTPServer):
     request_queue_size = 256
@@ -21,6 +24,7 @@ class FakeRegistry(ThreadingHTTPServer):
         self.host = f"127.0.0.1:{self.server_port}"
         self.url = f"http://{self.host}"
         self.manifests = {}  # by "namespace/model:tag"
+        self.lists = {}  # likewise, for the clients that accept lists
         self.blobs = {}
         self.requests = []  # (path, headers)
         self.bytes_sent = 0
@@ -41,7 +45,7 @@ class FakeRegistry(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def push(self, name, weights=None, *, config=None, **layers):
+    def push(self, name, weights=None, *, config=None, runner=None, **layers):
         """Publish a tag, and return its manifest's digest."""
         if weights is not None:
             layers = {"model": weights, **layers}
@@ -50,9 +54,22 @@ class FakeRegistry(ThreadingHTTPServer):
             "config": self._store(json.dumps(config or {}).encode(), "config"),
             "layers": [self._store(content, kind) for kind, content in layers.items()],
         }
-        document = json.dumps(manifest).encode()
+        document = json.dumps(manifest | ({"runner": runner} if runner else {})).encode()
         self.manifests[name if "/" in name else f"library/{name}"] = document
         return hashlib.sha256(document).hexdigest()
+
+    def entry(self, runner, name):
+        """A list's reference to the manifest of a library tag."""
+        digest = self.add_blob(self.manifests[f"library/{name}"])
+        return {"mediaType": MANIFEST_TYPE, "digest": digest, "runner": runner, "format": "gguf"}
+
+    def push_list(self, name, *entries):
+        """Publish a list. Clients that do not accept it get what `push` gave the name, if any."""
+        listing = {"schemaVersion": 2, "mediaType": LIST_TYPE, "manifests": entries}
+        self.lists[f"library/{name}"] = json.dumps(listing).encode()
+
+    def add_blob(self, content):
+        return self._store(content, "")["digest"]
 
     def fail(self, pattern, status, body=b""):
         self.faults[pattern] = lambda: (status, body)
@@ -122,7 +139,8 @@ class _Handler(BaseHTTPRequestHandler):
             names = (name.partition(":") for name in registry.manifests)
             tags = [tag for owner, _, tag in names if owner == repository]
             return 200, json.dumps({"tags": tags}).encode()
-        manifest = registry.manifests.get(f"{repository}:{reference}")
+        lists = registry.lists if LIST_TYPE in self.headers.get("Accept", "") else {}
+        manifest = (registry.manifests | lists).get(f"{repository}:{reference}")
         return (200, manifest) if manifest else (404, b"")
 
     def _refusal_of_link(self, signed):
