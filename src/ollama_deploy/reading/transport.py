@@ -1,23 +1,22 @@
 """GET requests to registries: redirects, anonymous tokens, retries, and errors in plain words."""
 
 import json
-import platform
 import re
 import ssl
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ollama_deploy.reading.errors import RegistryError
 from ollama_deploy.reading.http import httpx
-from ollama_deploy.sizing.request import DEFAULT_OLLAMA_VERSION
 
 MAX_DOCUMENT_BYTES = 8 << 20
 _MAX_ERROR_BYTES = 4096
 _MAX_REDIRECTS = 10
 _MAX_RETRY_AFTER_SECONDS = 5
-# Registries answer 412 to a client that is too old for a model, and go by this header.
-_USER_AGENT = f"ollama/{DEFAULT_OLLAMA_VERSION} ({platform.machine()} linux) ollama-deploy"
+
+StopAt = Callable[[httpx.URL], bool] | None  # true for the target of a redirect not to follow
 
 
 @dataclass(frozen=True)
@@ -42,18 +41,25 @@ class Answer:
     def is_temporary_failure(self) -> bool:
         return self.status in (408, 429) or (self.status >= 500 and self.status != 501)
 
+    @property
+    def location(self) -> httpx.URL | None:
+        """Where a redirect leads. For a blob, Ollama also takes a 200 that carries a Location."""
+        if self.status not in (200, 301, 302, 303, 307, 308) or "Location" not in self.headers:
+            return None
+        return self.url.join(_parse_url(self.headers["Location"]))
+
 
 class Transport:
     """One connection pool, safe to share between threads."""
 
-    def __init__(self) -> None:
+    def __init__(self, user_agent: str) -> None:
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._tls_lock = threading.Lock()
         self._has_authorities = False
         try:
             self._client = httpx.Client(
                 verify=self._tls,
-                headers={"User-Agent": _USER_AGENT, "Accept-Encoding": "identity"},
+                headers={"User-Agent": user_agent, "Accept-Encoding": "identity"},
                 # Like Ollama, never send loopback through a proxy.
                 mounts={"all://localhost": None, "all://127.0.0.1": None},
             )
@@ -69,13 +75,18 @@ class Transport:
         self._client.close()
 
     def get(
-        self, url: str | httpx.URL, headers: dict[str, str], limit: int, patience: Patience
+        self,
+        url: str | httpx.URL,
+        headers: dict[str, str],
+        limit: int,
+        patience: Patience,
+        stop_at: StopAt = None,
     ) -> Answer:
         """The final answer, whatever its status. Raises RegistryError if none comes."""
         url = _parse_url(url)
         for delay in patience.retry_delays:
             try:
-                answer = self._follow(url, headers, limit, patience)
+                answer = self._follow(url, headers, limit, patience, stop_at)
             except _DroppedError:
                 time.sleep(delay)
                 continue
@@ -85,16 +96,24 @@ class Transport:
             if asked.isdecimal() and int(asked) > _MAX_RETRY_AFTER_SECONDS:
                 return answer
             time.sleep(int(asked) if asked.isdecimal() else delay)
-        return self._follow(url, headers, limit, patience)
+        return self._follow(url, headers, limit, patience, stop_at)
 
     def _follow(
-        self, url: httpx.URL, headers: dict[str, str], limit: int, patience: Patience
+        self,
+        url: httpx.URL,
+        headers: dict[str, str],
+        limit: int,
+        patience: Patience,
+        stop_at: StopAt,
     ) -> Answer:
         for _ in range(_MAX_REDIRECTS):
             answer = self._authorized(url, headers, limit, patience)
-            if not _redirects(answer.status, answer.headers, headers):
+            if answer.status == 200 and "Range" not in headers:
+                return answer  # its body may be what was asked for, even with a Location
+            target = answer.location
+            if target is None or (stop_at and stop_at(target)):
                 return answer
-            url = url.join(_parse_url(answer.headers["Location"]))
+            url = target
         raise RegistryError(
             f"{host_of(url)} redirects without end. Check the registry's configuration."
         )
@@ -175,12 +194,6 @@ def _parse_url(text: str | httpx.URL) -> httpx.URL:
             "A registry's address, or one that it redirects to, is not a valid URL. "
             "Check its host and port."
         ) from None
-
-
-def _redirects(status: int, answered: httpx.Headers, asked: dict[str, str]) -> bool:
-    # For weights, Ollama also takes a 200 that carries a Location.
-    is_pointer = status in (301, 302, 303, 307, 308) or (status == 200 and "Range" in asked)
-    return is_pointer and "Location" in answered
 
 
 def _bearer(token: str | None) -> dict[str, str]:
