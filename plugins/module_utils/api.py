@@ -50,6 +50,9 @@ class Api:
     def loaded(self) -> list[Facts]:
         return self.call("/api/ps").get("models") or []
 
+    def copy(self, source: str, destination: str) -> None:
+        list(self.stream("/api/copy", {"source": source, "destination": destination}))
+
     def delete(self, name: str) -> None:
         list(self.stream("/api/delete", {"model": name}, method="DELETE"))
 
@@ -58,6 +61,5 @@ class Api:
         path = "/api/embed" if model["embedding"] else "/api/generate"
         self.call(path, {"model": model["serve_as"], "keep_alive": keep_alive}, timeout)
 
-    def unload(self, name: str) -> None:
-        """Takes effect once its requests have ended."""
-        self.call("/api/generate", {"model": name, "keep_alive": 0})
+    def unload(self, model: Facts) -> None:
+        self.call("/api/generate", {**model, "keep_alive": 0})

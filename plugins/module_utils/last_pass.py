@@ -4,26 +4,33 @@ import hashlib
 import json
 
 from .layout import LAST_PASS
+from .names import Names
 from .server import Server
-from .store import Store, blobs_of
+from .store import Store
 from .system import Facts, read_json
 
 
-def seal(server: Server, plan_digest: str, store_path: str, names: list[str]) -> Facts:
-    """Differs after a restart, and once any file of the named models is written or removed."""
-    store = Store(store_path)
-    manifests = store.manifests()
-    stamps = [
-        [name, digest, store.stamp(digest)]
-        for name in names
-        if name in manifests
-        for digest in blobs_of(manifests[name])
-    ]
-    state = hashlib.sha256(json.dumps([server.run_id, stamps]).encode()).hexdigest()
-    return {"plan": plan_digest, "store": store_path, "names": names, "state": state}
+def seal(
+    server: Server, names: Names, plan_digest: str, store: Store, models: list[Facts]
+) -> Facts:
+    """Differs after a restart, once a model's name is changed, and once a file of it is written."""
+    planned = [model[key] for model in models for key in ("stored_tag", "stored_serve_as")]
+    blobs = {digest for name in planned for digest in names.files(name)}
+    for model in models:
+        blobs.update(model["blobs"])
+        blobs.update(store.ledger.served.get(model["stored_serve_as"], {}).get("blobs", ()))
+    passed = {"plan": plan_digest, "store": str(store.root), "names": planned}
+    passed["blobs"] = sorted(blobs)
+    return {**passed, "state": _state(server, names, passed)}
 
 
-def passed_plan(server: Server) -> str | None:
+def passed_plan(server: Server, names: Names) -> str | None:
     last = read_json(LAST_PASS)
-    stands = last and last == seal(server, last["plan"], last["store"], last["names"])
+    stands = "blobs" in last and last["state"] == _state(server, names, last)
     return last["plan"] if stands else None
+
+
+def _state(server: Server, names: Names, passed: Facts) -> str:
+    digests = [names.digests(name) for name in passed["names"]]
+    stamps = list(map(Store(passed["store"]).stamp, passed["blobs"]))
+    return hashlib.sha256(json.dumps([server.run_id, digests, stamps]).encode()).hexdigest()

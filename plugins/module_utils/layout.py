@@ -25,6 +25,7 @@ FIREWALL_RULES = CONFIG_DIR / "firewall.nft"
 STATE_DIR = Path("/var/lib/ollama-deploy")
 RECORD = STATE_DIR / "deployment.json"
 CHECKPOINT_DIR = STATE_DIR / "checkpoint"
+CHECKPOINT_INDEX = CHECKPOINT_DIR / "index.json"  # written last, so it marks a whole checkpoint
 JOBS_DIR = Path("/run/ollama-deploy")
 LAST_PASS = JOBS_DIR / "last-pass"  # of one server process, so a reboot may clear it
 

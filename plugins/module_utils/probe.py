@@ -7,8 +7,8 @@ from itertools import takewhile
 
 from .api import Api, ApiError
 from .jobs import Report
+from .names import Names
 from .server import Server
-from .store import Store
 from .system import Facts, attempt, without_credentials
 
 TELLING = re.compile(
@@ -17,6 +17,7 @@ TELLING = re.compile(
     r'|overflowing|msg="(model weights|kv cache|compute graph|total memory)"|[Ee]rror'
     r"|failed to (initialize|allocate)|(alloc|Malloc|allocation) failed"
 )
+CONVERSION = re.compile(r'msg="([^"]*local compat[^"]*migration[^"]*)"')
 UNLOAD_SECONDS = 120
 BRIEF_TOKENS = 32
 # Long enough that no model is unloaded while the others are still being checked.
@@ -46,44 +47,63 @@ def hung_tasks_in(kernel_log: str) -> list[str]:
     return [head for head, stack in reports if re.search(r"\[(amdgpu|ttm|amdttm)\b", stack)]
 
 
-def find_running(api: Api, store: Store, model: Facts) -> Facts | None:
-    """Names that share weights share a runner, which is listed under whichever loaded it."""
-    weights = store.weights_of(model["stored_serve_as"])
-    return next((row for row in api.loaded() if store.weights_of(row["name"]) & weights), None)
+def conversion_step(log: list[str]) -> str | None:
+    """The last that was logged: a conversion is starting, has completed or has failed."""
+    steps = CONVERSION.findall("\n".join(log))
+    return steps[-1] if steps else None
 
 
 @dataclass
 class Prober:
-    api: Api
+    names: Names
     server: Server
-    store: Store
     report: Report
+    began: float = 0  # the latest load
+
+    @property
+    def api(self) -> Api:
+        return self.names.api
 
     def probe(self, model: Facts) -> Facts:
         found: Facts = {"serve_as": model["serve_as"]}
-        began = time.time()
+        self.began = time.time()
         try:
-            self._unload(model)  # Only a load logs its settings and its buffers.
-            self.report(f"loading {model['serve_as']}")
-            began = time.time()
-            self.api.load(model, HOLD, model["load_seconds"])
-            found["load_seconds"] = time.time() - began
-            found["running"] = find_running(self.api, self.store, model)
+            found["load_seconds"] = self._load_afresh(model)
+            if self._was_converted(model):  # Clients will get the converted copy, so try that.
+                found["load_seconds"] = self._load_afresh(model)
+            found["running"] = next(iter(self.names.running(model["stored_serve_as"])), None)
             self.report(f"asking {model['serve_as']}")
             if model["embedding"]:
                 found["vector"] = self._embed(model)
             found["replies"] = [self._ask(model, question) for question in model["questions"]]
         except ApiError as error:
             found["error"] = without_credentials(str(error))
-        return {**found, "log": telling_lines(self.server.log(began))}
+        return {**found, "log": telling_lines(self.server.log(self.began))}
 
-    def _unload(self, model: Facts) -> None:
+    def _load_afresh(self, model: Facts) -> float:
+        """Only a load logs its settings and its buffers. Returns how long it took."""
         deadline = time.monotonic() + UNLOAD_SECONDS
-        while running := find_running(self.api, self.store, model):
+        while running := self.names.running(model["stored_serve_as"]):
             if time.monotonic() > deadline:
                 raise ApiError(f"other requests kept it busy for {UNLOAD_SECONDS} s")
-            self.api.unload(running["name"])
+            self.names.unload(running[0])
             time.sleep(0.1)
+        self.report(f"loading {model['serve_as']}")
+        self.began = time.time()
+        self.api.load(model, HOLD, model["load_seconds"])
+        return time.time() - self.began
+
+    def _was_converted(self, model: Facts) -> bool:
+        """From 0.40.2, a first load may start Ollama converting the file in the background."""
+        before = self.names.digests(model["stored_serve_as"])
+        deadline = time.monotonic() + model["load_seconds"]
+        while step := conversion_step(self.server.log(self.began)):
+            self.report(f"waiting for Ollama to convert {model['serve_as']}")
+            time.sleep(1)  # after the last step too, which is logged just before the name changes
+            if "starting" not in step or time.monotonic() > deadline:
+                break
+        self.names.refresh()
+        return self.names.digests(model["stored_serve_as"]) != before
 
     def _embed(self, model: Facts) -> list[float]:
         request = {"model": model["serve_as"], "input": "Is it working?", "keep_alive": HOLD}

@@ -1,9 +1,10 @@
 """Pull one tag through the API, without trusting Ollama to notice a stall or a full disk."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .api import Api, ApiError
+from .downloads import find_downloads
 from .jobs import Report
 from .store import Store
 from .system import Facts, HostError
@@ -28,31 +29,44 @@ class Pull:
     stall_seconds: int
     report: Report
     furthest_bytes: int = 0
+    cleared: set[str] = field(default_factory=set)  # downloads that were broken, and start afresh
 
-    def run(self, tries: int) -> None:
-        """A try that got further than any before it is not counted against the limit."""
+    def run(self, tries: int) -> set[str]:
+        """Returns the tag's blobs. A try that got further than any before it is not counted."""
         self._require_room()
         failures = 0
         while True:
-            absent = [digest for digest in self.model["blobs"] if not self.store.stamp(digest)]
-            before = self.furthest_bytes
+            present, before = self.store.sizes(), self.furthest_bytes
             try:
-                self._try_once()
+                pulled = self._try_once()
             except ApiError as error:
-                failures = failures + 1 if self.furthest_bytes <= before else 1
-                self._give_up_or_wait(error, failures, tries)
+                if not self._clear_broken_downloads(error):
+                    failures = failures + 1 if self.furthest_bytes <= before else 1
+                    self._give_up_or_wait(error, failures, tries)
                 continue
             # Ollama hashes only what this very try fetched. Whatever else is there, we hash.
-            for digest in absent:
+            for digest in pulled - present.keys():
                 self.store.trust(digest)
-            return
+            return pulled
+
+    def _clear_broken_downloads(self, error: ApiError) -> bool:
+        """Only after a failure, since a live download's notes are empty while they are written."""
+        if _remedy(error):
+            return False
+        downloads = find_downloads(self.store)
+        # The offline catalogue does not know a tag's blobs.
+        ours = downloads.keys() & (self.model["blobs"] or downloads)
+        broken = {digest for digest in ours - self.cleared if downloads[digest].is_broken}
+        for digest in broken:
+            self.report(f"the unfinished download of {digest[7:19]} is broken, so it starts again")
+            downloads[digest].remove()
+        self.cleared |= broken
+        return bool(broken)
 
     def _require_room(self) -> None:
-        needed = sum(
-            max(size - self.store.partial_bytes(digest), 0)
-            for digest, size in self.model["blobs"].items()
-            if not self.store.has(digest, size)
-        )
+        held = {d: found.downloaded_bytes for d, found in find_downloads(self.store).items()}
+        held |= self.store.sizes()
+        needed = sum(max(size - held.get(d, 0), 0) for d, size in self.model["blobs"].items())
         free = self.store.filesystem()["free_bytes"]
         if needed > free:
             raise HostError(
@@ -60,7 +74,7 @@ class Pull:
                 f"{_gigabytes(free)} free. Free some room or set ollama_models_dir."
             )
 
-    def _try_once(self) -> None:
+    def _try_once(self) -> set[str]:
         tag, total = self.model["tag"], sum(self.model["blobs"].values())
         request = {"model": tag, "insecure": self.model["insecure"]}
         silence = self.stall_seconds + total / SLOWEST_HASH_BYTES_PER_SECOND
@@ -68,7 +82,7 @@ class Pull:
         best, advanced_at, reported_at = 0, time.monotonic(), 0.0
         for message in self.api.stream("/api/pull", request, timeout=silence):
             if message.get("status") == "success":
-                return
+                return set(completed)
             now = time.monotonic()
             if "digest" in message:
                 completed[message["digest"]] = message.get("completed", 0)
@@ -86,7 +100,7 @@ class Pull:
         raise ApiError("the server ended the pull without reporting success")
 
     def _give_up_or_wait(self, error: ApiError, failures: int, tries: int) -> None:
-        remedy = next((r for sign, r in FINAL_ERRORS.items() if sign in str(error).lower()), None)
+        remedy = _remedy(error)
         if remedy is None and failures >= tries:
             remedy = (
                 f"Gave up after {tries} tries. Check that the host can reach the registry, "
@@ -96,6 +110,10 @@ class Pull:
             raise HostError(f"Could not pull {self.model['tag']}: {error}. {remedy}") from error
         self.report(f"retrying {self.model['tag']}: {error}")
         time.sleep(min(2**failures, 60))
+
+
+def _remedy(error: ApiError) -> str | None:
+    return next((r for sign, r in FINAL_ERRORS.items() if sign in str(error).lower()), None)
 
 
 def _gigabytes(size: int) -> str:

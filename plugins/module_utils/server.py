@@ -4,6 +4,7 @@ import json
 import re
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from . import processes
 from .api import Api
@@ -33,6 +34,7 @@ class Server:
     pid: int = 0
     run_id: str = ""  # differs after every restart
     published: list[Facts] = field(default_factory=list)  # ports that Docker holds for it
+    mounted_store: str | None = None  # the folder that Docker gives it
 
     @property
     def in_container(self) -> bool:
@@ -58,6 +60,15 @@ class Server:
     def started_at(self) -> float:
         since_boot = int(self.properties.get("InactiveExitTimestampMonotonic", 0)) / 1e6
         return time.time() - time.monotonic() + since_boot
+
+    def uses_store(self, path: Path) -> bool:
+        environment = processes.environment(self.pid)
+        default = f"{environment.get('HOME', '')}/.ollama/models"
+        # Ollama strips quotes and spaces from its variables.
+        named = environment.get("OLLAMA_MODELS", "").strip().strip("\"'")
+        return bool(self.pid) and (
+            Path(self.mounted_store or named or default).resolve() == path.resolve()
+        )
 
     def listeners(self) -> list[Facts]:
         """Every listener on the host, marked with whether it is this server's."""
@@ -108,6 +119,8 @@ def _add_container(server: Server) -> None:
         return
     [container] = json.loads(inspected.stdout)
     server.pid, server.run_id = container["State"]["Pid"], container["State"]["StartedAt"]
+    mounts = {mount["Destination"]: mount["Source"] for mount in container["Mounts"]}
+    server.mounted_store = mounts.get("/models")
     server.published = [
         {"address": binding["HostIp"], "port": int(binding["HostPort"])}
         for bindings in (container["NetworkSettings"]["Ports"] or {}).values()

@@ -5,8 +5,9 @@ DOCUMENTATION = r"""
 module: ollama_checkpoint
 short_description: Save a working server's configuration, and restore or commit it
 description:
-  - A checkpoint holds the managed files and the models' manifests. With the release that
-    M(ollama_deploy.core.ollama_install) set aside, it is enough to bring the old server back.
+  - A checkpoint holds the managed files, and has the server keep a copy of each model name that
+    is replaced. With the release that M(ollama_deploy.core.ollama_install) set aside, it is enough
+    to bring the old server back.
   - A checkpoint left by an interrupted run is kept, since it is the last state known to work.
 author: The ollama-deploy maintainers
 extends_documentation_fragment: [ollama_deploy.core.job, ollama_deploy.core.job.server]
@@ -20,13 +21,19 @@ options:
     choices: [saved, restored, committed]
     required: true
   store:
-    description: The model store, for V(saved).
+    description: The model store, for V(saved) and V(committed).
     type: str
   names:
-    description: Full names whose manifests to save.
+    description: Full names to copy now, before an upgrade. This release may not be able to read a
+      copy that a newer one makes. Otherwise a name is copied when it is about to be replaced.
     type: list
     elements: str
     default: []
+  sees_every_name:
+    description: Whether the server's release can see every name in the store. If not,
+      V(committed) frees no weights.
+    type: bool
+    default: false
   record:
     description: What is now deployed, for V(committed).
     type: dict
@@ -49,36 +56,60 @@ state:
 """
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
-from ..module_utils.api import Api
+from ..module_utils.api import Api, ApiError
+from ..module_utils.downloads import find_downloads, spare_from_pruning
 from ..module_utils.firewall import sync_firewall
 from ..module_utils.jobs import Report, run_as_job
-from ..module_utils.layout import CHECKPOINT_DIR, LAST_PASS, RECORD, SERVER_FILES, STATE_DIR
+from ..module_utils.layout import (
+    CHECKPOINT_DIR,
+    CHECKPOINT_INDEX,
+    LAST_PASS,
+    RECORD,
+    SERVER_FILES,
+    STATE_DIR,
+)
+from ..module_utils.names import Names
 from ..module_utils.release import Release
+from ..module_utils.rollback import discard_copies, replaced_names, restore_names, save_names
 from ..module_utils.server import SERVER_OPTIONS, look, other_route, restart, retire
-from ..module_utils.store import Store, blobs_of
+from ..module_utils.store import Store
 from ..module_utils.system import Facts, read_json, read_text, run, write_json
 from ..module_utils.unit_files import read_unit
 
-INDEX = CHECKPOINT_DIR / "index.json"  # written last, so it marks a whole checkpoint
+
+def names_at(where: Facts) -> Names | None:
+    """None unless the server at this route and URL answers, and is using this store."""
+    if look(where["route"]).uses_store(Path(where["store"])):
+        with suppress(ApiError):
+            return Names(Api(where["url"]))
+    return None
 
 
 def save(params: Facts, check_mode: bool) -> Facts:
     """A checkpoint is scratch, gone when the run ends, and so no change to report."""
-    if not (check_mode or INDEX.exists()):
+    if check_mode:
+        return {"changed": False}
+    if not CHECKPOINT_INDEX.exists():
         CHECKPOINT_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
-        stored = Store(params["store"]).manifests()
-        manifests = [stored[name] for name in params["names"] if name in stored]
         copies = {}
-        for number, path in enumerate([*SERVER_FILES, *manifests]):
+        for number, path in enumerate(SERVER_FILES):
             if path.exists():
                 copies[str(path)] = str(number)
                 run("cp", "--preserve", path, CHECKPOINT_DIR / str(number))
         server = look(params["route"])
         state = {"running": bool(server.pid), "enabled": server.enabled}
         where = {key: params[key] for key in ("route", "url", "store")}
-        write_json(INDEX, {"format": 1, "copies": copies, **state, **where})
+        write_json(CHECKPOINT_INDEX, {"format": 1, "copies": copies, **state, **where})
+    if names := names_at(params):
+        # While this release can still be asked: the next one may list other names.
+        with suppress(OSError, ApiError):  # A store that cannot be written is about to be mended.
+            store = Store(params["store"])
+            names.note_in(store.ledger)
+            store.save_ledger()
+            save_names(names, params["names"])
     return {"changed": False}
 
 
@@ -87,22 +118,32 @@ def copies_in(index: Facts) -> dict[Path, Path]:
 
 
 def has_changed_since(index: Facts) -> bool:
-    copies = copies_in(index)
+    copies, names = copies_in(index), names_at(index)
     return (
         Release.of(read_unit()).previous.prefix.exists()
         or look(other_route(index["route"])).in_use
         or (index["running"] and not Api(index["url"]).version())
         or any(path.exists() for path in SERVER_FILES if path not in copies)
         or any(read_text(path) != read_text(copy) for path, copy in copies.items())
+        or bool(names and replaced_names(names, index))
     )
 
 
 def restore(params: Facts, check_mode: bool) -> Facts:
-    index = read_json(INDEX)
+    index = read_json(CHECKPOINT_INDEX)
     changed = bool(index) and has_changed_since(index)
-    if check_mode:
+    if check_mode or not index:
         return {"changed": changed}
+    # Both releases put the names back, since each may keep them where the other does not look.
+    if names := names_at({**params, "store": index["store"]}):
+        with suppress(ApiError):  # This is the server that has just failed.
+            restore_names(names, index)
+            if not index["running"]:
+                discard_copies(names, free_files=False)
     outcome = go_back(index) if changed else {}
+    if names := names_at(index):
+        restore_names(names, index)
+        discard_copies(names, free_files=False)
     discard()
     return {"changed": changed, **outcome}
 
@@ -114,13 +155,12 @@ def go_back(index: Facts) -> Facts:
     Release.of(read_unit()).restore()
     for path in SERVER_FILES:
         path.unlink(missing_ok=True)
-    store = Store(index["store"])
     for original, copy in copies_in(index).items():
-        if original in SERVER_FILES or all(map(store.stamp, blobs_of(copy))):
-            run("cp", "--preserve", "--remove-destination", copy, original)
-    # The old settings may let Ollama delete, as it starts, downloads that are over an hour old.
-    for download in store.unreferenced():
-        download.touch()
+        run("cp", "--preserve", "--remove-destination", copy, original)
+    # The old settings may let Ollama prune as it starts, and it may not see what was just pulled.
+    store = Store(index["store"])
+    with suppress(OSError):  # A full disk must not keep the old server down.
+        spare_from_pruning(store, [*store.ledger.blobs, *find_downloads(store)])
     unit = look(route).unit
     run("systemctl", "enable" if index["enabled"] else "disable", unit)
     run("systemctl", "daemon-reload")
@@ -145,28 +185,19 @@ def commit(params: Facts, check_mode: bool) -> Facts:
     if changed:
         STATE_DIR.mkdir(exist_ok=True)
         write_json(RECORD, params["record"])
-    superseded = superseded_blobs(read_json(INDEX))
     discard()
-    for blob in superseded:
-        blob.unlink()
+    if names := names_at(params):
+        changed |= discard_copies(names, free_files=params["sees_every_name"])
+        names.settle_in(Store(params["store"]))
     if not release.unfinished.exists():
         release.discard_previous()
     if params["passed"]:
         write_json(LAST_PASS, params["passed"])  # Only a cache, so no change.
-    return {"changed": changed or bool(superseded)}
-
-
-def superseded_blobs(index: Facts) -> set[Path]:
-    """Those that only the checkpoint still names, as after a tag was updated."""
-    if not index:
-        return set()
-    store = Store(index["store"])
-    saved = {store.blob(digest) for copy in copies_in(index).values() for digest in blobs_of(copy)}
-    return saved.intersection(store.unreferenced()) if store.is_legible() else set()
+    return {"changed": changed}
 
 
 def discard() -> None:
-    INDEX.unlink(missing_ok=True)
+    CHECKPOINT_INDEX.unlink(missing_ok=True)
     shutil.rmtree(CHECKPOINT_DIR, ignore_errors=True)
 
 
@@ -184,6 +215,7 @@ def main() -> None:
             "state": {"type": "str", "choices": list(STATES), "required": True},
             "store": {"type": "str"},
             "names": {"type": "list", "elements": "str", "default": []},
+            "sees_every_name": {"type": "bool", "default": False},
             "record": {"type": "dict"},
             "passed": {"type": "dict", "no_log": False},
         },

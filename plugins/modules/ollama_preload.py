@@ -26,22 +26,27 @@ import time
 
 from ..module_utils.api import Api
 from ..module_utils.jobs import Report, run_as_job
-from ..module_utils.probe import find_running
+from ..module_utils.names import Names
 from ..module_utils.server import SERVER_OPTIONS
-from ..module_utils.store import MODEL_OPTIONS, Store
+from ..module_utils.store import MODEL_OPTIONS
 from ..module_utils.system import Facts
 
 
-def is_held(running: Facts | None) -> bool:
+def is_held(running: Facts) -> bool:
     """Ollama shows "forever" as a date three centuries away."""
-    return running is not None and int(running["expires_at"][:4]) > time.gmtime().tm_year + 100
+    return int(running["expires_at"][:4]) > time.gmtime().tm_year + 100
 
 
 def preload(params: Facts, check_mode: bool, report: Report) -> Facts:
-    api, store = Api(params["url"]), Store(params["store"])
+    api = Api(params["url"])
     if check_mode and not api.version():
         return {"changed": True}
-    waiting = [m for m in params["models"] if not is_held(find_running(api, store, m))]
+    names = Names(api)
+    waiting = [
+        model
+        for model in params["models"]
+        if not any(map(is_held, names.running(model["stored_serve_as"])))
+    ]
     if not check_mode:
         for model in waiting:
             report(f"loading {model['serve_as']}")

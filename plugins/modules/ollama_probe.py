@@ -51,7 +51,8 @@ evidence:
 from ..module_utils.api import Api
 from ..module_utils.jobs import Report, run_as_job
 from ..module_utils.last_pass import seal
-from ..module_utils.probe import Prober, find_running, hung_gpu_tasks, start_lines
+from ..module_utils.names import Names
+from ..module_utils.probe import Prober, hung_gpu_tasks, start_lines
 from ..module_utils.server import SERVER_OPTIONS, Server, look, restart
 from ..module_utils.store import MODEL_OPTIONS, Store
 from ..module_utils.system import Facts
@@ -61,31 +62,31 @@ def found_no_gpu(start_log: list[str]) -> bool:
     return any("inference compute" in line and "library=cpu" in line for line in start_log)
 
 
-def server_evidence(server: Server, api: Api, params: Facts) -> Facts:
-    names = [model[key] for model in params["models"] for key in ("stored_tag", "stored_serve_as")]
-    return {
-        **server.evidence(api.version(timeout=60), server.listeners()),
-        "seal": seal(server, params["plan_digest"], params["store"], names),
-    }
+def server_evidence(server: Server, api: Api) -> Facts:
+    return server.evidence(api.version(timeout=60), server.listeners())
 
 
 def model_evidence(server: Server, api: Api, params: Facts, report: Report) -> Facts:
-    store, probes = Store(params["store"]), []
+    names, models, probes = Names(api), params["models"], []
     # Resident models last, to see that they really stay loaded together.
-    for model in sorted(params["models"], key=lambda model: bool(model["resident"])):
-        probes.append(Prober(api, server, store, report).probe(model))
+    for model in sorted(models, key=lambda model: bool(model["resident"])):
+        probes.append(Prober(names, server, report).probe(model))
         if "error" in probes[-1]:
             # A load that hung may be listed as running, and a keep-alive would try it again.
             return {"models": probes}
-    still = [model for model in params["models"] if find_running(api, store, model)]
+    still = [model for model in models if names.running(model["stored_serve_as"])]
     for model in still:
         api.load(model, -1 if model["preload"] else params["keep_alive"], model["load_seconds"])
-    return {"models": probes, "still_loaded": [model["serve_as"] for model in still]}
+    return {
+        "models": probes,
+        "still_loaded": [model["serve_as"] for model in still],
+        "seal": seal(server, names, params["plan_digest"], Store(params["store"]), models),
+    }
 
 
 def probe(params: Facts, check_mode: bool, report: Report) -> Facts:
     server, api, restarted = look(params["route"]), Api(params["url"]), False
-    evidence = server_evidence(server, api, params)
+    evidence = server_evidence(server, api)
     if check_mode or not (server.pid and evidence["version"]):
         return {"changed": False, "evidence": evidence}
 
@@ -94,7 +95,7 @@ def probe(params: Facts, check_mode: bool, report: Report) -> Facts:
     is_hung = needs_gpu and bool(hung_gpu_tasks())
     if needs_gpu and found_no_gpu(start_log) and params["may_restart"] and not is_hung:
         server, restarted = restart(params["route"], api), True
-        evidence = server_evidence(server, api, params)
+        evidence = server_evidence(server, api)
         start_log = start_lines(server)
     if not (is_hung or (needs_gpu and found_no_gpu(start_log))):
         evidence.update(model_evidence(server, api, params, report))

@@ -5,13 +5,20 @@ DOCUMENTATION = r"""
 module: ollama_prune
 short_description: Remove the models that are no longer planned
 description:
-  - Removes the tags and served names of earlier plans. Models that no plan used are kept.
+  - Has the server delete the tags and served names of earlier plans, with any copies that it
+    converted from them. Models that no plan used are kept.
   - Also removes downloads that were abandoned over a day ago.
 author: The ollama-deploy maintainers
 extends_documentation_fragment:
   - ollama_deploy.core.job
   - ollama_deploy.core.job.server
   - ollama_deploy.core.job.models
+options:
+  sees_every_name:
+    description: Whether the server's release can see every name in the store. If not, no name is
+      deleted, since its files may also belong to a name that the server does not see.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -19,6 +26,7 @@ EXAMPLES = r"""
   ollama_deploy.core.ollama_prune:
     store: "{{ deployment.store }}"
     models: "{{ deployment.models }}"
+    sees_every_name: "{{ deployment.pruning.sees_every_name }}"
 """
 
 RETURN = r"""
@@ -29,38 +37,43 @@ removed:
   returned: success
 """
 
-import time
-
 from ..module_utils.api import Api
+from ..module_utils.downloads import find_downloads
 from ..module_utils.jobs import Report, run_as_job
-from ..module_utils.server import SERVER_OPTIONS
+from ..module_utils.names import Names
+from ..module_utils.server import SERVER_OPTIONS, look
 from ..module_utils.store import MODEL_OPTIONS, Store
 from ..module_utils.system import Facts
 
-ABANDONED_SECONDS = 24 * 3600
+
+def prune_names(store: Store, names: Names, models: list[Facts], check_mode: bool) -> list[str]:
+    names.note_in(store.ledger)
+    planned = {model[key] for model in models for key in ("stored_tag", "stored_serve_as")}
+    planned = planned.union(*map(names.converted_copies, planned))
+    unplanned = sorted(store.ledger.listed & names.all().keys() - planned)
+    if not check_mode:
+        for name in unplanned:
+            names.delete(name)
+        names.settle_in(store)
+    return unplanned
 
 
 def prune(params: Facts, check_mode: bool, report: Report) -> Facts:
-    store, api = Store(params["store"]), Api(params["url"])
-    planned = {
-        model[key] for model in params["models"] for key in ("stored_tag", "stored_serve_as")
-    }
-    manifests = store.manifests()
-    names = sorted(store.listed & manifests.keys() - planned)
-    leftovers = store.unreferenced() if store.is_legible() else []
-    abandoned = [p for p in leftovers if time.time() - p.stat().st_mtime > ABANDONED_SECONDS]
-    if not check_mode:
-        for name in names:
-            api.delete(name)
-        for path in abandoned:
-            path.unlink(missing_ok=True)
-        store.save_ledger()
-    removed = [*names, *(path.name for path in abandoned)]
+    store, removed = Store(params["store"]), []
+    # In check mode, there may be no server yet.
+    if params["sees_every_name"] and look(params["route"]).uses_store(store.root):
+        removed += prune_names(store, Names(Api(params["url"])), params["models"], check_mode)
+    for download in find_downloads(store).values():
+        if download.is_abandoned:
+            removed.append(download.data.name)
+            if not check_mode:
+                download.remove()
     return {"changed": bool(removed), "removed": removed, "diff": {"prepared": "\n".join(removed)}}
 
 
 def main() -> None:
-    run_as_job({**SERVER_OPTIONS, **MODEL_OPTIONS}, prune)
+    sees_every_name = {"type": "bool", "default": False}
+    run_as_job({**SERVER_OPTIONS, **MODEL_OPTIONS, "sees_every_name": sees_every_name}, prune)
 
 
 if __name__ == "__main__":

@@ -41,6 +41,7 @@ from pathlib import Path
 from ..module_utils import layout
 from ..module_utils.firewall import sync_firewall
 from ..module_utils.jobs import Report, run_as_job
+from ..module_utils.ownership import own_folders
 from ..module_utils.release import Release
 from ..module_utils.server import look, retire
 from ..module_utils.store import Store
@@ -57,7 +58,7 @@ def doomed_paths(params: Facts, *, unit_is_ours: bool) -> list[Path]:
             paths += [release.binary, release.libraries]
     if params["store"]:
         store = Store(params["store"])
-        paths += [store.root / "manifests", store.root / "blobs", store.ledger_file]
+        paths += [*own_folders(store), store.ledger.file]
     return [path for path in paths if path.exists()]
 
 

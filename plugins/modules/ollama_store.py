@@ -34,7 +34,7 @@ import pwd
 from pathlib import Path
 
 from ..module_utils.jobs import Report, run_as_job
-from ..module_utils.ownership import FOLDERS, find_user, foreign_files, is_shared, may
+from ..module_utils.ownership import find_user, foreign_files, is_shared, may, missing_placeholders
 from ..module_utils.store import Store
 from ..module_utils.system import Facts, HostError, attempt
 
@@ -60,22 +60,24 @@ def prepare(params: Facts, check_mode: bool, report: Report) -> Facts:
         raise HostError(f"The user {name} does not exist. Run with the `host` tag.")
     if owner:
         require_way_in(store, owner)
-    absent = [store.root / name for name in FOLDERS if not (store.root / name).exists()]
+    is_new = not (store.root / "blobs").exists()
     if not check_mode:
-        for folder in absent:
-            folder.mkdir(parents=True)
+        (store.root / "blobs").mkdir(parents=True, exist_ok=True)
     if not owner:
-        return {"changed": bool(absent)}
+        return {"changed": is_new}
+    placeholders = missing_placeholders(store, owner)
+    if not check_mode:
+        for placeholder in placeholders:
+            placeholder.parent.mkdir(exist_ok=True)
+            placeholder.touch()
     foreign = foreign_files(store, owner)
     if not check_mode:
-        trusted = [digest for digest in store.ledger if store.is_trusted(digest)]
-        for file in foreign:
-            os.chown(file, owner.pw_uid, owner.pw_gid, follow_symlinks=False)
-        for digest in trusted:  # A new owner is no reason to hash them again.
-            store.trust(digest)
+        with store.keeping_trust():
+            for file in foreign:
+                os.chown(file, owner.pw_uid, owner.pw_gid, follow_symlinks=False)
         require_write(store.root, owner.pw_name)
         store.save_ledger()
-    return {"changed": bool(absent or foreign)}
+    return {"changed": bool(is_new or placeholders or foreign)}
 
 
 def require_write(root: Path, user: str) -> None:

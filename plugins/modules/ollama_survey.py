@@ -49,12 +49,13 @@ from ..module_utils.amd import amd_facts
 from ..module_utils.api import Api, ApiError
 from ..module_utils.apt_locks import apt_holder
 from ..module_utils.last_pass import passed_plan
+from ..module_utils.names import Names
 from ..module_utils.nvidia import nvidia_facts
-from ..module_utils.ownership import is_ready
 from ..module_utils.release import Release
-from ..module_utils.server import look
+from ..module_utils.server import Server, look
 from ..module_utils.staleness import reason_to_restart
 from ..module_utils.store import Store
+from ..module_utils.store_facts import store_facts
 from ..module_utils.system import Facts, HostError, read_json, read_text
 from ..module_utils.unit_files import read_unit
 from ..module_utils.volume import volume_facts
@@ -62,7 +63,8 @@ from ..module_utils.volume import volume_facts
 SECRET = re.compile(r":\S+@|KEY|TOKEN|SECRET|PASS|AUTH|Bearer")
 
 
-def running_server() -> Facts:
+def running_server() -> tuple[Server, Names | None, Facts]:
+    names = None
     native, container = look("native"), look("docker")
     in_docker = container.pid or (container.enabled and not native.pid)
     server, rival = (container, native) if in_docker else (native, container)
@@ -85,10 +87,11 @@ def running_server() -> Facts:
             facts["is_current"] = server.enabled and not (
                 rival.in_use or reason_to_restart(server, api, outdated=False)
             )
-            facts["passed_plan"] = passed_plan(server)
             evidence = server.evidence(facts["version"], listeners)
             facts["evidence"] = {**evidence, "passed_before": True}
-    return facts
+            names = Names(api)
+            facts["passed_plan"] = passed_plan(server, names)
+    return server, names, facts
 
 
 def checksums(files: dict[str, Path]) -> dict[str, str]:
@@ -104,7 +107,8 @@ def checksums(files: dict[str, Path]) -> dict[str, str]:
 
 def survey(params: Facts) -> Facts:
     unit, record, gpus = read_unit(), read_json(layout.RECORD), machine.display_devices()
-    account, server = machine.account(unit.user), running_server()
+    account = machine.account(unit.user)
+    server, names, server_facts = running_server()
     home = unit.environment.get("HOME") or account["home"]
     default_store = f"{home.rstrip('/')}/.ollama/models"
     named = [found.value for found in unit.assignments if found.name == "OLLAMA_MODELS"]
@@ -126,12 +130,14 @@ def survey(params: Facts) -> Facts:
         "unit_masked": unit.exists and not read_text(unit.files[0]),
         "assignments": [assignment.facts() for assignment in unit.assignments],
         "release": Release.of(unit).facts(),
-        "server": server,
+        "server": server_facts,
         "docker": machine.docker(),
         "homes": homes,
         "default_store": default_store,
         "stores": {
-            path: {**Store(path).facts(), "is_ready": is_ready(Store(path), unit.user)}
+            path: store_facts(
+                Store(path), names if server.uses_store(Path(path)) else None, unit.user
+            )
             for path in stores
             if path
         },

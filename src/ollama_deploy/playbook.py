@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any, ParamSpec
 
 from ollama_deploy.errors import DeployError
-from ollama_deploy.host.deployment import Deployment, decide, held_digests
+from ollama_deploy.host.deployment import Deployment, decide, find_holdings
 from ollama_deploy.host.evidence import Evidence
 from ollama_deploy.host.planning import DoesNotFitError
 from ollama_deploy.host.removal import plan_removal
@@ -21,6 +21,7 @@ from ollama_deploy.model import Description
 from ollama_deploy.presenting.deployment import deployment_lines, misfit_lines
 from ollama_deploy.presenting.verdict import summary_lines
 from ollama_deploy.reading.describe import describe_models
+from ollama_deploy.reading.holdings import NOTHING_HELD, Holdings
 from ollama_deploy.tunnel.login import CONNECTION_VARIABLES, Login
 
 Data = Mapping[str, Any]
@@ -60,10 +61,13 @@ def check_settings(variables: Data) -> Data:
 @_refusing
 def describe(variables: Data, survey: Data) -> Data:
     settings = parse_settings(variables)
+    store, version = find_holdings(Survey.model_validate(survey), settings)
+    held = Holdings(store.tags, frozenset(store.blobs))
     descriptions = describe_models(
         [model.request() for model in settings.models],
         registry=settings.registry,
-        stored=held_digests(Survey.model_validate(survey), settings),
+        stored=NOTHING_HELD if settings.update_models else held,
+        ollama_version=version,
     )
     return {"models": [description.model_dump(mode="json") for description in descriptions]}
 

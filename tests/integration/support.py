@@ -71,6 +71,16 @@ def weights_sent_to(lab, host):
     return sum(size for size in sent if size > 100_000)
 
 
+def spoil_weights(registry, tag):
+    """Move a tag to a file that loads, and answers nonsense."""
+    sound = registry.answer("GET", registry.weights_path(tag)).open().read()
+    header_bytes = 2_000_000
+    manifest = registry.manifest(tag)
+    weights = next(row for row in manifest["layers"] if row["size"] == len(sound))
+    weights["digest"] = registry.add_blob(sound[:header_bytes].ljust(len(sound), b"\0"))
+    registry.publish(tag, manifest)
+
+
 def files_of(host):
     """Changes if anything is written where a deployment would write."""
     folders = "/etc /usr/local /usr/share/ollama /var/lib/ollama-deploy /var/lib/dpkg /mnt /srv"

@@ -9,6 +9,7 @@ from tests.integration.support import (
     module,
     plan,
     refusal,
+    spoil_weights,
     weights_file,
 )
 
@@ -24,13 +25,7 @@ def deployed(module_lab):
 
 
 def test_an_update_that_fails_verification_keeps_the_working_model(module_lab, deployed):
-    registry = module_lab.server.registry
-    sound = registry.answer("GET", registry.weights_path(TAG)).open().read()
-    header_bytes = 2_000_000
-    manifest = registry.manifest(TAG)
-    weights = next(row for row in manifest["layers"] if row["size"] == len(sound))
-    weights["digest"] = registry.add_blob(sound[:header_bytes].ljust(len(sound), b"\0"))
-    registry.publish(TAG, manifest)
+    spoil_weights(module_lab.server.registry, TAG)
 
     message = refusal(deploy(module_lab, deployed, ollama_update_models=True))
 

@@ -40,7 +40,7 @@ class Puller:
 
     def forget_weights(self):
         """The small blobs stay, since each costs a second to pull."""
-        self.host.run(f"rm -rf {STORE}/manifests {self.weights}*")
+        self.host.run(f"rm -rf {STORE}/manifests*/* {self.weights}*")
 
     def is_sound(self):
         found = self.host.run(f"sha256sum {self.weights}").stdout.split()[0]
@@ -103,6 +103,24 @@ def test_a_slow_pull_is_no_stall_and_outlasts_a_restart_of_the_server(pull):
     assert pull.is_sound()
 
 
+@pytest.mark.parametrize(
+    "parts",
+    [
+        "touch FILE-partial-0",
+        "head -c 60 /dev/zero >FILE-partial-0",
+        f"""echo '{{"N":1,"Offset":0,"Size":{WEIGHTS_BYTES},"Completed":0}}' >FILE-partial-1""",
+    ],
+    ids=["empty", "zeroed", "missing"],
+)
+def test_a_download_with_a_broken_part_starts_again(pull, parts):
+    others = f"{STORE}/blobs/sha256-{'1' * 64}-partial-0"
+    script = f"touch FILE-partial {others}; {parts}".replace("FILE", pull.weights)
+    pull.host.run(script, user="ollama")
+    assert not pull(tries=1)["failed"]
+    assert pull.is_sound()
+    assert pull.host.run(f"ls {STORE}/blobs/*partial*; rm {others}").stdout.split() == [others]
+
+
 def test_a_tag_that_the_registry_lacks_is_not_retried(pull):
     missing = pull.server.fault("/manifests/", status=404, client=pull.host.address)
     assert "The registry has no such tag" in pull()["msg"]
@@ -121,9 +139,11 @@ def test_a_corrupt_blob_left_by_an_interrupted_pull_is_not_adopted(pull):
         "dd if=/dev/zero of=FILE bs=1M seek=50 count=5 conv=notrunc; touch -d yesterday FILE",
         "truncate --size=50M FILE",
         "rm FILE",
-        f"truncate --size=40 {STORE}/manifests/*/*/*/*",
+        f"truncate --size=40 {STORE}/manifests*/*/*/*/*",
+        f"sed -i s/2048/1024/ $(grep -ls '^{{.*num_ctx' $(find {STORE}/blobs -size -2k -type f))",
+        f"find {STORE}/blobs -size -2k -type f -exec truncate --size=9 {{}} +",
     ],
-    ids=["corrupt", "truncated", "missing", "manifests"],
+    ids=["corrupt", "truncated", "missing", "manifests", "parameters", "small files"],
 )
 def test_a_damaged_model_is_repaired(stocked, damage):
     stocked.host.run(damage.replace("FILE", stocked.weights))

@@ -2,6 +2,10 @@
 - name: Record the deployment
   ollama_deploy.core.ollama_checkpoint:
     state: committed
+    route: "{{ __ollama.route }}"
+    url: "{{ __ollama.url }}"
+    store: "{{ __ollama.store }}"
+    sees_every_name: "{{ __ollama.pruning.sees_every_name }}"
     record: "{{ __ollama.record }}"
     passed: "{{ __ollama_probe.evidence.seal | default(omit) }}"
   when:
@@ -14,6 +18,7 @@
     url: "{{ __ollama.url }}"
     store: "{{ __ollama.store }}"
     models: "{{ __ollama.models }}"
+    sees_every_name: "{{ __ollama.pruning.sees_every_name }}"
   when: __ollama_applied and __ollama_settings.prune_models
 
 - name: Preload

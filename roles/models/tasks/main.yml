@@ -11,3 +11,8 @@
     tries: "{{ __ollama_settings.pull_tries }}"
   register: __ollama_stocked
   when: not __ollama.settled.models
+
+- name: Say what Ollama changed in them
+  ansible.builtin.debug:
+    msg: "{{ __ollama_stocked.notes | join('\n') }}"
+  when: __ollama_stocked.notes | default([]) | length > 0

@@ -2,6 +2,8 @@
 - name: Bring back the server that worked
   ollama_deploy.core.ollama_checkpoint:
     state: restored
+    route: "{{ __ollama.route }}"
+    url: "{{ __ollama.url }}"
   register: __ollama_restored
 
 - name: Report the failure

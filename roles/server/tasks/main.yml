@@ -5,7 +5,7 @@
     route: "{{ __ollama_host.survey.server.route }}"
     url: "{{ __ollama_host.survey.server.url | default(__ollama.url) }}"
     store: "{{ __ollama.store }}"
-    names: "{{ __ollama.models | map(attribute='stored_serve_as') + __ollama.models | map(attribute='stored_tag') }}"
+    names: "{{ __ollama.names_to_save }}"
   when: __ollama.needs_checkpoint
 
 - name: Prepare the model store
@@ -28,6 +28,8 @@
     route: "{{ __ollama.route }}"
     url: "{{ __ollama.url }}"
     outdated: "{{ __ollama_outdated }}"
+    store: "{{ __ollama.store }}"
+    spare: "{{ __ollama.pruning.spare }}"
   vars:
     __ollama_outdated: >-
       {{ __ollama_written is changed or __ollama_secrets is changed or __ollama.installation.reason is not none }}

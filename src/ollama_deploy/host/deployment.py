@@ -8,17 +8,24 @@ from ollama_deploy.host import checks, platforms
 from ollama_deploy.host.bind import Bind
 from ollama_deploy.host.environment import Environment, build_environment, choose_bind
 from ollama_deploy.host.files import Files, choose_files
-from ollama_deploy.host.installation import Installation, choose_installation, missing_packages
+from ollama_deploy.host.installation import (
+    Installation,
+    choose_installation,
+    choose_version,
+    missing_packages,
+)
 from ollama_deploy.host.planning import answer, pose
 from ollama_deploy.host.platform import Platform
+from ollama_deploy.host.pruning import Pruning, choose_pruning
 from ollama_deploy.host.record import Record, digest
 from ollama_deploy.host.served import ServedModel, require_free_names, serve
 from ollama_deploy.host.service import Service, describe_service
 from ollama_deploy.host.settings import Settings
 from ollama_deploy.host.settled import Settled, find_settled
 from ollama_deploy.host.storage import choose_store
-from ollama_deploy.host.survey import Survey
+from ollama_deploy.host.survey import StoreFacts, Survey
 from ollama_deploy.model import Description
+from ollama_deploy.sizing.engines import parse_version
 from ollama_deploy.sizing.plan import Plan
 
 
@@ -35,17 +42,19 @@ class Deployment(Frozen):
     files: Files
     store: str
     models: tuple[ServedModel, ...]
+    pruning: Pruning
+    names_to_save: tuple[str, ...]  # at the checkpoint, while the older release still runs
     notes: tuple[str, ...]
     record: Record  # to store when the run ends
     settled: Settled
     needs_checkpoint: bool
 
 
-def held_digests(survey: Survey, settings: Settings) -> dict[str, str]:
-    """The stored tags to describe as they are here, whatever the registry has now."""
+def find_holdings(survey: Survey, settings: Settings) -> tuple[StoreFacts, str]:
+    """The store whose models are to be described, and the release that will pull the others."""
     checks.require_supported(survey)
-    store = choose_store(survey, settings, checks.read_record(survey))
-    return {} if settings.update_models else store.facts.tags
+    last = checks.read_record(survey)
+    return choose_store(survey, settings, last).facts, choose_version(survey, settings, last)
 
 
 def decide(survey: Survey, settings: Settings, descriptions: Sequence[Description]) -> Deployment:
@@ -69,7 +78,8 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
         for model, found, wanted in zip(chosen.models, descriptions, settings.models, strict=True)
     )
     require_free_names(models, store)
-    variables = chosen.environment | platform.environment
+    pruning = choose_pruning(survey, settings, store.facts, installation.version, models)
+    variables = chosen.environment | platform.environment | pruning.environment
     environment = build_environment(survey, settings, variables, bind, store.path)
     service = describe_service(survey, settings, platform, bind, store)
     applied = digest(
@@ -109,8 +119,24 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
         ),
         store=store.path,
         models=models,
-        notes=(*platform.notes, *store.notes, *environment.notes, *service.notes),
+        pruning=pruning,
+        names_to_save=_names_to_save(survey, installation.version, models),
+        notes=(
+            *platform.notes,
+            *store.notes,
+            *question.conversion_notes(chosen),
+            *pruning.notes,
+            *environment.notes,
+            *service.notes,
+        ),
         record=record,
         settled=settled,
         needs_checkpoint=survey.has_server and bool(may_change),
     )
+
+
+def _names_to_save(survey: Survey, version: str, models: Sequence[ServedModel]) -> tuple[str, ...]:
+    """Before an upgrade: the old release may not be able to read a copy that the new one makes."""
+    if parse_version(version) <= parse_version(survey.server.version or version):
+        return ()
+    return tuple(name for model in models for name in (model.stored_tag, model.stored_serve_as))

@@ -18,22 +18,27 @@ class Installation(Frozen):
     image: str | None = None  # on the Docker route
 
 
+def choose_version(survey: Survey, settings: Settings, record: Record | None) -> str:
+    recorded = record.version if record else None
+    if settings.route == "docker":
+        tagged = re.search(r":(\d+\.\d+\.\d+(-rc\d+)?)", settings.docker_image or "")
+        kept = (tagged and tagged[1]) or survey.server.version or recorded or survey.release.version
+    else:
+        kept = survey.installed_version or recorded
+    return settings.version or kept or DEFAULT_OLLAMA_VERSION
+
+
 def choose_installation(
     survey: Survey, settings: Settings, record: Record | None, backend: Backend
 ) -> Installation:
     release, rocm = survey.release, backend == "rocm"
-    in_docker = survey.server.version if survey.server.route == "docker" else None
-    recorded = record.version if record else None
+    version = choose_version(survey, settings, record)
     if settings.route == "docker":
-        kept = survey.server.version or recorded or release.version
-        tagged = re.search(r":(\d+\.\d+\.\d+(-rc\d+)?)", settings.docker_image or "")
-        version = settings.version or (tagged and tagged[1]) or kept or DEFAULT_OLLAMA_VERSION
         image = settings.docker_image or f"ollama/ollama:{version}{'-rocm' if rocm else ''}"
-        reason = None if in_docker == version else "no container runs it"
+        is_running = (survey.server.route, survey.server.version) == ("docker", version)
+        reason = None if is_running else "no container runs it"
         return Installation(version=version, reason=reason, image=image)
 
-    kept = in_docker or release.version or survey.server.version or recorded
-    version = settings.version or kept or DEFAULT_OLLAMA_VERSION
     if release.damage:
         reason = release.damage
     elif release.version != version:

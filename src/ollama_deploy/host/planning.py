@@ -12,11 +12,13 @@ from ollama_deploy.host.storage import Store
 from ollama_deploy.host.survey import Survey
 from ollama_deploy.model import Description
 from ollama_deploy.names import stored_name
+from ollama_deploy.sizing.conversion import converted_bytes
+from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.plan import Plan
 from ollama_deploy.sizing.planner import plan
 from ollama_deploy.sizing.request import Choices, PlanRequest, Situation
-from ollama_deploy.units import GIB
+from ollama_deploy.units import GIB, format_bytes
 
 RELEASE_BYTES = 5 * GIB  # an allowance for an unpacked release with its GPU libraries
 
@@ -37,6 +39,16 @@ class Question(NamedTuple):
     def plan_for(self, hardware: Hardware, **situation: Choices | None) -> Plan:
         changed = self.situation.model_copy(update=situation)
         return plan(self.request, self.descriptions, hardware, changed)
+
+    def conversion_notes(self, chosen: Plan) -> tuple[str, ...]:
+        engine = Engine(ollama_version=self.request.ollama_version)
+        variants = {v.tag: v for found in self.descriptions for v in found.variants}
+        return tuple(
+            f"Ollama may convert {tag} when it first loads it, and keeps both copies. That takes "
+            f"{format_bytes(size_bytes)} more of the disk."
+            for tag in dict.fromkeys(model.tag for model in chosen.models)
+            if (size_bytes := converted_bytes(variants[tag], engine))
+        )
 
     def inputs(self, hardware: Hardware) -> str:
         """While this stays the same, so does the deployed plan."""
@@ -60,7 +72,8 @@ def answer(question: Question, platform: Platform, store: Store, last: Record | 
     chosen = question.plan_for(hardware, deployed=kept)
     if not chosen.fits:
         if (with_room := question.plan_for(hardware, disk_free_bytes=None)).fits:
-            raise DoesNotFitError(with_room, hardware, (store.shortage(chosen),))
+            notes = (store.shortage(chosen), *question.conversion_notes(with_room))
+            raise DoesNotFitError(with_room, hardware, notes)
         raise DoesNotFitError(chosen, hardware, platform.notes)
     families = {v.tag: v.family for found in question.descriptions for v in found.variants}
     return Planned(

@@ -6,6 +6,8 @@ from ollama_deploy.errors import BadInputError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.host import checks
 from ollama_deploy.host.bind import parse_bind
+from ollama_deploy.host.hidden_names import sees_every_name
+from ollama_deploy.host.pruning import prunes_by_hand_setting
 from ollama_deploy.host.settings import Settings
 from ollama_deploy.host.storage import named_store
 from ollama_deploy.host.survey import Survey
@@ -32,8 +34,22 @@ def plan_removal(survey: Survey, settings: Settings) -> Removal:
             f"{survey.hand_set['OLLAMA_HOST'].file} would open the server to the network with no "
             "firewall, so it is left stopped. `systemctl enable --now ollama` starts it."
         )
+    facts, version = survey.stores.get(store), survey.release.version
+    would_lose_models = bool(
+        facts
+        and version
+        and not settings.remove_models
+        and prunes_by_hand_setting(survey)
+        and not sees_every_name(facts, version)
+    )
+    if would_lose_models:
+        notes.append(
+            f"If Ollama {version} stays installed, it is left stopped: on its own settings it "
+            "would delete, as it starts, the files of models that a newer release created. "
+            "Upgrade it, or set OLLAMA_NOPRUNE=1, before you start it."
+        )
     return Removal(
         store_to_empty=store if settings.remove_models else None,
-        leave_stopped=not is_private,
+        leave_stopped=would_lose_models or not is_private,
         notes=tuple(notes),
     )

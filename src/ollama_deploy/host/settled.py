@@ -22,7 +22,7 @@ def find_settled(survey: Survey, settings: Settings, store: Store, record: Recor
     has_firewall = "firewall_rules" in survey.present or bool(settings.allow_from)
     unfinished = "checkpoint" in survey.present or survey.release.has_previous
     return Settled(
-        store=bool(store.facts.tags) if settings.route == "docker" else store.facts.is_ready,
+        store=bool(store.facts.blobs) if settings.route == "docker" else store.facts.is_ready,
         service=server.is_current and server.route == settings.route and not has_firewall,
         models=passed and not (settings.update_models or settings.full_check),
         verification=passed,

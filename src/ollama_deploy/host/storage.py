@@ -57,22 +57,22 @@ def choose_store(survey: Survey, settings: Settings, record: Record | None) -> S
         )
     in_use = record.store if record else current
     facts, before, notes = survey.stores[path], survey.stores.get(in_use), []
-    if before and before.tags and before.real_paths != facts.real_paths:
+    if before and before.blobs and before.real_paths != facts.real_paths:
         notes.append(
-            f"The store moves from {in_use} to {path}. The {len(before.tags)} model names in the "
-            "old one stay on disk and are no longer served."
+            f"The store moves from {in_use} to {path}. The {format_bytes(before.blob_bytes)} of "
+            "models in the old one stay on disk and are no longer served."
         )
     if {path, *facts.real_paths} & {*survey.homes}:
         raise DeployError(
             f"The store would be {path}, which is a login's home. Set ollama_models_dir to a "
             "folder of Ollama's own, such as /srv/ollama."
         )
-    if not (facts.tags or notes or record):
+    if not (facts.blobs or notes or record):
         notes += [
-            f"{other} holds {len(found.tags)} model names that this server will not see. To use "
-            f"them, move its content to {path}, or name it in ollama_models_dir."
+            f"{other} holds {format_bytes(found.blob_bytes)} of models that this server will not "
+            f"see. To use them, move its content to {path}, or name it in ollama_models_dir."
             for other, found in survey.stores.items()
-            if found.tags
+            if found.blobs
         ]
     if settings.volume and survey.volume:
         _require_usable(survey.volume, settings)
@@ -88,7 +88,7 @@ def choose_store(survey: Survey, settings: Settings, record: Record | None) -> S
 def _require_mounted(store: Store, survey: Survey, record: Record | None) -> None:
     expected = list(survey.unmounted)
     # Naming the store in the inventory does not help: it is the same bare folder.
-    if record and record.store == store.path and not store.facts.tags:
+    if record and record.store == store.path and not store.facts.blobs:
         expected.append(record.store_mount_point)
     for mount_point in expected:
         if store.is_under(mount_point) and len(mount_point) > len(store.mount_point):

@@ -88,9 +88,14 @@ class StoreFacts(Frozen):
     size_bytes: int
     free_bytes: int
     real_paths: tuple[str, ...] = ()
-    tags: dict[str, str] = {}  # full name to manifest digest
+    # Full name to manifest digest: from the server, and from the ledger where it cannot tell.
+    tags: dict[str, str] = {}
+    listed: tuple[str, ...] = ()  # the names that a plan used
     irreplaceable_tags: tuple[str, ...] = ()  # not ours, and not another name for a stored model
+    first_listed_by: dict[str, str] = {}  # for each name, the oldest release known to show it
+    folders_in_use: tuple[str, ...] = ()  # Ollama's own, in the store
     blobs: tuple[str, ...] = ()
+    blob_bytes: int = 0
     partial_bytes: int = 0
     is_ready: bool = False  # the service's user owns it and can write to it
 
@@ -148,6 +153,12 @@ class Survey(Frozen):
         """One worth going back to, even if it is stopped now."""
         installed = self.unit_exists and self.release.version and not self.release.damage
         return bool(self.server.version or self.server.route == "docker" or installed)
+
+    @property
+    def installed_version(self) -> str | None:
+        """The release that would serve if the service were restarted now."""
+        in_docker = self.server.version if self.server.route == "docker" else None
+        return in_docker or self.release.version or self.server.version
 
     @property
     def current_store(self) -> str:

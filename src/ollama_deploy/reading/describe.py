@@ -1,10 +1,9 @@
 """Describe models from the best source at hand: a file, a registry, the cache or the catalogue."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
 from ollama_deploy.errors import BadInputError
@@ -16,6 +15,7 @@ from ollama_deploy.reading.address import locate
 from ollama_deploy.reading.cache import Cache
 from ollama_deploy.reading.errors import RegistryError
 from ollama_deploy.reading.files import describe_file
+from ollama_deploy.reading.holdings import NOTHING_HELD, Holdings
 from ollama_deploy.reading.release import Release
 from ollama_deploy.reading.repository import NotCachedError, Repository
 from ollama_deploy.reading.search import Search
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from ollama_deploy.reading.transport import Transport
 
 _CONCURRENT_REQUESTS = 16
-_NOTHING_STORED: Mapping[str, str] = MappingProxyType({})
 
 
 class _Question(NamedTuple):
@@ -46,14 +45,12 @@ def describe_models(
     *,
     registry: str | None = None,
     offline: bool = False,
-    stored: Mapping[str, str] = _NOTHING_STORED,
+    stored: Holdings = NOTHING_HELD,
     ollama_version: str = DEFAULT_OLLAMA_VERSION,
 ) -> tuple[Description, ...]:
     """Each requested model, with the other quants found for it and then its `sources`.
 
-    `registry` is the URL of a mirror that replaces the default host. `stored` maps the
-    `stored_name` of each tag that a host holds to its manifest digest.
-
+    `registry` is the URL of a mirror that replaces the default host.
     `ollama_version` is the release that will pull, since releases may get different files.
     """
     release = Release.parse(ollama_version)
@@ -93,14 +90,14 @@ def describe_model(
 ) -> Description:
     """One tag or file, with no search for other quants."""
     release = Release.parse(ollama_version)
-    return _answer([_Question(name, None)], registry, offline, _NOTHING_STORED, release)[0]
+    return _answer([_Question(name, None)], registry, offline, NOTHING_HELD, release)[0]
 
 
 def _answer(
     questions: Sequence[_Question],
     registry: str | None,
     offline: bool,
-    stored: Mapping[str, str],
+    stored: Holdings,
     release: Release,
 ) -> list[Description]:
     # Every name is checked before anything is asked of a registry.
@@ -137,7 +134,7 @@ def _connect(release: Release) -> Iterator[_Network]:
 def _describe_online(
     name: ModelName,
     wanted: Sequence[str] | None,
-    stored: Mapping[str, str],
+    stored: Holdings,
     release: Release,
     network: _Network,
 ) -> Description:
@@ -163,7 +160,7 @@ def _describe_online(
 
 
 def _describe_offline(
-    name: ModelName, wanted: Sequence[str] | None, stored: Mapping[str, str], release: Release
+    name: ModelName, wanted: Sequence[str] | None, stored: Holdings, release: Release
 ) -> Description:
     cached = _from_cache(name, wanted, stored, release)
     if description := cached or catalogue.describe(name, wanted):
@@ -175,7 +172,7 @@ def _describe_offline(
 
 
 def _is_known_by_name_only(
-    text: str, registry: str | None, stored: Mapping[str, str], release: Release
+    text: str, registry: str | None, stored: Holdings, release: Release
 ) -> bool:
     if is_file(text):
         return False
@@ -185,7 +182,7 @@ def _is_known_by_name_only(
 
 
 def _from_cache(
-    name: ModelName, wanted: Sequence[str] | None, stored: Mapping[str, str], release: Release
+    name: ModelName, wanted: Sequence[str] | None, stored: Holdings, release: Release
 ) -> Description | None:
     repository = Repository(name, Cache(), release)
     if not repository.was_described(name.tag):

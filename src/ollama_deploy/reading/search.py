@@ -4,7 +4,7 @@ A tag counts as another quant only if it differs in its quant suffix alone from 
 the named tag's weights. Names mislead: `qwen3:30b` is not the model of `qwen3:30b-a3b-q8_0`.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ollama_deploy.errors import BadInputError, did_you_mean
@@ -12,6 +12,7 @@ from ollama_deploy.model import Description, Variant
 from ollama_deploy.names import DEFAULT_HOST, HUGGING_FACE_HOSTS
 from ollama_deploy.quants import bits_per_weight, known_quant
 from ollama_deploy.reading import catalogue, tags
+from ollama_deploy.reading.holdings import Holdings
 from ollama_deploy.reading.manifest import Manifest
 from ollama_deploy.reading.repository import Repository
 from ollama_deploy.reading.tagged import read_config, read_variant, sketch_variant, spelled_quant
@@ -28,7 +29,7 @@ class _Found(NamedTuple):
 class Search:
     """One description of the repository's named tag. `stored` is what a host already holds."""
 
-    def __init__(self, repository: Repository, stored: Mapping[str, str]) -> None:
+    def __init__(self, repository: Repository, stored: Holdings) -> None:
         self._repository = repository
         self._name = repository.name
         self._stored = stored
@@ -174,7 +175,7 @@ class Search:
     def _prefer_held(self, tag: str, upstream: Manifest | None) -> Manifest | None:
         """The version of a tag that the host holds, if it is known; otherwise the registry's."""
         digest = self._held_digest(tag)
-        if digest is None or (upstream and upstream.digest == digest):
+        if digest is None or (upstream and self._is_copy_of(upstream, digest)):
             return upstream
         name = self._name.with_tag(tag)
         self._moved.append(name.stored)
@@ -192,8 +193,15 @@ class Search:
             )
         return upstream
 
+    def _is_copy_of(self, upstream: Manifest, held_digest: str) -> bool:
+        """From 0.40, Ollama rewrites some manifests, to a digest that no registry ever gave."""
+        return upstream.digest == held_digest or (
+            self._stored.blobs.issuperset(blob.digest for blob in upstream.blobs)
+            and self._repository.manifest_by_digest(held_digest) is None
+        )
+
     def _held_digest(self, tag: str) -> str | None:
-        return self._stored.get(self._name.with_tag(tag).stored)
+        return self._stored.tags.get(self._name.with_tag(tag).stored)
 
     def _held_manifest(self, tag: str) -> Manifest | None:
         digest = self._held_digest(tag)

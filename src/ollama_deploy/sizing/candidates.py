@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.model import Description, Variant
 from ollama_deploy.quants import bits_per_weight, known_quant, nominal_bits
+from ollama_deploy.sizing.conversion import converted_bytes
 from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.loads import SizedModel
 from ollama_deploy.sizing.plan import Rejection
@@ -59,17 +60,16 @@ def candidates_for(
     )
 
 
-def missing_blobs(variant: Variant, situation: Situation) -> dict[str, int]:
+def missing_blobs(variant: Variant, engine: Engine, situation: Situation) -> dict[str, int]:
     """The bytes that a pull would add to the store, by digest, since models may share blobs."""
     if variant.tag in situation.stored_tags:
         return {}
-    if not variant.blobs:
-        return {variant.tag: variant.file_bytes + variant.projector_bytes}
-    return {
-        blob.digest: blob.size_bytes
-        for blob in variant.blobs
-        if blob.digest not in situation.stored_blobs
-    }
+    sizes = {blob.digest: blob.size_bytes for blob in variant.blobs}
+    sizes = sizes or {variant.tag: variant.file_bytes + variant.projector_bytes}
+    # A model that is stored already is never refused for this: without room it runs unconverted.
+    if variant.weights_id not in situation.stored_blobs:
+        sizes[f"{variant.weights_id}, converted"] = converted_bytes(variant, engine)
+    return {digest: size for digest, size in sizes.items() if digest not in situation.stored_blobs}
 
 
 def disk_shortage(pull_bytes: int, situation: Situation) -> str | None:
@@ -127,7 +127,7 @@ def _why_unused(request: ModelRequest, description: Description) -> str:
 def _hindrance(variant: Variant, engine: Engine, situation: Situation) -> str | None:
     if engine.too_old_for(variant):
         return f"needs Ollama {variant.requires} or later"
-    return disk_shortage(sum(missing_blobs(variant, situation).values()), situation)
+    return disk_shortage(sum(missing_blobs(variant, engine, situation).values()), situation)
 
 
 def _is_stored(variant: Variant, situation: Situation) -> bool:

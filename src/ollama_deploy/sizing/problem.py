@@ -113,7 +113,7 @@ class Problem:
             return None
         blobs: dict[str, int] = {}
         for load in loads:
-            blobs |= missing_blobs(load.model.variant, self.situation)
+            blobs |= missing_blobs(load.model.variant, self.engine, self.situation)
         pull_bytes = sum(blobs.values())
         reason = disk_shortage(pull_bytes, self.situation)
         return Shortfall(reason, pull_bytes - self.situation.disk_free_bytes) if reason else None

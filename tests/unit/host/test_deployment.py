@@ -121,8 +121,8 @@ def test_uninstalling_does_not_reopen_a_hand_set_public_bind():
 
 
 def test_models_in_a_logins_home_are_pointed_out():
-    stores = {STORE: store(), "/home/me/.ollama/models": store(tags={MINE: "0"})}
-    assert "/home/me/.ollama/models holds 1" in deployment(survey(stores=stores)).notes[0]
+    stores = {STORE: store(), "/home/me/.ollama/models": store(blobs=["0"], blob_bytes=GIB)}
+    assert "/home/me/.ollama/models holds 1.0 GiB" in deployment(survey(stores=stores)).notes[0]
 
 
 def test_preloaded_models_are_sized_to_stay_loaded_together():

@@ -6,6 +6,7 @@ import pytest
 
 from ollama_deploy.reading import transport
 from ollama_deploy.reading.describe import describe_models
+from ollama_deploy.reading.holdings import Holdings
 from ollama_deploy.sizing.request import DEFAULT_OLLAMA_VERSION, ModelRequest
 from tests.unit.reading.fake_registry import FakeRegistry
 from tests.unit.reading.ggufs import weights_of
@@ -62,12 +63,14 @@ def describe(registry):
         url=registry.url,
         offline=False,
         stored=None,
+        blobs=(),
         version=DEFAULT_OLLAMA_VERSION,
         **fields,
     ):
         request = ModelRequest(name=name, **fields)
+        held = Holdings(stored or {}, frozenset(blobs))
         return describe_models(
-            [request], registry=url, offline=offline, stored=stored or {}, ollama_version=version
+            [request], registry=url, offline=offline, stored=held, ollama_version=version
         )[0]
 
     return describe

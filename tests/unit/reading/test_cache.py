@@ -168,3 +168,10 @@ def test_an_unknown_held_version_is_reported(smol, describe):
     description = describe("smol:135m", stored={stored_name(current.tag): "0" * 64})
     assert description.variants[0] == current
     assert "never read" in description.notes[0]
+
+
+def test_a_manifest_that_ollama_rewrote_is_not_a_moved_tag(smol, describe):
+    current = describe("smol:135m").variants[0]
+    blobs = [blob.digest for blob in current.blobs]
+    description = describe("smol:135m", stored={stored_name(current.tag): "0" * 64}, blobs=blobs)
+    assert (description.moved, description.notes) == ((), ())

@@ -1,7 +1,5 @@
 """What the probe does, and refrains from, on a simulated server with a GPU."""
 
-from types import SimpleNamespace
-
 import pytest
 from ansible_collections.ollama_deploy.core.plugins.module_utils.api import ApiError
 from ansible_collections.ollama_deploy.core.plugins.modules import ollama_probe
@@ -15,23 +13,30 @@ HUNG = "INFO: task llama-server:4242 blocked for more than 122 seconds."
 
 
 class Host:
-    """The API, the service and the kernel's log in one."""
+    """The API, its names, the service and the kernel's log in one."""
 
     pid = 7
 
     def __init__(self):
         self.start_line, self.hangs_on_load = found_gpu("Vulkan"), False
-        self.hung, self.running, self.loads, self.restarts = [], [], 0, 0
+        self.api = self
+        self.hung, self.loaded, self.loads, self.restarts = [], [], 0, 0
 
     def log(self, since=None):
         return llama_server().splitlines() if since else [self.start_line]
 
-    def loaded(self):
-        return self.running
+    def running(self, name):
+        return self.loaded
+
+    def refresh(self):
+        pass
+
+    def digests(self, name):
+        return ["unchanged"]
 
     def load(self, model, keep_alive, timeout=30):
         self.loads += 1
-        self.running = [{"name": model["serve_as"], "size": 1, "size_vram": 1}]
+        self.loaded = [{"name": model["serve_as"], "size": 1, "size_vram": 1}]
         if self.hangs_on_load:
             self.hung = [HUNG]
             raise ApiError("timed out waiting for llama-server to start")
@@ -52,7 +57,8 @@ def host(monkeypatch):
     for name, stand_in in {
         "look": lambda route: host,
         "Api": lambda url: host,
-        "Store": lambda path: SimpleNamespace(weights_of=lambda name: {"one file"}),
+        "Names": lambda api: host,
+        "seal": lambda *_: {},
         "restart": host.restart,
         "hung_gpu_tasks": lambda: host.hung,
         "server_evidence": lambda *_: dict(basics),
@@ -65,6 +71,7 @@ def probe(may_restart=True):
     params = {
         **deployment(tuned()).model_dump(mode="json", include={"route", "url", "store", "models"}),
         **{"needs_gpu": True, "may_restart": may_restart, "always_load": True, "keep_alive": 300},
+        "plan_digest": "0",
     }
     return Evidence(**ollama_probe.probe(params, False, lambda progress: None)["evidence"])
 

@@ -1,0 +1,72 @@
+"""What a stored model consists of, as `/api/show` tells it."""
+
+import hashlib
+import json
+import re
+from dataclasses import asdict, dataclass, replace
+
+from .system import Facts
+
+SET_BY_PLAN = ("num_ctx", "num_batch")
+# A Modelfile opens with its files. The same words further down are part of a template or licence.
+_FILE_LINES = re.compile(r"(?:#.*\n|\n)*((?:(?:FROM|ADAPTER|DRAFT) .*\n)*)")
+
+
+@dataclass(frozen=True)
+class Contents:
+    files: tuple[str, ...]  # digests: the weights first, then any adapter, draft or projector
+    parameters: dict[str, list[str]]
+    template: str
+    system: str
+    messages: list[Facts]
+    renderer: str  # code in Ollama that is used in place of the template
+    parent: str  # the name that it was created from, if the server knows
+    runner: str  # from 0.40: `ggml`, or `llamacpp` for a file in llama.cpp's own format
+
+    @classmethod
+    def from_reply(cls, shown: Facts) -> "Contents":
+        modelfile, details = shown.get("modelfile", ""), shown.get("details") or {}
+        opening = _FILE_LINES.match(modelfile)
+        files = re.findall(r"sha256-([0-9a-f]{64})\W*$", opening[1] if opening else "", re.M)
+        renderer = re.search(r"^RENDERER (\S+)$", modelfile, re.M)
+        parameters: dict[str, list[str]] = {}
+        for name, value in re.findall(r"^(\S+) +(.*)$", shown.get("parameters", ""), re.M):
+            parameters.setdefault(name, []).append(value)
+        return cls(
+            files=tuple(f"sha256:{digest}" for digest in files),
+            parameters=parameters,
+            template=shown.get("template", ""),
+            system=shown.get("system", ""),
+            messages=shown.get("messages") or [],
+            renderer=shown.get("renderer") or (renderer[1] if renderer else ""),
+            parent=details.get("parent_model", ""),
+            runner=shown.get("runner") or details.get("runner", ""),
+        )
+
+    @property
+    def fingerprint(self) -> str:
+        text = json.dumps(asdict(replace(self, parent="", runner="")), sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+    def has_parameters(self, wanted: dict[str, int]) -> bool:
+        """Compared as numbers, since Ollama prints a million as 1e+06."""
+        try:
+            return all(float(self.parameters[name][0]) == wanted[name] for name in wanted)
+        except (KeyError, ValueError):
+            return False
+
+    def has_renderer_unlike(self, source: "Contents") -> bool:
+        """Creating a name gives some families a renderer, and with it a `stop` of its own."""
+        return bool(self.renderer and not source.renderer)
+
+    def is_made_from(self, source: "Contents") -> bool:
+        """Whether it is `source` with nothing changed, but for the parameters that a plan sets."""
+        rendered = self.has_renderer_unlike(source)
+        ignored = [*SET_BY_PLAN, "stop"] if rendered else SET_BY_PLAN
+
+        def inherited(model: Contents) -> tuple[object, ...]:
+            parameters = {k: v for k, v in model.parameters.items() if k not in ignored}
+            template = None if rendered else model.template
+            return model.files, parameters, template, model.system, model.messages
+
+        return inherited(self) == inherited(source)

@@ -1,0 +1,63 @@
+"""Our notes on a store. They are kept in it, so that a volume carries them to the next host."""
+
+import os
+import re
+from pathlib import Path
+
+from .system import Facts, read_json, write_json
+
+FILE_NAME = ".ollama-deploy.json"
+
+
+class Ledger:
+    """Names are full and in lower case. Only `blobs` and `listed` are sure to be in the file."""
+
+    def __init__(self, store: Path) -> None:
+        self.file = store / FILE_NAME
+        saved = read_json(self.file)
+        # By digest: the file's size and times when it was last found sound.
+        self.blobs: Facts = saved.get("blobs", {})
+        # The names that a plan used. No others are ever pruned or replaced.
+        self.listed: set[str] = set(saved.get("listed", []))
+        # By planned tag: its digest and files, for planning while no server can be asked.
+        self.tags: dict[str, Facts] = saved.get("tags", {})
+        # By served name: what we asked the server to create, and what it made of that.
+        self.served: dict[str, Facts] = saved.get("served", {})
+        # By name, anyone's: its digest, and the oldest release that has listed it so.
+        self.seen: dict[str, Facts] = saved.get("seen", {})
+
+    def note_names(self, digests: dict[str, str], release: str) -> None:
+        """Take in a server's list. A name that only newer releases listed may still be stored."""
+        self.seen = {
+            name: entry
+            for name, entry in self.seen.items()
+            if _numbers(entry["release"]) > _numbers(release)
+            or entry["digest"] == digests.get(name)
+        }
+        for name, digest in digests.items():
+            earlier = self.seen.get(name, {}).get("release", release)
+            self.seen[name] = {"digest": digest, "release": min(earlier, release, key=_numbers)}
+        self.tags = {name: self.tags[name] for name in self.tags.keys() & self.seen.keys()}
+
+    def forget_absent_names(self) -> None:
+        """For the end of a run. Until then, an absent name may be one that needs repair."""
+        self.listed &= self.seen.keys()
+        self.served = {name: self.served[name] for name in self.served.keys() & self.listed}
+
+    def save(self) -> None:
+        content = {
+            "format": 1,
+            "blobs": self.blobs,
+            "listed": sorted(self.listed),
+            "tags": self.tags,
+            "served": self.served,
+            "seen": self.seen,
+        }
+        if content != read_json(self.file):
+            write_json(self.file, content)
+            owner = self.file.parent.stat()
+            os.chown(self.file, owner.st_uid, owner.st_gid, follow_symlinks=False)
+
+
+def _numbers(release: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", release)[:3]]

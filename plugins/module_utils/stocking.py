@@ -1,0 +1,203 @@
+"""Bring one planned model into the store, whole, under its served name."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from .api import ApiError
+from .jobs import Report
+from .names import Names
+from .pull import Pull
+from .rollback import save_names
+from .store import Store
+from .system import Facts, HostError
+
+
+@dataclass
+class Stocking:
+    model: Facts
+    params: Facts
+    check_mode: bool
+    report: Report
+    store: Store
+    names: Names
+    actions: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def tag(self) -> str:
+        return str(self.model["stored_tag"])
+
+    @property
+    def served(self) -> str:
+        return str(self.model["stored_serve_as"])
+
+    def require_free_name(self) -> None:
+        """The plan checks this too, but only if a server was there to be asked."""
+        is_taken = self.served in self.names and self.served not in self.store.ledger.listed
+        if is_taken and not self.names.is_replaceable(self.served):
+            name = self.model["serve_as"]
+            raise HostError(
+                f"'{name}' is already the name of another model, which serving under it would "
+                f"replace. Choose another `serve_as`, or run `ollama rm {name}`."
+            )
+
+    def run(self) -> None:
+        if not self.check_mode and any(map(self._is_unreadable, (self.tag, self.served))):
+            # Such a name cannot say which of the small blobs are its own.
+            self._remove_damaged(self.store.small_blobs())
+        self.store.ledger.listed |= {self.tag, self.served}
+        if reason := self._reason_to_pull():
+            self.actions.append(f"{reason} {self.model['tag']}")
+            if not self.check_mode:
+                self._pull()
+        if self.names.versions(self.tag):
+            digest = self.model["digest"] if self._is_as_planned() else None
+            self.store.ledger.tags[self.tag] = {
+                "digest": digest or self.names.all()[self.tag],
+                "files": sorted(self.names.versions(self.tag)[-1].files),
+            }
+        if (reason and self.check_mode) or not self._is_served():
+            self.actions.append(f"serve {self.model['tag']} as {self.model['serve_as']}")
+            if not self.check_mode:
+                self._serve()
+
+    def _is_unreadable(self, name: str) -> bool:
+        was_stored = name in self.names or name in self.store.ledger.listed
+        return was_stored and not self.names.versions(name)
+
+    def _reason_to_pull(self) -> str | None:
+        if self.tag not in self.names:
+            reason, state = "pull", "cannot be read by this release of Ollama"
+        elif not self.names.versions(self.tag) or self._damaged(self._tag_blobs()):
+            reason, state = "repair", "is damaged"
+        else:
+            return "update" if self.params["update"] and not self._is_as_planned() else None
+        if self.model["moved"]:
+            raise HostError(
+                f"The stored {self.model['tag']} {state}, and the registry's has changed since it "
+                "was pulled. Run with -e ollama_update_models=true to take the new one."
+            )
+        return reason
+
+    def _is_as_planned(self) -> bool:
+        """A digest is not enough: Ollama rewrites a manifest to convert it, or for old releases."""
+        planned = self.model["digest"]
+        if planned is None or planned in self.names.digests(self.tag):
+            return True
+        pulled = self.store.ledger.tags.get(self.tag, {}).get("digest", planned)
+        return (
+            pulled == planned
+            and self._has_planned_files()
+            and self.store.has_all(self.model["blobs"])
+        )
+
+    def _has_planned_files(self) -> bool:
+        planned = set(self.model["blobs"])
+        return any(planned.issuperset(found.files) for found in self.names.versions(self.tag))
+
+    def _tag_blobs(self) -> set[str]:
+        """The API names only the large files. The registry's manifest names the rest."""
+        is_planned = self.model["digest"] in self.names.digests(self.tag)
+        planned = (
+            digest for digest in self.model["blobs"] if is_planned or self.store.stamp(digest)
+        )
+        return self.names.files(self.tag).union(planned)
+
+    def _served_blobs(self) -> set[str]:
+        made = self.store.ledger.served.get(self.served, {})
+        is_as_made = made.get("digest") in self.names.digests(self.served)
+        return self.names.files(self.served).union(made["blobs"] if is_as_made else ())
+
+    def _damaged(self, digests: Iterable[str]) -> list[str]:
+        return [digest for digest in digests if not self.store.is_sound(digest, self.report)]
+
+    def _remove_damaged(self, digests: Iterable[str]) -> bool:
+        """Ollama writes only the blobs that are absent, so a bad one has to go first."""
+        damaged = self._damaged(digests)
+        for digest in damaged:
+            self.store.blob(digest).unlink(missing_ok=True)
+        return bool(damaged)
+
+    def _make_way_for(self, name: str) -> None:
+        """A runner is addressed by name, so once the name moves on it cannot be unloaded."""
+        save_names(self.names, [name])
+        for running in self.names.running(name):
+            with suppress(ApiError):  # It refuses a model whose files are damaged.
+                self.names.unload(running)
+
+    def _pull(self) -> None:
+        self._make_way_for(self.tag)
+        self._remove_damaged(self._tag_blobs())
+        # Twice, because a pull adopts unchecked any blob that an interrupted one left behind.
+        for _ in range(2):
+            pull = Pull(
+                self.names.api, self.store, self.model, self.params["stall_seconds"], self.report
+            )
+            pulled = pull.run(self.params["tries"])
+            self.names.refresh()
+            if not self._remove_damaged(pulled | self._tag_blobs()) and self.names.versions(
+                self.tag
+            ):
+                break
+        else:
+            raise HostError(
+                f"{self.model['tag']} is damaged after two pulls into {self.store.root}. "
+                "Check the host's disk."
+            )
+        if self.model["blobs"] and not self._has_planned_files():
+            raise HostError(
+                f"{self.model['tag']} changed in the registry after it was sized, so it is not "
+                "served. Run again, to plan for the one that was pulled."
+            )
+        self.store.ledger.tags.pop(self.tag, None)
+
+    def _is_served(self) -> bool:
+        versions, sources = self.names.versions(self.served), self.names.versions(self.tag)
+        return (
+            all(version.has_parameters(self.model["parameters"]) for version in versions)
+            and (
+                any(version.is_made_from(source) for version in versions for source in sources)
+                or self._is_as_created()
+            )
+            and not self._damaged(self._served_blobs())
+        )
+
+    def _is_as_created(self) -> bool:
+        """What Ollama changed of its own accord, at the time or by converting it, is not drift."""
+        made = self.store.ledger.served.get(self.served)
+        versions, sources = self.names.versions(self.served), self.names.versions(self.tag)
+        if not made or made["source"] not in (source.fingerprint for source in sources):
+            return False
+        only_converted = [version.runner for version in versions] == ["llamacpp"]
+        return made["result"] in (version.fingerprint for version in versions) or (
+            only_converted and made["runner"] != "llamacpp"
+        )
+
+    def _serve(self) -> None:
+        model = self.model
+        self._make_way_for(self.served)
+        self._remove_damaged(self._served_blobs())
+        before = self.store.sizes()
+        with self.store.keeping_trust():  # Creating a name touches the blobs that it shares.
+            self.names.create(model["serve_as"], model["tag"], model["parameters"])
+        versions, source = self.names.versions(self.served), self.names.versions(self.tag)[0]
+        if not (versions and versions[0].has_parameters(model["parameters"])):
+            raise HostError(
+                f"Ollama created {model['serve_as']}, but it does not show the parameters "
+                f"{model['parameters']} for it. Run with -e ollama_full_check=true; if that fails "
+                "too, pin another ollama_version."
+            )
+        created = versions[0]
+        self.store.ledger.served[self.served] = {
+            "source": source.fingerprint,
+            "result": created.fingerprint,
+            "runner": created.runner,
+            "digest": self.names.all()[self.served],
+            "blobs": sorted(set(self.store.small_blobs()) - before.keys()),
+        }
+        if created.has_renderer_unlike(source):
+            self.notes.append(
+                f"{model['serve_as']} does not use the chat template that came with "
+                f"{model['tag']}: Ollama replaced it with its own renderer, {created.renderer}."
+            )

@@ -1,0 +1,34 @@
+"""What the survey reports of a store: from its server if one runs, else from blobs and ledger."""
+
+from .downloads import find_downloads
+from .names import Names
+from .ownership import is_ready, own_folders
+from .store import Store
+from .system import Facts
+
+
+def store_facts(store: Store, names: Names | None, user: str) -> Facts:
+    ledger, sizes = store.ledger, store.sizes()
+    if names:
+        names.note_in(ledger)  # in memory only
+    shown = names.all() if names else {}
+    remembered = {
+        name: tag["digest"] for name, tag in ledger.tags.items() if store.has_all(tag["files"])
+    }
+    return {
+        **store.filesystem(),
+        "real_paths": sorted({str(path.resolve()) for path in (store.root, store.root / "blobs")}),
+        "is_ready": is_ready(store, user),
+        "blobs": sorted(sizes),
+        "blob_bytes": sum(sizes.values()),
+        "partial_bytes": sum(found.downloaded_bytes for found in find_downloads(store).values()),
+        "folders_in_use": [path.name for path in own_folders(store) if any(path.glob("[!.]*"))],
+        "tags": remembered | shown,
+        "listed": sorted(ledger.listed),
+        "irreplaceable_tags": [
+            name
+            for name in shown.keys() - ledger.listed
+            if not (names and names.is_replaceable(name))
+        ],
+        "first_listed_by": {name: entry["release"] for name, entry in ledger.seen.items()},
+    }

@@ -1,0 +1,77 @@
+"""What Ollama changes of its own accord in a served name, and what a user changes there."""
+
+import pytest
+from packaging.version import Version
+
+from tests.integration.support import deploy, module, plan, stored_names
+from tests.lab import CURRENT_VERSION
+from tests.lab.tiny_models import OLD_FORMAT_EMBEDDER, publish_tiny
+
+GEMMA = {"ollama_models": [{"name": "gemma", "context": 2048}]}
+OLD_FORMAT = {"ollama_models": [{"name": "old", "context": 512, "preload": True}]}
+CONVERTS = Version(CURRENT_VERSION) >= Version("0.40.2")
+
+
+@pytest.fixture(scope="module")
+def server(module_lab):
+    host = module_lab.start_host()
+    publish_tiny(module_lab.server.registry, "gemma", "gemma4")
+    publish_tiny(module_lab.server.registry, "old", "gemma3", OLD_FORMAT_EMBEDDER)
+    return host
+
+
+def stock(lab, host, variables, **options):
+    planned = plan(lab, host, **variables)
+    return module(lab, host, "models", store=planned["store"], models=planned["models"], **options)
+
+
+def test_a_renderer_and_a_stop_that_ollama_adds_are_reported_and_are_no_drift(module_lab, server):
+    run = deploy(module_lab, server, "--skip-tags=verify", **GEMMA)
+    assert run.rc == 0
+    assert "Ollama replaced it with its own renderer, gemma4" in run.output
+    assert "<turn|>" in server.api("/api/show", {"model": "gemma-fit"})["parameters"]
+    assert stock(module_lab, server, GEMMA)["actions"] == []
+
+    server.run("rm /usr/share/ollama/.ollama/models/.ollama-deploy.json")
+    assert stock(module_lab, server, GEMMA)["actions"] == []
+
+
+@pytest.mark.parametrize(
+    "edit", [{"parameters": {"num_ctx": 1024}}, {"system": "Answer in French."}], ids=str
+)
+def test_an_edit_of_a_served_name_is_undone(module_lab, server, edit):
+    before = server.api("/api/show", {"model": "gemma-fit"})
+    server.api("/api/create", {"model": "gemma-fit", "from": "gemma-fit", **edit})
+    assert stock(module_lab, server, GEMMA)["changed"]
+    after = server.api("/api/show", {"model": "gemma-fit"})
+    assert sorted(after["modelfile"].splitlines()) == sorted(before["modelfile"].splitlines())
+
+
+def test_a_model_that_ollama_may_convert_is_verified_as_clients_get_it(module_lab, server):
+    first = deploy(module_lab, server, **OLD_FORMAT)
+    assert first.rc == 0
+    assert any(name.startswith("llamacpp:") for name in stored_names(server)) == CONVERTS
+    loaded = server.api("/api/ps")["models"]
+    server.api("/api/embed", {"model": "old-fit", "input": "Hello", "keep_alive": -1})
+    assert [row["digest"] for row in server.api("/api/ps")["models"]] == [loaded[0]["digest"]]
+
+    rerun = deploy(module_lab, server, **OLD_FORMAT)
+    assert (rerun.rc, rerun.changed) == (0, 0)
+    assert "no model was loaded" in rerun.output
+
+
+def test_a_converted_model_is_no_drift_no_moved_tag_and_no_damage(module_lab, server):
+    server.api("/api/embed", {"model": module_lab.server.model_name("old"), "input": "Hello"})
+    if CONVERTS:
+        server.wait_until(
+            "[ $(curl -s 127.0.0.1:11434/api/tags | grep -o 'name[^,]*/old:' | wc -l) = 2 ]"
+        )
+    assert "moved" not in plan(module_lab, server, **OLD_FORMAT)["report"]
+    assert stock(module_lab, server, OLD_FORMAT, update=True, full_check=True)["actions"] == []
+
+
+def test_pruning_a_model_removes_its_converted_copies(module_lab, server):
+    run = deploy(module_lab, server, ollama_models=["minilm"], ollama_prune_models=True)
+    assert run.rc == 0
+    embedder = module_lab.server.model_name("minilm:latest")
+    assert stored_names(server) == {embedder, "minilm-fit:latest"}

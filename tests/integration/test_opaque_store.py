@@ -1,0 +1,74 @@
+"""A store whose names only the server can see, in a folder that also holds the user's things."""
+
+import pytest
+
+from tests.integration.support import (
+    DROP_INS,
+    SMALL,
+    answer,
+    deploy,
+    module,
+    stored_names,
+    weights_sent_to,
+)
+
+STORE = "/srv/data"
+USERS_OWN = ["manifests.bak", "notes.txt"]
+
+
+@pytest.fixture(scope="module")
+def server(module_lab):
+    """The service has each `manifests` folder mounted over an empty one, in its own namespace."""
+    host = module_lab.start_host(capabilities=["SYS_ADMIN"])
+    host.install_ollama(module_lab.server.install_script_url)
+    host.write(f"{DROP_INS}/override.conf", f"[Service]\nEnvironment=OLLAMA_MODELS={STORE}\n")
+    host.run(f"install -d -o ollama {STORE}; systemctl daemon-reload; systemctl restart ollama")
+    host.wait_for_ollama()
+    host.api("/api/pull", {"model": module_lab.server.model_name("minilm"), "insecure": True})
+    host.run(f"ollama cp {module_lab.server.model_name('minilm')} mine")
+    host.run(
+        f"""systemctl stop ollama; mkdir /srv/hidden; cd {STORE}
+        for folder in manifests*; do
+            [ -n "$(ls $folder)" ] || continue
+            mv $folder /srv/hidden; install -d -o ollama $folder
+            echo BindPaths=/srv/hidden/$folder:{STORE}/$folder >>{DROP_INS}/override.conf
+        done
+        mkdir manifests.bak; touch manifests.bak/mine notes.txt; chown root .
+        systemctl daemon-reload; systemctl start ollama"""
+    )
+    host.wait_for_ollama()
+    return host
+
+
+def test_a_whole_run_needs_no_sight_of_the_names(module_lab, server):
+    assert deploy(module_lab, server).rc == 0
+    assert "Paris" in answer(server)
+    assert server.run(f"find {STORE}/manifests {STORE}/manifests-v2 -mindepth 2").stdout == ""
+    module_lab.server.requests.clear()
+    rerun = deploy(module_lab, server)
+    assert (rerun.rc, rerun.changed, weights_sent_to(module_lab, server)) == (0, 0, 0)
+
+
+def test_pruning_keeps_the_files_of_names_that_we_cannot_see(module_lab, server):
+    server.run(f"touch -d '2 days ago' {STORE}/blobs/*")
+    assert deploy(module_lab, server, ollama_prune_models=True).rc == 0
+    assert "mine:latest" in stored_names(server)
+    assert server.api("/api/embed", {"model": "mine", "input": "Hello"})["embeddings"]
+    assert "Paris" in answer(server)
+
+
+def test_ownership_is_repaired_in_all_that_is_ollamas_and_in_nothing_else(module_lab, server):
+    server.run(
+        f"""cd {STORE}; mkdir -p manifests-v3/host; touch metadata/sha256-{"0" * 64}.json
+        ln -s {STORE}/notes.txt manifests-v3/host/link; chown -hR 4242 ."""
+    )
+    assert module(module_lab, server, "store", path=STORE, owner="ollama")["changed"]
+    foreign = server.run(f"cd {STORE}; find . ! -user ollama | sort").stdout.split()
+    assert foreign == [".", "./manifests.bak", "./manifests.bak/mine", "./notes.txt"]
+
+
+def test_removing_the_models_leaves_the_users_own_things(module_lab, server):
+    inventory = module_lab.inventory(server, **SMALL, ollama_remove_models=True)
+    server.run("systemctl stop ollama")
+    assert module_lab.playbook(inventory, "playbooks/uninstall.yml").rc == 0
+    assert server.run(f"ls -A {STORE}").stdout.split() == USERS_OWN
