@@ -12,7 +12,6 @@ from ollama_deploy.sizing.request import ModelRequest, Situation
 from ollama_deploy.units import format_bytes, format_tokens
 
 DEFAULT_MIN_CONTEXT = 4096
-BATCHES = (512, 1024, 2048)
 
 # Few and far apart, so that a small change in free memory does not change the plan.
 CONTEXT_LADDER = tuple(base * 2**power for power in range(22) for base in (512, 768))

@@ -55,6 +55,13 @@ class Hardware(Frozen):
         return _PLATFORMS.get(self.backend, "strix-halo")
 
     @property
+    def one_slot_reason(self) -> str | None:
+        """See issues 25992 and 27579 of ggml-org/llama.cpp."""
+        if self.backend == "rocm" and self.unified:
+            return "with ROCm on Strix Halo, several slots have returned other requests' answers"
+        return None
+
+    @property
     def usable_ram_bytes(self) -> int:
         return max(self.ram_bytes - max(self.ram_reserve_bytes, self.ram_held_bytes), 0)
 

@@ -54,6 +54,7 @@ class SizedModel:
         self.engine = engine
         self.geometry = variant_geometry(variant)
         self.keys = Keys(variant.metadata)
+        self.has_experts = self.keys.number("expert_count") > 1
         self.runner = engine.runner(variant)
         self.projector_bytes = variant.projector_bytes + variant.weights.projector_bytes
         self._loads: dict[Setting, Load] = {}

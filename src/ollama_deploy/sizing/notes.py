@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
+from ollama_deploy.sizing.batches import batch_limit, whole_image_tokens
 from ollama_deploy.sizing.geometry import Geometry
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.loads import Load, SizedModel
@@ -19,6 +20,7 @@ def estimate_notes(model: SizedModel, asked: Setting, hardware: Hardware | None)
     yield from model_notes(load, asked)
     if hardware:
         yield from load_limit_notes(load, hardware)
+        yield from backend_limit_notes(load, hardware)
     elif obstacle := model.obstacle(asked):
         yield f"{obstacle}."
 
@@ -59,6 +61,25 @@ def load_limit_notes(load: Load, hardware: Hardware) -> Iterator[str]:
             f"The load of {format_bytes(load.total_bytes)} is above the proven "
             f"{format_bytes(limit.proven_bytes)}, and {limit.reason}. "
             "If it hangs, ask for less context."
+        )
+
+
+def backend_limit_notes(load: Load, hardware: Hardware) -> Iterator[str]:
+    """For an exact setting, which is sized as it is given."""
+    limit = batch_limit(load.model, load.setting.context, hardware.backend)
+    if limit and load.setting.batch > limit.batch:
+        yield f"A plan would use batch {limit.batch}: {limit.reason}."
+    if load.setting.parallel > 1 and hardware.one_slot_reason:
+        yield f"A plan would use 1 slot: {hardware.one_slot_reason}."
+
+
+def image_notes(load: Load, hardware: Hardware) -> Iterator[str]:
+    """Ollama sets both of llama.cpp's batch sizes alike, so a large image does not abort it."""
+    tokens, batch = whole_image_tokens(load.model), load.setting.batch
+    if tokens > batch and batch_limit(load.model, load.setting.context, hardware.backend):
+        yield (
+            f"An image takes up to {tokens} tokens of {load.model.variant.tag}. With a batch of "
+            f"{batch}, a large one is scaled down or read in pieces, and fine detail may be lost."
         )
 
 

@@ -30,9 +30,13 @@ def plan(
     """The best plan that fits, or one with `fits` false and a refusal that says what would."""
     _check_served_names(request.models)
     problem = Problem(request, descriptions, hardware, situation)
-    search = Search(problem)
     deployed = _deployed_outcome(problem)
-    outcome, kept = (deployed, situation.deployed) if deployed else (search.best, None)
+    unsafe = deployed if deployed and _was_unsafe(problem, deployed) else None
+    # A plan that is replaced for its own safety keeps its quants, so nothing is downloaded.
+    search = Search(problem, quants_of=unsafe.selection if unsafe else None)
+    outcome, kept = search.best, None
+    if deployed and not unsafe:
+        outcome, kept = deployed, situation.deployed
     selection = outcome.selection
 
     default_context = _default_context(problem, outcome, kept)
@@ -58,7 +62,7 @@ def plan(
         ),
         models=tuple(_planned(problem, outcome, index) for index in range(len(request.models))),
         rejected=tuple(_with_quants(_rejected(problem, search, outcome), descriptions)),
-        notes=tuple(dict.fromkeys(_notes(problem, outcome))),
+        notes=tuple(dict.fromkeys(_notes(problem, outcome, replanned=unsafe is not None))),
         refusal=refusal(problem, outcome) if outcome.shortfall else None,
     )
 
@@ -80,14 +84,16 @@ def _check_served_names(models: Sequence[ModelRequest]) -> None:
 
 
 def _deployed_outcome(problem: Problem) -> Outcome | None:
-    """The deployed choices, if the request still allows them and they still fit."""
+    """The deployed choices, within this backend's limits, if they are still allowed and fit."""
     choices = problem.situation.deployed
     if (
         choices is None
         or [model.name for model in choices.models] != [m.name for m in problem.request.models]
-        or choices.parallel not in problem.slot_counts
         or choices.kv_cache_type not in problem.cache_types
     ):
+        return None
+    parallel = 1 if problem.hardware.one_slot_reason else choices.parallel
+    if parallel not in problem.slot_counts:
         return None
     picks = []
     for choice, model in zip(choices.models, problem.models, strict=True):
@@ -96,10 +102,18 @@ def _deployed_outcome(problem: Problem) -> Outcome | None:
             return None
         picks.append(Pick(quants, choice.context, choice.batch))
     spread = problem.request.spread or (choices.spread and len(problem.hardware.gpus) > 1)
-    outcome = problem.judge(
-        Selection(choices.parallel, choices.kv_cache_type, tuple(picks), spread)
-    )
+    outcome = problem.judge(Selection(parallel, choices.kv_cache_type, tuple(picks), spread))
     return None if outcome.shortfall else outcome
+
+
+def _was_unsafe(problem: Problem, deployed: Outcome) -> bool:
+    """Whether the backend's limits took slots or batch from the deployed choices."""
+    choices = problem.situation.deployed
+    assert choices is not None
+    return deployed.selection.parallel < choices.parallel or any(
+        load.setting.batch < choice.batch
+        for load, choice in zip(deployed.loads, choices.models, strict=True)
+    )
 
 
 def _default_context(problem: Problem, outcome: Outcome, kept: Choices | None) -> int:
@@ -164,7 +178,9 @@ def _rejected(problem: Problem, search: Search, outcome: Outcome) -> Iterator[Re
         yield from model.excluded
     asked = problem.request.parallel
     if asked != 1 and (asked or problem.slot_counts == (1,)):
-        reasons = (problem.engine.one_slot_reason(load.model.variant) for load in outcome.loads)
+        reasons = [problem.engine.one_slot_reason(load.model.variant) for load in outcome.loads]
+        if problem.slot_counts == (1,):
+            reasons.append(problem.hardware.one_slot_reason)
         for reason in dict.fromkeys(filter(None, reasons)):
             yield Rejection(candidate=f"{asked or 'more'} slots", reason=reason)
 
@@ -202,15 +218,26 @@ def _decisions(outcome: Outcome) -> list[object]:
     return [(load.model, load.setting) for load in outcome.loads]
 
 
-def _notes(problem: Problem, outcome: Outcome) -> Iterator[str]:
-    selection = outcome.selection
+def _notes(problem: Problem, outcome: Outcome, *, replanned: bool) -> Iterator[str]:
+    selection, hardware = outcome.selection, problem.hardware
+    if replanned:
+        yield (
+            f"The deployed plan has a larger batch or more slots than suit {hardware.backend} on "
+            "this chip, so it is planned again with the same quants."
+        )
+    if selection.parallel < (pinned := problem.request.parallel or 1):
+        yield (
+            f"The server gets 1 slot, not {pinned}: Ollama gives these models no more, and "
+            f"{hardware.one_slot_reason}."
+        )
     for description, load in zip(problem.descriptions, outcome.loads, strict=True):
         asked = load.setting._replace(parallel=selection.parallel, cache_type=selection.cache_type)
         yield from description.notes
         yield from notes.model_notes(load, asked)
         if outcome.shortfall is None:
-            yield from notes.load_limit_notes(load, problem.hardware)
-    yield from notes.held_memory_notes(problem.hardware)
+            yield from notes.load_limit_notes(load, hardware)
+            yield from notes.image_notes(load, hardware)
+    yield from notes.held_memory_notes(hardware)
     residents = [
         load
         for load, model in zip(outcome.loads, problem.request.models, strict=True)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ollama_deploy.model import Description
-from ollama_deploy.sizing.candidates import BATCHES, candidates_for, disk_shortage, missing_blobs
+from ollama_deploy.sizing.batches import DEFAULT_BATCH, planned_batch, starting_batch
+from ollama_deploy.sizing.candidates import candidates_for, disk_shortage, missing_blobs
 from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.loads import Load, SizedModel
@@ -19,7 +20,7 @@ MAX_AUTOMATIC_SLOTS = 4
 class Pick(NamedTuple):
     quants: tuple[SizedModel, ...]  # while there are several, the cheapest stands in
     context: int
-    batch: int = BATCHES[0]
+    batch: int = DEFAULT_BATCH  # lowered where the backend has a limit
 
 
 class Selection(NamedTuple):
@@ -67,7 +68,11 @@ class Problem:
         self.cache_types = self._cache_types()
 
     def cheapest(self) -> Selection:
-        picks = tuple(Pick(model.quants, model.contexts[0]) for model in self.models)
+        backend = self.hardware.backend
+        picks = tuple(
+            Pick(model.quants, model.contexts[0], starting_batch(model.smallest, backend))
+            for model in self.models
+        )
         return Selection(self.slot_counts[0], self.cache_types[0], picks, self.request.spread)
 
     def judge(self, selection: Selection) -> Outcome:
@@ -96,13 +101,15 @@ class Problem:
 
     def _own_shortfall(self, selection: Selection, index: int, load: Load) -> Shortfall | None:
         model, pick = load.model, selection.picks[index]
-        asked = _setting(model, pick, selection.parallel, selection.cache_type)
+        asked = self._setting(model, pick, selection.parallel, selection.cache_type)
         if obstacle := model.obstacle(asked) or model.context_obstacle(asked):
             return Shortfall(obstacle)
+        if load.setting.parallel > 1 and (reason := self.hardware.one_slot_reason):
+            return Shortfall(f"{reason}. Ask for one slot, or use the vulkan backend")
         if self.hardware.load_limit is None:
             return None
         smallest = self.models[index].smallest
-        least = _setting(
+        least = self._setting(
             smallest, Pick((smallest,), pick.context), self.slot_counts[0], self.cache_types[0]
         )
         frugal = load.total_bytes <= smallest.load(least).total_bytes
@@ -120,17 +127,26 @@ class Problem:
 
     def _load(self, selection: Selection, pick: Pick) -> Load:
         loads = (
-            model.load(_setting(model, pick, selection.parallel, selection.cache_type))
+            model.load(self._setting(model, pick, selection.parallel, selection.cache_type))
             for model in pick.quants
         )
         # Files of one model can differ in their trained length.
         return min(loads, key=lambda load: (load.setting.context != pick.context, load.total_bytes))
 
+    def _setting(
+        self, model: SizedModel, pick: Pick, parallel: int, cache_type: CacheType
+    ) -> Setting:
+        batch = planned_batch(model, pick.batch, pick.context, self.hardware.backend)
+        return Setting(pick.context, parallel, cache_type, batch)
+
     def _slot_counts(self) -> tuple[int, ...]:
-        if self.request.parallel:
-            return (self.request.parallel,)
         variants = (quant.variant for model in self.models for quant in model.quants)
-        if all(self.engine.one_slot_reason(variant) for variant in variants):
+        all_get_one = all(self.engine.one_slot_reason(variant) for variant in variants)
+        only_one_is_safe = self.hardware.one_slot_reason is not None
+        # Where both hold, a pin would give slots only to unplanned models, and those unsafely.
+        if self.request.parallel and not (all_get_one and only_one_is_safe):
+            return (self.request.parallel,)
+        if all_get_one or only_one_is_safe:
             return (1,)
         return tuple(range(1, MAX_AUTOMATIC_SLOTS + 1))
 
@@ -145,12 +161,3 @@ class Problem:
         ):
             return ("f16",)
         return ("q8_0", "f16")
-
-
-def _setting(model: SizedModel, pick: Pick, parallel: int, cache_type: CacheType) -> Setting:
-    batch = pick.batch
-    if model.geometry.encoder:
-        batch = pick.context  # it cannot read an input in pieces
-    elif model.variant.embedding:
-        batch = BATCHES[-1]  # Ollama's default for embeddings
-    return Setting(pick.context, parallel, cache_type, min(batch, pick.context))

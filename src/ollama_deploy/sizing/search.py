@@ -7,7 +7,8 @@ quant and the cache type have their turn, whichever of them is cheapest stands i
 
 from collections.abc import Callable
 
-from ollama_deploy.sizing.candidates import BATCHES
+from ollama_deploy.sizing.batches import BATCHES, batch_limit
+from ollama_deploy.sizing.loads import SizedModel
 from ollama_deploy.sizing.plan import Rejection
 from ollama_deploy.sizing.problem import Outcome, Problem, Selection
 from ollama_deploy.sizing.reads import weight_reads
@@ -18,15 +19,19 @@ WORKING_CONTEXT = 65536  # worth more than a better quant; what coding agents as
 
 
 class Search:
-    def __init__(self, problem: Problem, *, keep_stored: bool = True) -> None:
+    def __init__(
+        self, problem: Problem, *, keep_stored: bool = True, quants_of: Selection | None = None
+    ) -> None:
         self._problem = problem
         self._reasons: dict[str, str] = {}
         self._cache_types = problem.cache_types  # those that are still open
         self.best: Outcome = self._judge(problem.cheapest())
         if self.best.shortfall:
             return
-        if keep_stored and problem.request.priority != "quality":
-            self._keep_stored()
+        if quants_of:
+            self._keep_quants([pick.quants for pick in quants_of.picks])
+        elif keep_stored and problem.request.priority != "quality":
+            self._keep_quants([model.stored for model in problem.models])
         for term in _ORDERS[problem.request.priority]:
             term(self)
 
@@ -56,10 +61,10 @@ class Search:
             self._reasons.setdefault(candidate, where + outcome.shortfall.reason)
         return outcome.shortfall is None
 
-    def _keep_stored(self) -> None:
-        for index, model in enumerate(self._problem.models):
-            if model.stored:
-                pick = self._selection.picks[index]._replace(quants=model.stored)
+    def _keep_quants(self, by_model: list[tuple[SizedModel, ...]]) -> None:
+        for index, quants in enumerate(by_model):
+            if quants:
+                pick = self._selection.picks[index]._replace(quants=quants)
                 self._accept(self._selection.with_pick(index, pick))
 
     def _raise_to_working_context(self) -> None:
@@ -121,10 +126,15 @@ class Search:
     def _raise_batch(self) -> None:
         for batch in BATCHES[1:]:
             for index, pick in enumerate(self._selection.picks):
-                next_in_line = 2 * pick.batch == batch and batch <= pick.context
-                if next_in_line and not pick.quants[0].variant.embedding:
+                model, candidate = pick.quants[0], self._about(index, f"batch {batch}")
+                if 2 * pick.batch != batch or batch > pick.context or model.variant.embedding:
+                    continue
+                limit = batch_limit(model, pick.context, self._problem.hardware.backend)
+                if limit and batch > limit.batch:
+                    self._reasons[candidate] = limit.reason
+                else:
                     selection = self._selection.with_pick(index, pick._replace(batch=batch))
-                    self._accept(selection, self._about(index, f"batch {batch}"))
+                    self._accept(selection, candidate)
 
     def _about(self, index: int, choice: str) -> str:
         models = self._problem.request.models

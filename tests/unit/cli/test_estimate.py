@@ -74,3 +74,11 @@ def test_bad_options_are_named(command, arguments, advice):
     result = command(f"estimate qwen3:8b --offline {arguments}")
     assert (result.status, result.out) == (2, "")
     assert advice in result.err
+
+
+def test_a_setting_that_no_plan_would_use_on_strix_halo_is_sized_and_noted(command):
+    line = "estimate qwen3:32b --hardware strix-halo --context 32K --parallel 2 --offline --json"
+    vulkan, rocm = command(line).json, command(line, "--backend", "rocm").json
+    assert (vulkan["batch"], rocm["parallel"]) == (512, 2)
+    assert vulkan["notes"][-1].startswith("A plan would use batch 256")
+    assert rocm["notes"][-1].startswith("A plan would use 1 slot")

@@ -212,7 +212,8 @@ def test_a_tag_for_a_later_ollama_is_refused_and_odd_requirements_are_ignored():
 
 class TestTheStrixHaloLoadHang:
     def test_the_unproven_range_is_entered_for_context_alone(self):
-        result = planned(STRIX.hardware(), description_of(quants=("Q4_K_M",), billions=120))
+        model = description_of(quants=("Q4_K_M",), billions=120, keys=keys_of(expert_count=8))
+        result = planned(STRIX.hardware(backend="rocm"), model)
         assert choice(result) == ("Q4_K_M", 128, 1, "q8_0", 512)
         assert 76 * GIB < result.models[0].total_bytes < 85 * GIB
         assert "passed only for context" in reasons(result)["batch 1024"]

@@ -7,6 +7,7 @@ import pytest
 
 from ollama_deploy.presets import find_preset
 from ollama_deploy.quants import bits_per_weight
+from ollama_deploy.sizing.batches import BATCHES, batch_limit, starting_batch
 from ollama_deploy.sizing.planner import plan
 from ollama_deploy.sizing.problem import Pick, Problem, Selection
 from ollama_deploy.sizing.request import ModelRequest, PlanRequest, Situation
@@ -93,7 +94,7 @@ class Case:
             [context >= step for step in STEPS for context in contexts],
             parallel,
             cache_type == "f16",
-            [batch >= step for step in (1024, 2048) for batch in batches],
+            [batch >= step for step in BATCHES for batch in batches],
             [-bits_per_weight(quant) for quant in quants],
         )
         return [terms[term] for term in ORDERS[self.request.priority]]
@@ -161,9 +162,15 @@ def test_a_deployed_plan_is_reproduced(fitting):
 def test_the_search_agrees_with_brute_force(case):
     """Every combination is ranked and tried. Only the test of fitting is the planner's."""
     problem = Problem(case.request, case.descriptions, case.hardware(), Situation())
+    backend = problem.hardware.backend
     picks = [
-        [Pick((quant,), *rest) for quant, *rest in product(m.quants, m.contexts, (512, 1024, 2048))]
-        for m in problem.models
+        [
+            Pick((quant,), context, batch)
+            for quant, context, batch in product(model.quants, model.contexts, BATCHES)
+            if batch >= starting_batch(quant, backend)
+            and not ((limit := batch_limit(quant, context, backend)) and batch > limit.batch)
+        ]
+        for model in problem.models
     ]
     ranks = [
         case.rank(slots, cache, [(p.quants[0].variant.quant, p.context, p.batch) for p in chosen])
