@@ -15,7 +15,9 @@ COMMAND_LINE = Path("/proc/cmdline")
 REQUEST = STATE_DIR / "boot.json"  # written last, so it marks a request that was made in full
 AWAITING_REBOOT = Path("/run/ollama-deploy-reboot")  # /run is empty after a boot
 
-MEMORY_OPTION = re.compile(r"\b(amdgpu\.gttsize|(?:amd)?ttm\.pages[_-]limit)=(-?\w+)")
+GPU_OPTION = re.compile(
+    r'\b(amdgpu\.(?:gttsize|lockup[_-]timeout)|(?:amd)?ttm\.pages[_-]limit)="?(-?\w+(?:,-?\w+)*)'
+)
 
 
 def drop_in_text(options: list[str]) -> str:
@@ -47,7 +49,7 @@ def boot_facts() -> Facts:
 
 
 def _hand_set() -> list[Facts]:
-    """Other people's GPU memory options, weakest first. The files are searched, never run."""
+    """Other people's GPU options, weakest first. The files are searched, never run."""
     texts = {path: _as_boot_options(path) for path in sorted(MODPROBE_DIR.glob("*.conf"))}
     for path in (GRUB_DEFAULTS, *sorted(GRUB_DROP_IN.parent.glob("*.cfg"))):
         if path != GRUB_DROP_IN:
@@ -55,7 +57,7 @@ def _hand_set() -> list[Facts]:
     return [
         {"file": str(path), "name": name.replace("-", "_"), "value": value}
         for path, text in texts.items()
-        for name, value in MEMORY_OPTION.findall(text)
+        for name, value in GPU_OPTION.findall(text)
     ]
 
 

@@ -8,4 +8,6 @@
 
     - name: Say when that takes effect
       ansible.builtin.debug:
-        msg: The GPU keeps its memory limit until the next boot. The carve-out, the kernel and Mesa stay as they are.
+        msg: >-
+          The GPU keeps its memory limit and job timeout until the next boot.
+          The carve-out, the kernel and Mesa stay as they are.

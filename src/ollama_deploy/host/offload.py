@@ -29,6 +29,10 @@ _CAUSES = {
     },
     "vulkan": {
         "dropping integrated GPU": _DROPPED,
+        "ErrorDeviceLost": (
+            "The GPU was reset, most often because a job outlasted amdgpu.lockup_timeout. If the "
+            "plan notes that a reboot is due, reboot. Otherwise lower its `context`."
+        ),
         "Vulkan support disabled": "This release needs OLLAMA_VULKAN=1 for Vulkan. Run site.yml.",
         "user overrode visible devices": _HIDDEN,
     },

@@ -10,10 +10,10 @@
       vars:
         expected: [OLLAMA_IGPU_ENABLE=1, OLLAMA_LLM_LIBRARY=vulkan, OLLAMA_VULKAN=1]
 
-    - name: Require the new limit after the user's own options, the groups, and a bounded wait for the GPU
+    - name: Require the new limits after the user's own options, the groups, and a bounded wait for the GPU
       ansible.builtin.command: "{{ item.command }}"
       loop:
-        - {command: cat /proc/cmdline, pattern: quiet splash ttm.pages_limit=29360128$}
+        - {command: cat /proc/cmdline, pattern: quiet splash ttm.pages_limit=29360128 amdgpu.lockup_timeout=60000$}
         - {command: id -nG ollama, pattern: "(?=.*render)(?=.*video)"}
         - {command: systemctl cat ollama, pattern: ExecStartPre=.*timeout 30 .*/dev/dri/renderD}
       register: found

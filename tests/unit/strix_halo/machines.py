@@ -10,6 +10,7 @@ from tests.unit.host import builders
 BIG = {"models": ["qwen3.5:122b-a10b"], "kv_cache_type": "q8_0"}
 RAM_BYTES = int(124.9 * GIB)
 LIMIT = "ttm.pages_limit=29360128"  # 112 GiB
+TIMEOUT = "amdgpu.lockup_timeout=60000"
 MESA = {"mesa-vulkan-drivers": "26.0.3-1", "vulkan-tools": "1.4.341-1"}
 ACCOUNT = {"name": "ollama", "exists": True, "home": "/home/o", "groups": ["render", "video"]}
 
@@ -65,7 +66,11 @@ def asked(*options, rebooted=True, command_line=(), **request):
 
 def tuned(ram_bytes=RAM_BYTES, **changes):
     """After a run and its reboot."""
-    done = {"boot": asked(LIMIT, command_line=[LIMIT]), "packages": MESA, "account": ACCOUNT}
+    done = {
+        "boot": asked(LIMIT, TIMEOUT, command_line=[LIMIT, TIMEOUT]),
+        "packages": MESA,
+        "account": ACCOUNT,
+    }
     return strix(ram_bytes, gtt_bytes=112 * GIB, **done | changes)
 
 

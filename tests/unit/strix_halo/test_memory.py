@@ -9,6 +9,7 @@ from tests.unit.strix_halo.machines import (
     BIG,
     LIMIT,
     RAM_BYTES,
+    TIMEOUT,
     asked,
     notes,
     refusal,
@@ -79,10 +80,8 @@ def test_each_machine_gets_its_limit_and_budget(name):
     request = tasks(host).request
 
     assert deployment(host).plan.usable_bytes / GIB == pytest.approx(usable_gib, abs=0.06)
-    if limit_gib is None:
-        assert request is None
-    else:
-        assert request.options == (f"ttm.pages_limit={limit_gib * 262144}",)
+    limit = [f"ttm.pages_limit={limit_gib * 262144}"] if limit_gib else []
+    assert request.options == (*limit, TIMEOUT)
 
 
 @pytest.mark.parametrize("name", MACHINES)
@@ -131,7 +130,7 @@ def test_a_carve_out_that_cannot_be_set_is_refused():
 def test_the_users_limit_is_used_even_to_lower_it():
     found = tasks(tuned(), gtt_size="100GiB", allow_reboot=True)
 
-    assert (found.request.options, found.reboot) == (("ttm.pages_limit=26214400",), True)
+    assert (found.request.options, found.reboot) == (("ttm.pages_limit=26214400", TIMEOUT), True)
     assert deployment(tuned(), gtt_size="100GiB").plan.usable_bytes == 100 * GIB
 
 
@@ -165,19 +164,21 @@ def test_a_low_gttsize_caps_the_plan():
 def test_the_dkms_driver_gets_its_own_option():
     host = strix(amd={"amdttm_pages": RAM_BYTES // 8192})
 
-    assert tasks(host).request.options == (LIMIT, f"amd{LIMIT}")
+    assert tasks(host).request.options == (LIMIT, f"amd{LIMIT}", TIMEOUT)
 
 
 def test_a_limit_that_no_file_sets_is_written_down_without_a_reboot():
-    found = tasks(strix(gtt_bytes=120 * GIB), allow_reboot=True, **BIG)
+    found = tasks(
+        strix(gtt_bytes=120 * GIB, boot={"command_line": [TIMEOUT]}), allow_reboot=True, **BIG
+    )
 
-    assert (found.request.options, found.reboot, found.stop) == ((LIMIT,), False, None)
+    assert (found.request.options, found.reboot, found.stop) == ((LIMIT, TIMEOUT), False, None)
 
 
 def test_our_limit_goes_when_the_carve_out_outgrows_it():
     host = machine(96, 112 * GIB, 30.5 * GIB, asked(LIMIT))
 
-    assert tasks(host).request.options == ()
+    assert tasks(host).request.options == (TIMEOUT,)
 
 
 def usable_gib(used_gib, gtt_used_gib=0, ours_gib=0, cma_gib=0, **amd):

@@ -118,3 +118,12 @@ def test_the_carve_out_is_written_to_the_firmware(put):
     ensure(carve_out=0)
 
     assert (setting.read_text(), surveyed().boot.request.carve_out) == ("0\n", 0)
+
+
+def test_a_job_timeout_is_found_whole_however_it_is_spelled(put):
+    put("etc/modprobe.d/amdgpu.conf", 'options amdgpu lockup-timeout="1,-1,0,4"\n')
+    put("etc/default/grub", 'GRUB_CMDLINE_LINUX="amdgpu.lockup_timeout=20000"\n')
+
+    found = [(option.name, option.value) for option in surveyed().boot.hand_set]
+
+    assert found == [("amdgpu.lockup_timeout", value) for value in ("1,-1,0,4", "20000")]

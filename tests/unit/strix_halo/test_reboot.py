@@ -8,6 +8,7 @@ from tests.unit.host.builders import deployment
 from tests.unit.strix_halo.machines import (
     BIG,
     LIMIT,
+    TIMEOUT,
     asked,
     notes,
     refusal,
@@ -46,7 +47,7 @@ def test_a_smaller_plan_is_no_substitute():
 
 
 def test_a_second_run_before_the_reboot_only_repeats_the_instruction():
-    found = tasks(strix(boot=asked(LIMIT, rebooted=False)), **BIG)
+    found = tasks(strix(boot=asked(LIMIT, TIMEOUT, rebooted=False)), **BIG)
 
     assert found.request is None
     assert found.stop.startswith("Reboot the host, then run the same command again.")
@@ -56,7 +57,7 @@ def test_a_second_run_before_the_reboot_only_repeats_the_instruction():
     ("command_line", "cause"), [([], "/proc/cmdline lacks"), ([LIMIT], "something overrides it")]
 )
 def test_a_reboot_that_did_not_help_is_not_repeated(command_line, cause):
-    host = strix(boot=asked(LIMIT, command_line=command_line))
+    host = strix(boot=asked(LIMIT, TIMEOUT, command_line=command_line))
 
     said = refusal(host, allow_reboot=True, **BIG)
 
@@ -67,7 +68,7 @@ def test_a_reboot_that_did_not_help_is_not_repeated(command_line, cause):
 
 
 def test_the_way_out_that_it_names_works():
-    host = strix(boot=asked(LIMIT))
+    host = strix(boot=asked(LIMIT, TIMEOUT, command_line=[TIMEOUT]))
     size = refusal(host, **BIG).rpartition("ollama_gtt_size: ")[2].rstrip(".")
 
     found = tasks(host, gtt_size=size, models=["llama3.3:70b"], allow_reboot=True)
@@ -92,9 +93,9 @@ def test_without_grub_the_option_is_the_users_to_add():
 
 
 def test_the_iommu_is_turned_off_only_on_request():
-    assert tasks(strix()).request.options == (LIMIT,)
+    assert tasks(strix()).request.options == (LIMIT, TIMEOUT)
     found = tasks(tuned(), iommu_off=True, allow_reboot=True)
-    assert (found.request.options, found.reboot) == ((LIMIT, "amd_iommu=off"), True)
+    assert (found.request.options, found.reboot) == ((LIMIT, "amd_iommu=off", TIMEOUT), True)
 
 
 def test_the_hwe_kernel_is_installed_only_on_request():
@@ -118,7 +119,7 @@ def test_even_a_small_model_waits_for_a_kernel_that_it_needs():
 
 
 def test_a_kernel_that_did_not_boot_is_reported():
-    host = tuned(system=NOBLE, boot=asked(LIMIT, kernel=HWE))
+    host = tuned(system=NOBLE, boot=asked(LIMIT, TIMEOUT, kernel=HWE))
 
     said = refusal(host, install_hwe_kernel=True, backend="rocm", allow_reboot=True)
 

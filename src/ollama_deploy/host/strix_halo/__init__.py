@@ -6,7 +6,16 @@ from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.host.platform import Planned, Platform
 from ollama_deploy.host.settings import Settings
-from ollama_deploy.host.strix_halo import carve_out, gtt, kernel, known_issues, memory, rocm, vulkan
+from ollama_deploy.host.strix_halo import (
+    carve_out,
+    gtt,
+    job_timeout,
+    kernel,
+    known_issues,
+    memory,
+    rocm,
+    vulkan,
+)
 from ollama_deploy.host.strix_halo.facts import Amd, BootRequest
 from ollama_deploy.host.strix_halo.next_boot import foresee
 from ollama_deploy.host.survey import Survey
@@ -51,7 +60,7 @@ def assess(survey: Survey, settings: Settings) -> Platform:
     sizes = (next_boot.ram_bytes, next_boot.limit.size_bytes, next_boot.carve_out.size_bytes)
     idle = _hardware(*sizes, settings)
     notes += carve_out.notes(next_boot.carve_out, amd, survey.memory.total_bytes, idle.usable_bytes)
-    notes += [*gtt.notes(next_boot.limit, amd), *memory.notes(survey)]
+    notes += [*gtt.notes(next_boot.limit, amd), *job_timeout.notes(amd.boot), *memory.notes(survey)]
     return Platform(
         kind="strix_halo",
         hardware=memory.with_other_programs(idle, amd, survey),

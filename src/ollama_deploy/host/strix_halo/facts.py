@@ -3,6 +3,7 @@
 from ollama_deploy.frozen import Frozen
 
 PAGE_BYTES = 4096
+COMMAND_LINE = "the running kernel's command line"  # in place of a hand-set option's file
 
 
 class BootRequest(Frozen):

@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 from ollama_deploy.errors import DeployError
 from ollama_deploy.host.strix_halo.change import Change
-from ollama_deploy.host.strix_halo.facts import PAGE_BYTES, Amd, Boot, HandSetOption
+from ollama_deploy.host.strix_halo.facts import COMMAND_LINE, PAGE_BYTES, Amd, Boot, HandSetOption
 from ollama_deploy.sizing.machines import tuned_gtt_bytes
 from ollama_deploy.units import GIB, MIB, format_bytes
 
 TTM = "ttm.pages_limit"
 AMDTTM = "amdttm.pages_limit"
 GTTSIZE = "amdgpu.gttsize"
-COMMAND_LINE = "the running kernel's command line"
 
 
 class Limit(NamedTuple):
@@ -120,7 +119,7 @@ def _hand_set(boot: Boot) -> list[HandSetOption]:
     ours = boot.request.options if boot.request else ()
     running = dict(word.partition("=")[::2] for word in boot.command_line if word not in ours)
     return [
-        *boot.hand_set,
+        *(option for option in boot.hand_set if option.name in (TTM, AMDTTM, GTTSIZE)),
         *(
             HandSetOption(file=COMMAND_LINE, name=name, value=running[name])
             for name in (GTTSIZE, AMDTTM)

@@ -1,12 +1,12 @@
 """What the next boot should bring, and whether the run reboots, stops or goes on without it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ollama_deploy.errors import DeployError
 from ollama_deploy.host.settings import Settings
-from ollama_deploy.host.strix_halo import carve_out, gtt, kernel
+from ollama_deploy.host.strix_halo import carve_out, gtt, job_timeout, kernel
 from ollama_deploy.host.strix_halo.change import Change
 from ollama_deploy.host.strix_halo.facts import Amd, BootRequest
 from ollama_deploy.host.survey import Survey
@@ -37,9 +37,9 @@ class NextBoot:
     def course(self, *, fits_now: bool, allow_reboot: bool) -> Course:
         if not self.changes:
             return Course()
-        can_wait = fits_now and not any(change.essential for change in self.changes)
-        *first, last = (change.subject for change in self.changes)
-        subjects = f"{', '.join(first)} and {last}" if first else last
+        needed = [change for change in self.changes if not change.optional]
+        can_wait = not needed or (fits_now and not any(change.essential for change in needed))
+        subjects = _subjects(self.changes)
         is_asked_for = self.request != BootRequest()
         if not (is_asked_for and (self.needs_writing or self.amd.boot.awaiting_reboot)):
             # Another reboot would end the same way.
@@ -48,14 +48,15 @@ class NextBoot:
                 if is_asked_for
                 else f"This host has no update-grub, so the run cannot set {subjects}."
             )
-            problem = " ".join([what, *(change.diagnosis for change in self.changes)])
+            problem = " ".join([what, *(change.diagnosis for change in needed or self.changes)])
             if not can_wait:
                 raise DeployError(problem)
             return Course(notes=(f"{problem} The plan fits meanwhile.",))
 
         stop = (
-            f"Reboot the host, then run the same command again. The plan needs {subjects}, which "
-            "the next boot will bring. No model has been pulled, and Ollama has not been touched."
+            f"Reboot the host, then run the same command again. The plan needs {_subjects(needed)}"
+            ", which the next boot will bring. No model has been pulled, and Ollama has not been "
+            "touched."
         )
         if allow_reboot:
             outlook = "The run reboots the host."
@@ -72,6 +73,7 @@ def foresee(amd: Amd, survey: Survey, settings: Settings) -> NextBoot:
     ram_bytes = carve_out.ram_with(wanted.size_bytes, amd, survey.memory.total_bytes)
     limit = gtt.choose(amd, settings.gtt_size, ram_bytes, wanted.size_bytes)
     options = (*limit.options, *([IOMMU_OFF] if settings.iommu_off else []))
+    options += job_timeout.options(amd.boot)
     request = BootRequest(
         options=options if amd.boot.has_grub else (),
         carve_out=wanted.option,
@@ -81,10 +83,16 @@ def foresee(amd: Amd, survey: Survey, settings: Settings) -> NextBoot:
         *_kernel_changes(request, amd, survey, settings),
         *carve_out.changes(wanted, amd),
         *gtt.changes(limit, amd),
+        *job_timeout.changes(amd.boot),
     )
     if settings.iommu_off and IOMMU_OFF not in amd.boot.command_line:
         changes += (Change(IOMMU_OFF, f"Add {IOMMU_OFF} in the boot loader that starts it."),)
     return NextBoot(amd, ram_bytes, wanted, limit, request, changes)
+
+
+def _subjects(changes: Sequence[Change]) -> str:
+    subjects = [change.subject for change in changes]
+    return " and ".join(filter(None, [", ".join(subjects[:-1]), *subjects[-1:]]))
 
 
 def _kernel_changes(
