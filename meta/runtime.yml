@@ -12,6 +12,8 @@ plugin_routing:
       action_plugin: ollama_deploy.core.follow_job
     ollama_models:
       action_plugin: ollama_deploy.core.follow_job
+    ollama_nvidia_driver:
+      action_plugin: ollama_deploy.core.follow_job
     ollama_preload:
       action_plugin: ollama_deploy.core.follow_job
     ollama_probe:

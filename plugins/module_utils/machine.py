@@ -14,7 +14,7 @@ from .system import SYSTEM_PATH, Facts, attempt, read_text
 PACKAGES_OF_INTEREST = re.compile(
     r"ca-certificates|curl|zstd|nftables|e2fsprogs|docker.*|mesa-vulkan-drivers|vulkan-tools"
     r"|amdvlk|amdgpu.*|linux-(firmware|generic|oem).*|(lib)?nvidia-.*|ubuntu-drivers-common"
-    r"|firmware-amd-graphics"
+    r"|firmware-amd-graphics|linux-modules-nvidia-.*"
 )
 DISPLAY_CLASS = "0x03"
 CAP_SYS_ADMIN = 1 << 21

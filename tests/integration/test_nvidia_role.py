@@ -2,20 +2,53 @@
 
 import json
 
-from tests.lab.nvidia import packages
-from tests.lab.nvidia.driver import simulate_driver
+from tests.lab.nvidia import packages, smi
+from tests.lab.nvidia.driver import STATE, simulate_driver
 from tests.lab.nvidia.smi import card
 
 DAEMON_JSON = "/etc/docker/daemon.json"
 SOURCE = "/etc/apt/sources.list.d/ollama-deploy-nvidia.list"
+MAY_INSTALL = {
+    "ollama_install_driver": True,
+    "ollama_allow_reboot": True,
+    "ollama_boot_time_command": 'cut -d" " -f22 /proc/1/stat',
+}
+
+
+def ubuntu_host(lab, tmp_path):
+    packages.build_repositories(tmp_path / "apt")
+    host = lab.start_host(mounts={"/srv/apt:ro": tmp_path / "apt"}, restart="always")
+    host.write("/etc/os-release", packages.UBUNTU)
+    host.write("/etc/apt/sources.list", "deb [trusted=yes] file:/srv/apt/ubuntu ./\n")
+    return host
+
+
+def test_a_failed_install_says_why_and_a_half_installed_driver_is_healed(lab, tmp_path):
+    host = ubuntu_host(lab, tmp_path)
+    simulate_driver(host, card("l40s", changes={"driver_version": "535.247.01"}))
+    host.write(packages.DRIVERS_COMPLAINT, "E: Unable to fetch some archives\n")
+    inventory = lab.inventory(host, **MAY_INSTALL)
+
+    failed = lab.playbook(inventory, "site.yml", "--tags=host")
+
+    assert "installed no kernel module" in failed.failures[-1]
+    assert "Unable to fetch some archives" in failed.failures[-1]
+    host.run("! dpkg -s nvidia-utils-580-server && ! test -e /run/ollama-deploy-new-driver")
+
+    host.run(f"apt-get install --yes nvidia-utils-580-server && rm {packages.DRIVERS_COMPLAINT}")
+    host.write("/run/ollama-deploy-new-driver", "nvidia:580-server\n")
+    host.write(STATE, smi.state(**smi.NOT_LOADED))
+
+    healed = lab.playbook(inventory, "site.yml", "--tags=host")
+
+    assert healed.rc == 0
+    assert sum(name.endswith("Reboot") for name in healed.changed_tasks) == 1
+    host.run(f"dpkg -s {packages.KERNEL_MODULE}")
 
 
 def test_an_old_driver_is_replaced_and_docker_gets_the_gpu(lab, tmp_path):
-    packages.build_repositories(tmp_path / "apt")
-    host = lab.start_host(mounts={"/srv/apt:ro": tmp_path / "apt"}, restart="always")
+    host = ubuntu_host(lab, tmp_path)
     simulate_driver(host, card("l40s", changes={"driver_version": "535.247.01"}))
-    host.write("/etc/os-release", packages.UBUNTU)
-    host.write("/etc/apt/sources.list", "deb [trusted=yes] file:/srv/apt/ubuntu ./\n")
     host.write(DAEMON_JSON, '{"log-level": "warn"}')
     host.write(
         "/etc/systemd/system/toolkit-repository.service",
@@ -26,10 +59,8 @@ def test_an_old_driver_is_replaced_and_docker_gets_the_gpu(lab, tmp_path):
     inventory = lab.inventory(
         host,
         ollama_install_method="docker",
-        ollama_install_driver=True,
-        ollama_allow_reboot=True,
-        ollama_boot_time_command='cut -d" " -f22 /proc/1/stat',
         ollama_container_toolkit_url=packages.TOOLKIT_URL,
+        **MAY_INSTALL,
     )
 
     first = lab.playbook(inventory, "site.yml", "--tags=host")

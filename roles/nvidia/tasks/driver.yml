@@ -8,11 +8,9 @@
     __ollama_packages: [ubuntu-drivers-common]
 
 - name: Install {{ __ollama_nvidia.repair.install.driver }}
-  ansible.builtin.command:
-    argv: [ubuntu-drivers, install, --gpgpu, "{{ __ollama_nvidia.repair.install.driver }}"]
-  environment:
-    DEBIAN_FRONTEND: noninteractive
-  changed_when: true  # The plan asks for it only where it is missing.
+  ollama_deploy.core.ollama_nvidia_driver:
+    driver: "{{ __ollama_nvidia.repair.install.driver }}"
+    module_pattern: "{{ __ollama_nvidia.repair.install.module_pattern }}"
 
 - name: Install nvidia-smi, and Fabric Manager where it is needed
   ansible.builtin.include_role:

@@ -15,14 +15,22 @@ TOOLKIT_URL = "http://127.0.0.1:8000"
 UBUNTU = 'ID=ubuntu\nVERSION_ID="24.04"\nPRETTY_NAME="Ubuntu 24.04 (simulated)"\n'
 # The new driver answers only after a reboot, as one does that replaces a loaded module.
 LOAD_AT_BOOT = "C+ /run/nvidia-smi.json - - - - /usr/share/nvidia-smi.json\n"
+KERNEL_MODULE = "linux-modules-nvidia-580-server-generic"
+# While this file exists, ubuntu-drivers prints it and installs nothing. Like the real one, it
+# exits 0 whatever happens.
+DRIVERS_COMPLAINT = "/etc/ubuntu-drivers-complaint"
+UBUNTU_DRIVERS = f"""#!/bin/sh
+echo "$*" >> /var/log/ubuntu-drivers
+cat {DRIVERS_COMPLAINT} 2>/dev/null && exit 0
+apt-get install --yes {KERNEL_MODULE} || exit 0
+cat > /run/nvidia-smi.json <<'END'
+{smi.state(**smi.MISMATCH)}
+END
+ln -sf /run/nvidia-smi.json /usr/bin/nvidia-smi.json
+"""
 UBUNTU_PACKAGES = {
-    "ubuntu-drivers-common": {
-        "usr/bin/ubuntu-drivers": (
-            '#!/bin/sh\necho "$*" >> /var/log/ubuntu-drivers\n'
-            f"cat > /run/nvidia-smi.json <<'END'\n{smi.state(**smi.MISMATCH)}\nEND\n"
-            "ln -sf /run/nvidia-smi.json /usr/bin/nvidia-smi.json\n"
-        )
-    },
+    "ubuntu-drivers-common": {"usr/bin/ubuntu-drivers": UBUNTU_DRIVERS},
+    KERNEL_MODULE: {},
     "nvidia-utils-580-server": {
         "usr/share/nvidia-smi.json": smi.state(smi.card("l40s")),
         "usr/lib/tmpfiles.d/nvidia.conf": LOAD_AT_BOOT,
@@ -37,6 +45,7 @@ UBUNTU_PACKAGES = {
     },
     "docker-compose-v2": {},
     "nftables": {},
+    "zstd": {},
 }
 TOOLKIT_PACKAGES = {
     "nvidia-container-toolkit": {

@@ -42,7 +42,7 @@ def assess(survey: Survey, settings: Settings) -> Platform:
         notes += _cautions(chosen, facts, settings)
     else:
         chosen, environment = [], {}
-        fault, hardware = driver.fault_without_cards(facts), memory.assumed(survey)
+        fault, hardware = driver.fault_without_cards(facts, survey), memory.assumed(survey)
         notes = ["The GPU's memory is assumed. The plan is made again once its driver works."]
     repair = driver.repair(fault, chosen, facts, survey, settings) if fault else None
     if repair:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ollama_deploy.errors import BadInputError, DeployError
 from ollama_deploy.frozen import Frozen
+from ollama_deploy.host.nvidia import packages
 from ollama_deploy.host.nvidia.facts import Card, Facts, pci_devices
 from ollama_deploy.host.settings import Settings
 from ollama_deploy.host.survey import Survey
@@ -24,11 +25,13 @@ class Fault(NamedTuple):
     found: str
     remedy: str
     reboot_cures: bool = False
+    lacks_module: bool = False  # so no reboot can load one
 
 
 class Install(Frozen):
     driver: str  # as ubuntu-drivers names it
     packages: tuple[str, ...]  # that it leaves out
+    module_pattern: str  # for the package that shows that it succeeded
 
 
 class Repair(Frozen):
@@ -38,8 +41,17 @@ class Repair(Frozen):
     failure: str  # to report if the fault is still there afterwards
 
 
-def fault_without_cards(facts: Facts) -> Fault:
+def fault_without_cards(facts: Facts, survey: Survey) -> Fault:
     loaded = re.search(r"\d+\.\d+(\.\d+)?", facts.kernel_driver)
+    utilities = packages.utilities_without_module(survey.packages)
+    # A loaded module of the same branch came from elsewhere, such as a build from source.
+    if utilities and not (loaded and loaded[0].partition(".")[0] in utilities.split("-")):
+        return Fault(
+            f"NVIDIA's driver is half installed: {utilities} is there, but no package with its "
+            "kernel module.",
+            f"Install that driver's linux-modules-nvidia or nvidia-dkms package, {ON_REQUEST}.",
+            lacks_module=True,
+        )
     if facts.smi is None and loaded:
         return Fault(
             f"NVIDIA driver {loaded[0]} is loaded, but nvidia-smi is not installed.",
@@ -101,7 +113,7 @@ def repair(
 ) -> Repair:
     """Raises the fault unless the inventory allows what may cure it."""
     failure = f"{fault.found} {fault.remedy}"
-    if fault.reboot_cures or "new_driver" in facts.present:
+    if fault.reboot_cures or ("new_driver" in facts.present and not fault.lacks_module):
         if settings.allow_reboot:
             note = f"{fault.found} The host will be rebooted."
             return Repair(reboot=True, note=note, failure=f"A reboot did not help. {failure}")
@@ -117,8 +129,7 @@ def repair(
             f"{survey.system.name}. Install driver {OLDEST_DRIVER} or newer yourself."
         )
     install = _install(cards, facts, survey, settings.driver_branch)
-    if _is_installed(install, survey):
-        raise DeployError(f"{install.driver} is already installed. {failure}")
+    _require_missing(install, survey, failure)
     note = f"{fault.found} {install.driver} will be installed, which may need a reboot."
     return Repair(install=install, note=note, failure=failure)
 
@@ -144,14 +155,24 @@ def _install(cards: Sequence[Card], facts: Facts, survey: Survey, branch: str) -
         )
     blackwell = any(found.device >= FIRST_BLACKWELL_DEVICE for found in pci_devices(survey))
     fabric = [f"nvidia-fabricmanager-{number}", f"libnvidia-nscq-{number}"]
+    flavour = f"{number}{server}{'-open' if blackwell or parts[3] else ''}"
     return Install(
-        driver=f"nvidia:{number}{server}{'-open' if blackwell or parts[3] else ''}",
+        driver=f"nvidia:{flavour}",
+        module_pattern=packages.module_pattern(flavour),
         packages=(f"nvidia-utils-{number}{server}", *(fabric if facts.switches else ())),
     )
 
 
-def _is_installed(install: Install, survey: Survey) -> bool:
-    """The closed and the open driver share their utilities, but not their kernel source."""
-    source = f"nvidia-kernel-source-{install.driver.removeprefix('nvidia:')}"
-    others = {name for name in survey.packages if name.startswith("nvidia-kernel-source-")}
-    return install.packages[0] in survey.packages and (source in others or not others)
+def _require_missing(install: Install, survey: Survey, failure: str) -> None:
+    """Installing a driver that is all there would change nothing."""
+    flavour, installed = install.driver.removeprefix("nvidia:"), survey.packages
+    if install.packages[0] not in installed or not packages.module_packages(flavour, installed):
+        return
+    kernel = survey.system.kernel
+    if others := packages.built_for_other_kernels(flavour, installed, kernel):
+        raise DeployError(
+            f"{install.driver} has a kernel module only for {', '.join(others)}, and the host runs "
+            f"{kernel}. Boot that kernel, or install linux-modules-nvidia-{flavour}-{kernel} or "
+            f"nvidia-dkms-{flavour}."
+        )
+    raise DeployError(f"{install.driver} is already installed. {failure}")
