@@ -19,6 +19,7 @@ EngineName = Literal["ollama", "llama.cpp"]
 Version = tuple[int, int, int]
 
 LLAMA_SERVER_SINCE = (0, 30, 0)
+NEWEST_KNOWN_VERSION = "0.40.16"  # any later release gets its rules
 
 _ONE_SLOT_SINCE = {
     family: version
@@ -49,6 +50,11 @@ class Engine:
     @property
     def uses_llama_server(self) -> bool:
         return self.name == "llama.cpp" or parse_version(self.ollama_version) >= LLAMA_SERVER_SINCE
+
+    @property
+    def is_newer_than_known(self) -> bool:
+        newest = parse_version(NEWEST_KNOWN_VERSION)
+        return self.name == "ollama" and parse_version(self.ollama_version) > newest
 
     def runner(self, variant: Variant) -> Runner:
         if self.uses_llama_server:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from ollama_deploy.sizing.batches import batch_limit, whole_image_tokens
+from ollama_deploy.sizing.engines import NEWEST_KNOWN_VERSION, Engine
 from ollama_deploy.sizing.geometry import Geometry
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.loads import Load, SizedModel
@@ -13,6 +14,7 @@ from ollama_deploy.units import format_bytes, format_count, format_tokens
 
 def estimate_notes(model: SizedModel, asked: Setting, hardware: Hardware | None) -> Iterator[str]:
     load = model.load(asked)
+    yield from release_notes(model.engine)
     if reason := model.context_obstacle(asked):
         yield f"{reason}."
     else:
@@ -23,6 +25,15 @@ def estimate_notes(model: SizedModel, asked: Setting, hardware: Hardware | None)
         yield from backend_limit_notes(load, hardware)
     elif obstacle := model.obstacle(asked):
         yield f"{obstacle}."
+
+
+def release_notes(engine: Engine) -> Iterator[str]:
+    if engine.is_newer_than_known:
+        yield (
+            f"Ollama {engine.ollama_version} is newer than any release that ollama-deploy knows, "
+            f"so it is sized by the rules of {NEWEST_KNOWN_VERSION}. On a host, verification "
+            "shows whether they still hold."
+        )
 
 
 def trained_length_notes(geometry: Geometry, context: int) -> Iterator[str]:

@@ -220,6 +220,7 @@ def _decisions(outcome: Outcome) -> list[object]:
 
 def _notes(problem: Problem, outcome: Outcome, *, replanned: bool) -> Iterator[str]:
     selection, hardware = outcome.selection, problem.hardware
+    yield from notes.release_notes(problem.engine)
     if replanned:
         yield (
             f"The deployed plan has a larger batch or more slots than suit {hardware.backend} on "
