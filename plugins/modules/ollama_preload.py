@@ -26,6 +26,7 @@ import time
 
 from ..module_utils.api import Api
 from ..module_utils.jobs import Report, run_as_job
+from ..module_utils.load_timeout import naming_load_timeout
 from ..module_utils.probe import find_running
 from ..module_utils.server import SERVER_OPTIONS
 from ..module_utils.store import MODEL_OPTIONS, Store
@@ -45,7 +46,8 @@ def preload(params: Facts, check_mode: bool, report: Report) -> Facts:
     if not check_mode:
         for model in waiting:
             report(f"loading {model['serve_as']}")
-            api.load(model, keep_alive=-1, timeout=model["load_seconds"])
+            with naming_load_timeout(model["serve_as"]):
+                api.load(model, keep_alive=-1, timeout=model["load_seconds"])
     return {"changed": bool(waiting)}
 
 

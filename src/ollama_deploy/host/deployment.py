@@ -9,6 +9,7 @@ from ollama_deploy.host.bind import Bind
 from ollama_deploy.host.environment import Environment, build_environment, choose_bind
 from ollama_deploy.host.files import Files, choose_files
 from ollama_deploy.host.installation import Installation, choose_installation, missing_packages
+from ollama_deploy.host.load_timeout import choose_load_timeout
 from ollama_deploy.host.planning import answer, pose
 from ollama_deploy.host.platform import Platform
 from ollama_deploy.host.record import Record, digest
@@ -64,13 +65,14 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
     chosen, platform = planned.plan, platforms.review(platform, planned, survey, settings)
 
     on_gpu = platform.hardware.backend != "cpu"
+    timeout = choose_load_timeout(survey, settings, chosen)
     models = tuple(
-        serve(model, found, preload=wanted.preload, on_gpu=on_gpu)
+        serve(model, found, timeout, preload=wanted.preload, on_gpu=on_gpu)
         for model, found, wanted in zip(chosen.models, descriptions, settings.models, strict=True)
     )
     require_free_names(models, store)
     variables = chosen.environment | platform.environment
-    environment = build_environment(survey, settings, variables, bind, store.path)
+    environment = build_environment(survey, settings, variables, bind, store.path, timeout)
     service = describe_service(survey, settings, platform, bind, store)
     applied = digest(
         [installation.version, installation.image, str(bind), settings.route, store.path],

@@ -6,6 +6,7 @@ from ollama_deploy.errors import BadInputError, DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.host.bind import Bind, parse_bind
 from ollama_deploy.host.extras import DECIDED_BY_PLAN, is_secret
+from ollama_deploy.host.load_timeout import LoadTimeout
 from ollama_deploy.host.settings import Settings
 from ollama_deploy.host.survey import Survey
 from ollama_deploy.host.values import ollama_duration, parse_seconds
@@ -51,7 +52,12 @@ def choose_bind(survey: Survey, settings: Settings) -> Bind:
 
 
 def build_environment(
-    survey: Survey, settings: Settings, planned: dict[str, str], bind: Bind, store: str
+    survey: Survey,
+    settings: Settings,
+    planned: dict[str, str],
+    bind: Bind,
+    store: str,
+    load_timeout: LoadTimeout,
 ) -> Environment:
     ours = {**planned, **settings.environment, "OLLAMA_HOST": str(bind), "OLLAMA_MODELS": store}
     if settings.keep_alive is not None:
@@ -71,6 +77,8 @@ def build_environment(
             notes.append(
                 f"Not passed to the container; add to ollama_environment: {', '.join(lost)}."
             )
+    ours |= load_timeout.variables
+    notes += load_timeout.notes
     secret = [name for name, value in settings.environment.items() if is_secret(name, value)]
     keep_alive = ours.get("OLLAMA_KEEP_ALIVE") or survey.hand_set_value("OLLAMA_KEEP_ALIVE")
     return Environment(

@@ -2,13 +2,12 @@
 
 from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
+from ollama_deploy.host.load_timeout import LoadTimeout
 from ollama_deploy.host.questions import Question, questions_for
 from ollama_deploy.host.storage import Store
 from ollama_deploy.model import Description
 from ollama_deploy.names import stored_name
 from ollama_deploy.sizing.plan import PlannedModel
-
-SLOWEST_LOAD_BYTES_PER_SECOND = 50_000_000
 
 
 class ServedModel(Frozen):
@@ -28,7 +27,9 @@ class ServedModel(Frozen):
     questions: tuple[Question, ...]
 
 
-def serve(planned: PlannedModel, found: Description, *, preload: bool, on_gpu: bool) -> ServedModel:
+def serve(
+    planned: PlannedModel, found: Description, timeout: LoadTimeout, *, preload: bool, on_gpu: bool
+) -> ServedModel:
     variant = next(variant for variant in found.variants if variant.tag == planned.tag)
     questions = questions_for(planned.context, variant.weights.parameters, on_gpu=on_gpu)
     return ServedModel(
@@ -44,7 +45,7 @@ def serve(planned: PlannedModel, found: Description, *, preload: bool, on_gpu: b
         embedding=planned.embedding,
         resident=planned.resident,
         preload=preload,
-        load_seconds=600 + planned.total_bytes // SLOWEST_LOAD_BYTES_PER_SECOND,
+        load_seconds=timeout.wait_seconds(planned),
         questions=() if planned.embedding else questions,
     )
 

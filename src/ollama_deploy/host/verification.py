@@ -75,6 +75,13 @@ def _model_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]
 
 
 def _failure(found: ModelEvidence, backend: Backend) -> str:
+    # Either Ollama's limit or our own wait, which is that limit and more.
+    if not found.load_seconds and "timed out" in (found.error or ""):
+        return (
+            f"did not load in time: {str(found.error).rstrip(' -')}.\nRaise OLLAMA_LOAD_TIMEOUT in "
+            "ollama_environment, or in the file that sets it, and check the speed of the store's "
+            "disk."
+        )
     errors = [line for line in found.log if re.search("(?i)error|failed", line)][-3:]
     return "\n".join(
         [

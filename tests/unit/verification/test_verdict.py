@@ -180,3 +180,23 @@ def test_the_long_prompt_reaches_the_fault_and_waits_for_a_slow_reader():
 
     assert words_and_stops > 4000
     assert long.seconds > 2 * words_and_stops / 11  # tokens a second, as reported for this model
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "timed out waiting for llama-server to start - ",
+        "timed out waiting for llama runner to start - progress 0.00 - ",
+        "no usable reply from 127.0.0.1:11434/api/generate: timed out",
+    ],
+)
+def test_a_load_that_times_out_names_the_setting_and_not_memory(error):
+    found = problem(error=error)
+    assert "OLLAMA_LOAD_TIMEOUT" in found
+    assert "memory" not in found
+    assert "OLLAMA_LOAD_TIMEOUT" not in problem(error=error, load_seconds=3)
+
+
+def test_a_lost_vulkan_device_names_the_job_timeout():
+    log = "  what():  vk::Queue::submit: ErrorDeviceLost"
+    assert "amdgpu.lockup_timeout" in problem(error="EOF", load_seconds=3, log=log)
