@@ -30,7 +30,7 @@ class Names:
     """
 
     def __init__(self, api: Api) -> None:
-        self.api = api
+        self.api, self.release = api, api.call("/api/version")["version"]
         self.refresh()
 
     def refresh(self) -> None:
@@ -127,7 +127,7 @@ class Names:
         for name in list(ledger.listed):
             ledger.listed |= self.converted_copies(name)
         lasting = {name: d for name, d in self.all().items() if not name.startswith(COPY_PREFIX)}
-        ledger.note_names(lasting, self.api.call("/api/version")["version"])
+        ledger.note_names(lasting, self.release)
 
     def settle_in(self, store: Store) -> None:
         """Bring the stored ledger up to date, at the end of a run."""

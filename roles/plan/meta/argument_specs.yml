@@ -112,7 +112,9 @@ argument_specs:
       ollama_prune_models:
         type: bool
         default: false
-        description: Delete the models that an earlier run deployed and the plan no longer uses.
+        description: >-
+          Delete the models that an earlier run deployed and the plan no longer uses, and let Ollama reclaim the
+          files that no model uses.
       ollama_remove_models:
         type: bool
         default: false
