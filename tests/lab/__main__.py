@@ -16,7 +16,7 @@ except LabError as error:
     sys.exit(f"lab: {error}")
 
 from tests.lab import standing
-from tests.lab.assets.image import host_image
+from tests.lab.assets.image import host_image, llama_cpp_image
 from tests.lab.assets.models import model_store
 from tests.lab.controller import PROJECT
 from tests.lab.meminfo import meminfo
@@ -37,12 +37,17 @@ def _size(text: str) -> str:
     return text
 
 
-@app.command()
-def build() -> None:
-    """Build the host image, the Ollama releases and the models, unless they are cached."""
+def build_for_hosts() -> None:
     host_image()
     offered_releases()
     model_store()
+
+
+@app.command()
+def build() -> None:
+    """Build the images, the Ollama releases and the models, unless they are cached."""
+    build_for_hosts()
+    llama_cpp_image()
 
 
 @app.command()
@@ -57,7 +62,7 @@ def up(
     ] = None,
 ) -> None:
     """Start a bare host and the lab's server, and write an inventory for them."""
-    build()
+    build_for_hosts()
     for host in standing.up(directory, hosts, ram=ram, podman_arguments=podman_arguments or ()):
         print(f"{host.name} is up at {host.address} (container {host.container})")
     print(f"Inventory: {os.path.relpath(directory / 'inventory')}")

@@ -10,6 +10,9 @@ Completed = subprocess.CompletedProcess[str]
 # Bridge networks, devices and mmdebstrap all need real root.
 AS_ROOT = () if os.geteuid() == 0 else ("sudo",)
 
+# runc runs systemd under every cgroup layout; crun refuses the hybrid one.
+PODMAN = (*AS_ROOT, "podman", "--runtime=runc")
+
 # Podman's default limits exceed what a controller that is itself confined may grant.
 ULIMITS = ("--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096")
 
@@ -45,6 +48,4 @@ def run(
 def podman(
     *arguments: str | Path, stdin: str = "", check: bool = True, timeout: float | None = None
 ) -> Completed:
-    # runc runs systemd under every cgroup layout; crun refuses the hybrid one.
-    command = (*AS_ROOT, "podman", "--runtime=runc", *arguments)
-    return run(*command, stdin=stdin, check=check, timeout=timeout)
+    return run(*PODMAN, *arguments, stdin=stdin, check=check, timeout=timeout)

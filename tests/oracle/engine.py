@@ -1,18 +1,13 @@
 """Ask llama.cpp what it would allocate. It reads a model's header for that, and no weights."""
 
-import os
 import re
-import shutil
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from ollama_deploy.sizing.runners import Setting
-from tests.lab.cache import cached_directory
-from tests.lab.commands import Completed, LabError, run
+from tests.lab.commands import Completed, LabError
+from tests.oracle.container import container
 
-PACKAGE = "llama.cpp=9222=cpu*"
-OVERRIDE = "LLAMA_FIT_PARAMS"
 _ATTEMPTS = 50
 
 
@@ -24,42 +19,27 @@ class Allocation(NamedTuple):
     compute: int
 
 
-@cache
-def program() -> Path:
-    if own_build := os.environ.get(OVERRIDE):
-        return Path(own_build)
-
-    def install(output: Path, _scratch: Path) -> None:
-        if not shutil.which("micromamba"):
-            raise LabError(
-                "The oracle tests install llama.cpp with micromamba, which is not on the PATH. "
-                f"Install it, or set {OVERRIDE} to the path of a llama-fit-params."
-            )
-        options = ("--yes", "--override-channels", "--channel=conda-forge")
-        run("micromamba", "create", *options, "--prefix", output / "prefix", PACKAGE)
-
-    return cached_directory("llama.cpp", PACKAGE, install) / "prefix/bin/llama-fit-params"
-
-
 def allocation(model: Path, setting: Setting) -> Allocation:
-    table = _ask(model, setting, "--fit-print", "on", check=True).stdout
-    weights, cache_and_state, compute = map(int, re.findall(r"\d+", table.split("Host")[-1]))
-    return Allocation(weights, cache_and_state, compute // 2)  # a CPU build counts it twice
+    result = _ask(model, setting, "--fit-print", "on")
+    if result.returncode != 0:
+        raise LabError(f"{result.args} exited with {result.returncode}:\n{result.stderr}")
+    return Allocation(*map(int, re.findall(r"\d+", result.stdout.split("Host")[-1])))
 
 
 def refusal(model: Path, setting: Setting) -> str | None:
     """The log, if the engine will not load the model like this."""
     # The program exits without waiting for its logging thread, so a log may be cut short.
     for _ in range(_ATTEMPTS):
-        result = _ask(model, setting, "--verbose", check=False)
-        if result.returncode <= 0 or "exiting" in result.stderr:
+        result = _ask(model, setting, "--verbose")
+        crashed = result.returncode > 128
+        if result.returncode == 0 or crashed or "exiting" in result.stderr:
             break
     # It also exits with 1 for a model that loads, but is too large for this machine.
     refused = re.search("failed to (load model|create llama_context)", result.stderr)
-    return result.stderr if refused or result.returncode < 0 else None
+    return result.stderr if refused or crashed else None
 
 
-def _ask(model: Path, setting: Setting, *options: str, check: bool) -> Completed:
+def _ask(model: Path, setting: Setting, *options: str) -> Completed:
     """The flags are those that Ollama gives llama-server."""
     flags = {
         "--model": model,
@@ -71,5 +51,5 @@ def _ask(model: Path, setting: Setting, *options: str, check: bool) -> Completed
         "--cache-type-v": setting.cache_type,
         "--flash-attn": "on" if setting.flash_attention else "off",
     }
-    arguments = (str(part) for flag in flags.items() for part in flag)
-    return run(program(), *arguments, *options, check=check, timeout=120)
+    arguments = (part for flag in flags.items() for part in flag)
+    return container().run("llama-fit-params", *arguments, *options)

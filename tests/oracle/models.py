@@ -76,6 +76,8 @@ _DELTA_NET = _OUTPUT + tuple(
     for name in ("qkv", "gate")
     if layer % 4 != 3
 )
+# The engine takes a file without the first for a draft alone, and without the second for a trunk.
+_TRUNK_AND_PREDICTION = ("blk.0.attn_norm.weight", "blk.6.nextn.eh_proj.weight")
 _MAMBA = tuple(f"blk.{layer}.ssm_conv1d.bias" for layer in range(48))
 _NEMOTRON_ATTENTION = {5, 12, 19, 26, 33, 42}
 _NEMOTRON_FFN = {1, 3, 6, 8, 10, 13, 15, 17, 20, 22, 24, 27, 29, 31, 34, 36, 38, 40, 43, 45, 47}
@@ -92,7 +94,8 @@ MODELS = {
                              tensors=tuple(f"blk.{n}.attn_qkv.weight" for n in range(8))),
     "head-of-80": _model("qwen3", 4, 2560, 6912, 32, 8, 32000),
     "prediction-layer": _model("glm4moe", 7, 4096, 10944, 96, 8, 151552, _head(128), _SHARED,
-                               _experts(128, 8, 1408), {"nextn_predict_layers": 1}),
+                               _experts(128, 8, 1408), {"nextn_predict_layers": 1},
+                               tensors=_TRUNK_AND_PREDICTION),
     # Windows and chunks.
     "gemma-2-9b": _model("gemma2", 42, 3584, 14336, 16, 8, 256000, _head(256)),
     "gemma-3-27b": _model("gemma3", 62, 5376, 21504, 32, 16, 262208, _head(128), _window(1024)),

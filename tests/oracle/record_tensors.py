@@ -23,7 +23,7 @@ def learn(model: Model, path: Path) -> Shapes:
         log = refusal(write_weightless(path, model.architecture, model.keys, shapes), Setting(256))
         if log is None:
             return shapes
-        if missing := re.search(r"missing tensor '(.+?)'", log):
+        if missing := re.search(r"tensor '(.+?)' not found", log):
             learned = {name: [1] for name in _from_this_layer_on(missing[1], model)}
         elif wrong := re.search(r"tensor '(.+?)' has wrong shape; expected ([\d, ]+), got", log):
             shape = [int(side) for side in wrong[2].split(",")]

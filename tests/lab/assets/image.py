@@ -1,4 +1,4 @@
-"""The test hosts' image: Debian from mmdebstrap, or any base that podman can pull."""
+"""The images of the test hosts and the oracle, from mmdebstrap or a base that podman can pull."""
 
 import functools
 import os
@@ -11,6 +11,7 @@ from tests.lab.commands import AS_ROOT, ULIMITS, podman, run
 
 RECIPES = Path(__file__).parent / "recipes"
 DEBIAN_SUITE = "trixie"
+LLAMA_CPP_SUITE = "forky"  # The hosts' suite has no llama.cpp.
 
 # What this machine needs to reach a package mirror, its test hosts need too.
 INHERITED_APT_SETTINGS = (
@@ -23,7 +24,7 @@ INHERITED_APT_SETTINGS = (
 
 @functools.cache
 def host_image() -> str:
-    base = os.environ.get("OLLAMA_LAB_BASE_IMAGE") or _debian_image()
+    base = os.environ.get("OLLAMA_LAB_BASE_IMAGE") or _debian_image("debian", DEBIAN_SUITE)
     recipe = [(RECIPES / name).read_text() for name in ("Containerfile", "host-key.conf")]
 
     def build(tag: str) -> None:
@@ -33,17 +34,22 @@ def host_image() -> str:
     return _cached_image("host", (base, recipe), build)
 
 
-def _debian_image() -> str:
+def llama_cpp_image() -> str:
+    return _debian_image("llama-cpp", LLAMA_CPP_SUITE, "llama.cpp-tools-extra")
+
+
+def _debian_image(name: str, suite: str, *packages: str) -> str:
     settings = run("apt-config", "dump", "--no-empty", *INHERITED_APT_SETTINGS).stdout
     options = ["--variant=apt", *(f"--aptopt={line}" for line in settings.splitlines())]
+    options += [f"--include={package}" for package in packages]
 
     def build(tag: str) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             tarball = Path(scratch, "root.tar")
-            run(*AS_ROOT, "mmdebstrap", *options, DEBIAN_SUITE, tarball)
+            run(*AS_ROOT, "mmdebstrap", *options, suite, tarball)
             podman("import", tarball, tag)
 
-    return _cached_image("debian", (DEBIAN_SUITE, options), build)
+    return _cached_image(name, (suite, options), build)
 
 
 def _cached_image(name: str, recipe: object, build: Callable[[str], None]) -> str:
