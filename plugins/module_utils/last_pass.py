@@ -17,8 +17,8 @@ def seal(
     planned = [model[key] for model in models for key in ("stored_tag", "stored_serve_as")]
     blobs = {digest for name in planned for digest in names.files(name)}
     for model in models:
-        blobs.update(model["blobs"])
-        blobs.update(store.ledger.served.get(model["stored_serve_as"], {}).get("blobs", ()))
+        served = model["stored_serve_as"]
+        blobs.update(model["blobs"], store.small_blobs_of(served, names.digests(served)))
     passed = {"plan": plan_digest, "store": str(store.root), "names": planned}
     passed["blobs"] = sorted(blobs)
     return {**passed, "state": _state(server, names, passed)}

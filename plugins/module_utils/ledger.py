@@ -55,7 +55,7 @@ class Ledger:
         }
         if content != read_json(self.file):
             write_json(self.file, content)
-            owner = self.file.parent.stat()
+            owner = self.file.with_name("blobs").stat()  # The folder itself may be a shared one.
             os.chown(self.file, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
 

@@ -105,9 +105,8 @@ class Stocking:
         return self.names.files(self.tag).union(planned)
 
     def _served_blobs(self) -> set[str]:
-        made = self.store.ledger.served.get(self.served, {})
-        is_as_made = made.get("digest") in self.names.digests(self.served)
-        return self.names.files(self.served).union(made["blobs"] if is_as_made else ())
+        small = self.store.small_blobs_of(self.served, self.names.digests(self.served))
+        return self.names.files(self.served) | small
 
     def _damaged(self, digests: Iterable[str]) -> list[str]:
         return [digest for digest in digests if not self.store.is_sound(digest, self.report)]
@@ -174,13 +173,20 @@ class Stocking:
             only_converted and made["runner"] != "llamacpp"
         )
 
+    def _create(self) -> list[str]:
+        """Returns the new name's small blobs: Ollama writes or touches each one that it uses."""
+        store, model = self.store, self.model
+        before = {digest: store.stamp(digest) for digest in store.small_blobs()}
+        with store.keeping_trust():
+            self.names.create(model["serve_as"], model["tag"], model["parameters"])
+        return sorted(d for d in store.small_blobs() if store.stamp(d) != before.get(d))
+
     def _serve(self) -> None:
         model = self.model
         self._make_way_for(self.served)
         self._remove_damaged(self._served_blobs())
-        before = self.store.sizes()
-        with self.store.keeping_trust():  # Creating a name touches the blobs that it shares.
-            self.names.create(model["serve_as"], model["tag"], model["parameters"])
+        if self._remove_damaged(small_blobs := self._create()):  # It adopted a bad one.
+            small_blobs = self._create()
         versions, source = self.names.versions(self.served), self.names.versions(self.tag)[0]
         if not (versions and versions[0].has_parameters(model["parameters"])):
             raise HostError(
@@ -194,7 +200,7 @@ class Stocking:
             "result": created.fingerprint,
             "runner": created.runner,
             "digest": self.names.all()[self.served],
-            "blobs": sorted(set(self.store.small_blobs()) - before.keys()),
+            "blobs": small_blobs,
         }
         if created.has_renderer_unlike(source):
             self.notes.append(

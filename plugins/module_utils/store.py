@@ -46,6 +46,13 @@ class Store:
     def small_blobs(self) -> list[str]:
         return [digest for digest, size in self.sizes().items() if size < SMALL_BLOB_BYTES]
 
+    def small_blobs_of(self, served: str, digests: list[str]) -> set[str]:
+        """The API does not name these. Unless we saw them made, take all that we ever hashed."""
+        made = self.ledger.served.get(served, {})
+        if made.get("digest") in digests:
+            return set(made["blobs"])
+        return self.ledger.blobs.keys() & self.small_blobs()
+
     def has_all(self, digests: Iterable[str]) -> bool:
         return all(map(self.stamp, digests))
 

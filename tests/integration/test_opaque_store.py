@@ -46,7 +46,7 @@ def test_a_whole_run_needs_no_sight_of_the_names(module_lab, server):
     assert server.run(f"find {STORE}/manifests {STORE}/manifests-v2 -mindepth 2").stdout == ""
     module_lab.server.requests.clear()
     rerun = deploy(module_lab, server)
-    assert (rerun.rc, rerun.changed, weights_sent_to(module_lab, server)) == (0, 0, 0)
+    assert (rerun.rc, rerun.changed_tasks, weights_sent_to(module_lab, server)) == (0, [], 0)
 
 
 def test_pruning_keeps_the_files_of_names_that_we_cannot_see(module_lab, server):

@@ -76,7 +76,7 @@ class Engine:
         return None
 
     def too_old_for(self, variant: Variant) -> bool:
-        # Ollama does not check a publisher's `requires` either, so it may be any text.
+        # A publisher's `requires` may be any text.
         if self.name != "ollama" or not _VERSION.fullmatch(variant.requires or ""):
             return False
         return parse_version(self.ollama_version) < parse_version(str(variant.requires))
