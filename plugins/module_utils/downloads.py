@@ -3,10 +3,11 @@
 Ollama fills `BLOB-partial`, and notes the progress of each part in `BLOB-partial-0`, `-1`, ...
 """
 
+import os
 import re
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,13 +59,22 @@ def find_downloads(store: Store) -> dict[str, Download]:
     return found
 
 
-def spare_from_pruning(store: Store, digests: Iterable[str]) -> None:
-    """A server that prunes as it starts leaves alone what was written in the last hour."""
-    downloads = find_downloads(store)
-    with store.keeping_trust():
-        for digest in digests:
-            files = downloads[digest].files if digest in downloads else [store.blob(digest)]
-            for file in files:
-                if file.exists() and not file.is_symlink():
-                    file.touch()
-    store.save_ledger()
+@contextmanager
+def sparing_downloads(store: Store) -> Iterator[None]:
+    """A server that prunes as it starts leaves alone what was written in the last hour.
+
+    The times are put back afterwards, so that a download can still be seen to be abandoned.
+    """
+    times = {}
+    for download in find_downloads(store).values():
+        for file in download.files:
+            with suppress(OSError):
+                status = file.stat()
+                os.utime(file)
+                times[file] = (status.st_atime_ns, status.st_mtime_ns)
+    try:
+        yield
+    finally:
+        for file, before in times.items():
+            with suppress(FileNotFoundError):
+                os.utime(file, ns=before)

@@ -25,6 +25,10 @@ def _status(pid: int, key: str) -> int:
     return int(found[1]) if found else 0
 
 
+def owner(pid: int) -> int:
+    return _status(pid, "Uid")
+
+
 def family(root: int) -> list[int]:
     """A process and its descendants: the server and its runners."""
     if not root:
@@ -49,7 +53,7 @@ def _peek(pid: int, read: Callable[[], Found]) -> Found | None:
         user, group = os.geteuid(), os.getegid()
         try:
             os.setegid(_status(pid, "Gid"))
-            os.seteuid(_status(pid, "Uid"))
+            os.seteuid(owner(pid))
             return read()
         finally:
             os.seteuid(user)

@@ -35,6 +35,7 @@ class Server:
     run_id: str = ""  # differs after every restart
     published: list[Facts] = field(default_factory=list)  # ports that Docker holds for it
     mounted_store: str | None = None  # the folder that Docker gives it
+    image: str = ""
 
     @property
     def in_container(self) -> bool:
@@ -120,7 +121,7 @@ def _add_container(server: Server) -> None:
     [container] = json.loads(inspected.stdout)
     server.pid, server.run_id = container["State"]["Pid"], container["State"]["StartedAt"]
     mounts = {mount["Destination"]: mount["Source"] for mount in container["Mounts"]}
-    server.mounted_store = mounts.get("/models")
+    server.mounted_store, server.image = mounts.get("/models"), container["Image"]
     server.published = [
         {"address": binding["HostIp"], "port": int(binding["HostPort"])}
         for bindings in (container["NetworkSettings"]["Ports"] or {}).values()

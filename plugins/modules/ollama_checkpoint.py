@@ -60,7 +60,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..module_utils.api import Api, ApiError
-from ..module_utils.downloads import find_downloads, spare_from_pruning
+from ..module_utils.downloads import sparing_downloads
 from ..module_utils.firewall import sync_firewall
 from ..module_utils.jobs import Report, run_as_job
 from ..module_utils.layout import (
@@ -157,16 +157,19 @@ def go_back(index: Facts) -> Facts:
         path.unlink(missing_ok=True)
     for original, copy in copies_in(index).items():
         run("cp", "--preserve", "--remove-destination", copy, original)
-    # The old settings may let Ollama prune as it starts, and it may not see what was just pulled.
+    # The old settings may let Ollama prune, as it starts, whatever is over an hour old and has no
+    # name that it can see. That would include what a newer release has just pulled.
     store = Store(index["store"])
     with suppress(OSError):  # A full disk must not keep the old server down.
-        spare_from_pruning(store, [*store.ledger.blobs, *find_downloads(store)])
+        store.touch_trusted()
     unit = look(route).unit
     run("systemctl", "enable" if index["enabled"] else "disable", unit)
     run("systemctl", "daemon-reload")
     if index["running"]:
         api = Api(index["url"])
-        own = next(found for found in restart(route, api).listeners() if found["ours"])
+        with sparing_downloads(store):
+            server = restart(route, api)
+        own = next(found for found in server.listeners() if found["ours"])
         state = (
             f"Ollama {api.version()} is running as before, on {own['address']} port {own['port']}"
         )

@@ -19,6 +19,11 @@ options:
       deleted, since its files may also belong to a name that the server does not see.
     type: bool
     default: false
+  reclaim:
+    description: Also start a second Ollama on the store for a moment, which removes the files that
+      no model uses. Check mode cannot know which those are.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -35,15 +40,26 @@ removed:
   type: list
   elements: str
   returned: success
+notes:
+  description: What was left undone, and why.
+  type: list
+  elements: str
+  returned: success
 """
 
 from ..module_utils.api import Api
 from ..module_utils.downloads import find_downloads
 from ..module_utils.jobs import Report, run_as_job
 from ..module_utils.names import Names
+from ..module_utils.reclaim import reclaim
 from ..module_utils.server import SERVER_OPTIONS, look
 from ..module_utils.store import MODEL_OPTIONS, Store
 from ..module_utils.system import Facts
+
+NOT_RECLAIMED = (
+    "Unused files were not reclaimed: an Ollama started outside the service lists other models "
+    "than the service does, and could have taken their files for garbage."
+)
 
 
 def prune_names(store: Store, names: Names, models: list[Facts], check_mode: bool) -> list[str]:
@@ -59,21 +75,28 @@ def prune_names(store: Store, names: Names, models: list[Facts], check_mode: boo
 
 
 def prune(params: Facts, check_mode: bool, report: Report) -> Facts:
-    store, removed = Store(params["store"]), []
+    store, server, notes = Store(params["store"]), look(params["route"]), []
+    abandoned = [download for download in find_downloads(store).values() if download.is_abandoned]
+    removed = [download.data.name for download in abandoned]
+    if not check_mode:
+        for download in abandoned:
+            download.remove()
     # In check mode, there may be no server yet.
-    if params["sees_every_name"] and look(params["route"]).uses_store(store.root):
-        removed += prune_names(store, Names(Api(params["url"])), params["models"], check_mode)
-    for download in find_downloads(store).values():
-        if download.is_abandoned:
-            removed.append(download.data.name)
-            if not check_mode:
-                download.remove()
-    return {"changed": bool(removed), "removed": removed, "diff": {"prepared": "\n".join(removed)}}
+    if params["sees_every_name"] and server.uses_store(store.root):
+        names = Names(Api(params["url"]))
+        removed += prune_names(store, names, params["models"], check_mode)
+        if params["reclaim"] and not check_mode:
+            report("letting Ollama reclaim the files that no model uses")
+            if (files := reclaim(server, names, store)) is None:
+                notes.append(NOT_RECLAIMED)
+            removed += files or []
+    diff = {"prepared": "\n".join(removed)}
+    return {"changed": bool(removed), "removed": removed, "notes": notes, "diff": diff}
 
 
 def main() -> None:
-    sees_every_name = {"type": "bool", "default": False}
-    run_as_job({**SERVER_OPTIONS, **MODEL_OPTIONS, "sees_every_name": sees_every_name}, prune)
+    flag = {"type": "bool", "default": False}
+    run_as_job({**SERVER_OPTIONS, **MODEL_OPTIONS, "sees_every_name": flag, "reclaim": flag}, prune)
 
 
 if __name__ == "__main__":

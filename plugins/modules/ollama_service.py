@@ -17,15 +17,6 @@ options:
     description: Restart in any case. Check mode needs this, since it has changed no file.
     type: bool
     default: false
-  store:
-    description: The model store, for O(spare).
-    type: str
-  spare:
-    description: Digests of blobs, finished or not, that a server which prunes as it starts must
-      leave alone, although no name may refer to them yet.
-    type: list
-    elements: str
-    default: []
 """
 
 EXAMPLES = r"""
@@ -42,12 +33,10 @@ reason:
 
 
 from ..module_utils.api import Api
-from ..module_utils.downloads import spare_from_pruning
 from ..module_utils.firewall import sync_firewall
 from ..module_utils.jobs import Report, run_as_job
 from ..module_utils.server import SERVER_OPTIONS, look, other_route, restart, retire
 from ..module_utils.staleness import reason_to_restart
-from ..module_utils.store import Store
 from ..module_utils.system import Facts, run
 
 
@@ -65,8 +54,6 @@ def serve(params: Facts, check_mode: bool, report: Report) -> Facts:
             run("systemctl", "daemon-reload")
         if reason:
             report(f"starting Ollama: {reason}")
-            if params["spare"]:
-                spare_from_pruning(Store(params["store"]), params["spare"])
             restart(route, api)
     # The unit loads the rules as it starts; this catches a change to them, or a flush, since.
     refenced = sync_firewall(check_mode)
@@ -75,15 +62,7 @@ def serve(params: Facts, check_mode: bool, report: Report) -> Facts:
 
 
 def main() -> None:
-    run_as_job(
-        {
-            **SERVER_OPTIONS,
-            "outdated": {"type": "bool", "default": False},
-            "store": {"type": "str"},
-            "spare": {"type": "list", "elements": "str", "default": []},
-        },
-        serve,
-    )
+    run_as_job({**SERVER_OPTIONS, "outdated": {"type": "bool", "default": False}}, serve)
 
 
 if __name__ == "__main__":

@@ -35,6 +35,7 @@ def by_hand(module_lab):
     host.install_ollama(module_lab.server.install_script_url)
     host.api("/api/pull", {"model": module_lab.server.model_name(TAG), "insecure": True})
     host.run(f"ollama cp {module_lab.server.model_name(TAG)} mine")
+    stored_names(host)  # which makes some releases create an empty folder
     return host
 
 

@@ -51,7 +51,9 @@ def test_a_whole_run_needs_no_sight_of_the_names(module_lab, server):
 
 def test_pruning_keeps_the_files_of_names_that_we_cannot_see(module_lab, server):
     server.run(f"touch -d '2 days ago' {STORE}/blobs/*")
-    assert deploy(module_lab, server, ollama_prune_models=True).rc == 0
+    run = deploy(module_lab, server, ollama_prune_models=True)
+    assert run.rc == 0
+    assert "Unused files were not reclaimed" in run.output
     assert "mine:latest" in stored_names(server)
     assert server.api("/api/embed", {"model": "mine", "input": "Hello"})["embeddings"]
     assert "Paris" in answer(server)

@@ -15,13 +15,14 @@ from tests.integration.support import (
     answer,
     deploy,
     refusal,
-    server_environment,
+    server_pid,
     spoil_weights,
     stored_names,
     weights_file,
     weights_sent_to,
 )
 from tests.lab import CURRENT_VERSION, PREVIOUS_VERSION
+from tests.lab.assets.releases import BASE_VERSION
 
 OWN = "smol:135m-instruct-q8_0"
 OLD, NEW = {"ollama_version": PREVIOUS_VERSION}, {"ollama_version": CURRENT_VERSION}
@@ -76,8 +77,14 @@ def test_an_upgrade_downloads_nothing_and_leaves_no_other_names(module_lab, serv
 def test_pruning_lets_ollama_reclaim_garbage_and_nothing_else(module_lab, server):
     make_own_model(module_lab, server, "newer", "minilm")
     server.run(AGE_THE_STORE, user="ollama")
+    abandoned, paused = (f"{STORE}/blobs/sha256-{digit * 64}-partial" for digit in "12")
+    server.run(f"touch -d '2 days ago' {abandoned}; touch -d '2 hours ago' {paused}")
+    pid = server_pid(server)
+
     assert deploy(module_lab, server, ollama_prune_models=True, **NEW, **LARGER).rc == 0
-    assert not server.exists(GARBAGE)
+
+    assert list(map(server.exists, (GARBAGE, abandoned, paused))) == [False, False, True]
+    assert server.run("pgrep --full '[o]llama serve'").stdout.split() == [str(pid)]
     assert "Paris" in answer(server, "mine")
     assert server.api("/api/embed", {"model": "newer", "input": "Hello"})["embeddings"]
     assert deploy(module_lab, server, ollama_prune_models=True, **NEW, **LARGER).changed == 0
@@ -94,8 +101,8 @@ def test_a_downgrade_serves_the_same_names_and_loses_no_weights(module_lab, serv
     assert server.run(f"test -e {weights_file(module_lab, 'minilm')}").returncode == 0
     is_named = "a newer release: newer:latest." in " ".join(run.output.split())
     is_hidden = "newer:latest" not in stored_names(server)
-    never_prunes = server_environment(server)["OLLAMA_NOPRUNE"] == "1"
-    assert [is_named, is_hidden, never_prunes] == [CROSSES_LAYOUTS] * 3
+    is_unpruned = "No model or stored file is pruned" in run.output
+    assert [is_named, is_hidden, is_unpruned] == [CROSSES_LAYOUTS] * 3
     assert deploy(module_lab, server, ollama_prune_models=True, **OLD, **LARGER).changed == 0
 
 
@@ -108,11 +115,12 @@ def test_the_next_upgrade_shows_every_model_again(module_lab, server):
 
 def test_a_release_that_cannot_see_a_name_deletes_none_of_its_files(module_lab, server):
     """The newer release's name is simulated, and shares its weights with a model that we drop."""
-    assert deploy(module_lab, server, **OLD).rc == 0
+    old = {"ollama_version": BASE_VERSION}
+    assert deploy(module_lab, server, **old).rc == 0
     hidden = f"{STORE}/manifests-v2/ollama.com/library/hidden"
     server.run(f"mkdir -p {hidden}; touch {hidden}/latest; {AGE_THE_STORE}", user="ollama")
 
-    run = deploy(module_lab, server, ollama_models=["minilm"], ollama_prune_models=True, **OLD)
+    run = deploy(module_lab, server, ollama_models=["minilm"], ollama_prune_models=True, **old)
 
     assert run.rc == 0
     assert "No model or stored file is pruned" in run.output

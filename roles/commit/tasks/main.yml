@@ -19,7 +19,14 @@
     store: "{{ __ollama.store }}"
     models: "{{ __ollama.models }}"
     sees_every_name: "{{ __ollama.pruning.sees_every_name }}"
+    reclaim: "{{ __ollama.pruning.reclaim }}"
+  register: __ollama_pruned
   when: __ollama_applied and __ollama_settings.prune_models
+
+- name: Say what was not pruned
+  ansible.builtin.debug:
+    msg: "{{ __ollama_pruned.notes | join('\n') }}"
+  when: __ollama_pruned.notes | default([]) | length > 0
 
 - name: Preload
   ollama_deploy.core.ollama_preload:

@@ -28,8 +28,6 @@
     route: "{{ __ollama.route }}"
     url: "{{ __ollama.url }}"
     outdated: "{{ __ollama_outdated }}"
-    store: "{{ __ollama.store }}"
-    spare: "{{ __ollama.pruning.spare }}"
   vars:
     __ollama_outdated: >-
       {{ __ollama_written is changed or __ollama_secrets is changed or __ollama.installation.reason is not none }}

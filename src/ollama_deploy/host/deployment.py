@@ -80,7 +80,7 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
         for model, found, wanted in zip(chosen.models, descriptions, settings.models, strict=True)
     )
     require_free_names(models, store)
-    pruning = choose_pruning(survey, settings, store.facts, installation.version, models)
+    pruning = choose_pruning(survey, settings, store.facts, installation.version)
     variables = chosen.environment | platform.environment | pruning.environment
     environment = build_environment(survey, settings, variables, bind, store.path, timeout)
     service = describe_service(survey, settings, platform, bind, store)

@@ -1,22 +1,21 @@
 """Whether Ollama may reclaim the files that no model uses. Only Ollama can tell which they are."""
 
-from collections.abc import Sequence
-
 from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.host.hidden_names import sees_every_name, users_hidden_models
-from ollama_deploy.host.served import ServedModel
 from ollama_deploy.host.settings import Settings
 from ollama_deploy.host.survey import StoreFacts, Survey
+from ollama_deploy.sizing.engines import parse_version
 
 NO_PRUNE = "OLLAMA_NOPRUNE"
+SPARES_NEW_FILES_SINCE = (0, 21, 0)  # before which, pruning would break a pull in progress
 
 
 class Pruning(Frozen):
     sees_every_name: bool  # if not, the server must not delete anything
-    environment: dict[str, str] = {}  # where the default, which is never to prune, does not apply
-    spare: tuple[str, ...] = ()  # the planned blobs, which may have no name yet when Ollama starts
-    notes: tuple[str, ...] = ()
+    reclaim: bool  # whether ollama_prune_models may let Ollama remove files
+    environment: dict[str, str]  # overrules a setting that would lose models
+    notes: tuple[str, ...]
 
 
 def prunes_by_hand_setting(survey: Survey) -> bool:
@@ -24,39 +23,25 @@ def prunes_by_hand_setting(survey: Survey) -> bool:
     return (survey.hand_set_value(NO_PRUNE) or "0").lower() in ("0", "f", "false")
 
 
-def choose_pruning(
-    survey: Survey,
-    settings: Settings,
-    store: StoreFacts,
-    version: str,
-    models: Sequence[ServedModel],
-) -> Pruning:
-    is_hand_set = NO_PRUNE in survey.hand_set
-    wanted_by_hand = is_hand_set and prunes_by_hand_setting(survey)
-    wanted_in_inventory = settings.environment.get(NO_PRUNE) == "0"
-    # The new settings are written before the new release is in place, so both must be fit for them.
+def choose_pruning(survey: Survey, settings: Settings, store: StoreFacts, version: str) -> Pruning:
+    # The new settings are written before the new release is in place, so they must suit both.
     releases = (version, survey.installed_version or version)
     too_old = next((found for found in releases if not sees_every_name(store, found)), None)
-    if too_old is None:
-        turn_on = settings.prune_models and not is_hand_set
-        may_prune = turn_on or wanted_by_hand or wanted_in_inventory
-        return Pruning(
-            sees_every_name=True,
-            environment={NO_PRUNE: "0"} if turn_on else {},
-            spare=tuple(blob for model in models for blob in model.blobs) if may_prune else (),
-        )
-
     cause = f"the store holds models that Ollama {too_old} cannot see, and would take for garbage"
-    if wanted_in_inventory:
+    if too_old and settings.environment.get(NO_PRUNE) == "0":
         raise DeployError(
             f"ollama_environment turns {NO_PRUNE} off, but {cause}. Remove that line."
         )
-    notes = _hidden_models_note(survey, store, version)
-    if settings.prune_models:
+    is_overruled = too_old and NO_PRUNE in survey.hand_set and prunes_by_hand_setting(survey)
+
+    sees_all = too_old != version
+    notes = [] if sees_all else _hidden_models_note(survey, store, version)
+    if settings.prune_models and not sees_all:
         notes.append(f"No model or stored file is pruned in this run: {cause}.")
     return Pruning(
-        sees_every_name=False,
-        environment={NO_PRUNE: "1"} if wanted_by_hand else {},
+        sees_every_name=sees_all,
+        reclaim=sees_all and parse_version(version) >= SPARES_NEW_FILES_SINCE,
+        environment={NO_PRUNE: "1"} if is_overruled else {},
         notes=tuple(notes),
     )
 
@@ -67,6 +52,6 @@ def _hidden_models_note(survey: Survey, store: StoreFacts, version: str) -> list
         # Only the older release itself can say for sure.
         verb = "does not" if survey.server.version == version else "may not"
         return [f"Ollama {version} {verb} see these models of a newer release: {hidden}. {kept}"]
-    if survey.server.version is None and not sees_every_name(store, version):
+    if survey.server.version is None:
         return [f"Ollama {version} will not see models that a newer release created. {kept}"]
     return []

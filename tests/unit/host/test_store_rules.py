@@ -36,10 +36,15 @@ def no_prune(*arguments, **variables):
     return deployment(*arguments, **variables).environment.public["OLLAMA_NOPRUNE"]
 
 
-def test_ollama_prunes_only_when_asked():
+def test_pruning_changes_nothing_in_the_service():
     new = host("0.40.16", **NEW_STORE)
-    assert (no_prune(new), no_prune(new, prune_models=True)) == ("1", "0")
-    assert no_prune(host("0.24.0"), prune_models=True) == "0"
+    pruned = deployment(new, prune_models=True)
+    assert (pruned.pruning.reclaim, pruned.record) == (True, deployment(new).record)
+    assert no_prune(new, prune_models=True) == "1"
+
+
+def test_a_release_that_spares_no_new_file_reclaims_nothing():
+    assert not deployment(host("0.20.7"), prune_models=True).pruning.reclaim
 
 
 @pytest.mark.parametrize(
@@ -47,20 +52,21 @@ def test_ollama_prunes_only_when_asked():
     [
         ("0.24.0", "0.24.0", NEW_STORE),
         ("0.40.16", "0.35.1", NEW_STORE),
-        ("0.24.0", "0.40.16", NEW_STORE),  # A reboot before the install would start the old one.
         ("0.24.0", "0.24.0", {"first_listed_by": {f"{LIBRARY}/mine:latest": "0.40.0"}}),
         ("0.52.0", "0.40.16", {"first_listed_by": {f"{LIBRARY}/mine:latest": "0.52.0"}}),
     ],
 )
 def test_a_release_that_may_not_see_a_name_never_prunes(installed, wanted, facts):
     decided = deployment(host(installed, **facts), version=wanted, prune_models=True)
-    assert decided.environment.public["OLLAMA_NOPRUNE"] == "1"
-    assert not decided.pruning.sees_every_name
+    assert (decided.pruning.sees_every_name, decided.pruning.reclaim) == (False, False)
     assert any("is pruned in this run" in note for note in decided.notes)
 
 
 def test_nor_does_it_when_that_is_set_by_hand_or_in_the_environment():
-    assert no_prune(host("0.24.0", by_hand={"OLLAMA_NOPRUNE": "false"}, **NEW_STORE)) == "1"
+    careless = host("0.24.0", by_hand={"OLLAMA_NOPRUNE": "false"}, **NEW_STORE)
+    assert no_prune(careless) == "1"
+    # A reboot before the new release is installed would start the old one.
+    assert no_prune(careless, version="0.40.16") == "1"
     with pytest.raises(DeployError, match=r"0\.24\.0 cannot see.*Remove that line"):
         deployment(host("0.24.0", **NEW_STORE), environment={"OLLAMA_NOPRUNE": "off"})
 

@@ -7,7 +7,7 @@ import time
 import pytest
 from ansible_collections.ollama_deploy.core.plugins.module_utils.downloads import (
     find_downloads,
-    spare_from_pruning,
+    sparing_downloads,
 )
 from ansible_collections.ollama_deploy.core.plugins.module_utils.ownership import (
     is_shared,
@@ -56,11 +56,11 @@ def test_a_download_is_abandoned_only_once_all_of_it_is_old(store):
     assert not found.is_abandoned
 
 
-def test_a_planned_download_is_made_too_young_to_prune(store):
+def test_a_download_is_too_young_to_prune_only_while_it_is_spared(store):
     found = download(store, p0=PART)
-    spare_from_pruning(store, [DIGEST, f"sha256:{'b' * 64}"])
-    assert all(time.time() - file.stat().st_mtime < 600 for file in found.files)
-    assert store.sizes() == {}
+    with sparing_downloads(store):
+        assert all(time.time() - file.stat().st_mtime < 600 for file in found.files)
+    assert found.is_abandoned
 
 
 def test_a_ledger_of_the_first_release_is_read(store):
