@@ -4,6 +4,9 @@ The files in `recorded` are excerpts of real runs with 2 slots of 2048 tokens an
 Ollama 0.24.0 on a CPU, and llama-server b9222 with Ollama's flags on Mesa's software Vulkan device.
 No GPU was at hand, so a GPU's log is one of those with the device renamed. The lines that Ollama
 0.30 and later add are written here, in the formats of its `discover` and `llm` packages at 0.33.
+
+The `ollama-0.33` files are unedited lines of Ollama 0.33.0-rc2, with that software device presented
+as an integrated GPU. Only `whole` has the setting above.
 """
 
 from pathlib import Path

@@ -71,6 +71,23 @@ def test_a_healthy_gpu_server_passes(backend, runner):
     assert "measured 48 MiB" in "\n".join(summary)
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("whole", None),
+        ("some-layers", "only 9 of 31 layers"),
+        ("no-layers", "fell back to the CPU"),
+        ("no-gpu", "found no GPU"),
+    ],
+)
+def test_a_real_server_of_the_newer_engine_is_judged_by_its_log(name, expected):
+    log = logs.recorded(f"ollama-0.33-{name}")
+
+    problems = find_problems(planned("vulkan"), evidence("vulkan", start=[log], log=log))
+
+    assert expected in problems[0] if expected else problems == []
+
+
 DROPPED = said("dropping integrated GPU; to enable, set OLLAMA_IGPU_ENABLE=1", "library=Vulkan")
 VULKAN_OFF = said("experimental Vulkan support disabled.  To enable, set OLLAMA_VULKAN=1")
 NO_FABRIC = "ggml_cuda_init: failed to initialize CUDA: system not yet initialized"
