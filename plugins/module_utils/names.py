@@ -67,6 +67,24 @@ class Names:
         candidates = (full_name(f"{_PREFERRED_RUNNER}:{digest}") for digest in self.digests(name))
         return {other for other in candidates if other in self and other != name}
 
+    def describe(self, name: str) -> Facts:
+        """A record of what the name holds now, for `still_holds`."""
+        original = self.versions(name)[-1]
+        return {
+            "digest": self.all()[name],
+            "fingerprint": original.fingerprint,
+            "runner": original.runner,
+        }
+
+    def still_holds(self, name: str, record: Facts) -> bool:
+        """Ollama may have rewritten its manifest since, converted it, or dropped the original."""
+        if record["digest"] in self.digests(name):
+            return True
+        versions = self.versions(name)
+        if len(versions) == 1 and self.converted_copies(name):
+            return bool(record["runner"] != versions[0].runner)
+        return record["fingerprint"] in (version.fingerprint for version in versions)
+
     def is_replaceable(self, name: str) -> bool:
         """Whether another name holds the same model, but for the parameters that a plan sets."""
         row, its_own = self._rows[name][-1], {name, *self.converted_copies(name)}
@@ -123,11 +141,22 @@ class Names:
     def spelling(self, name: str) -> str:
         return str(self._rows[name][0]["name"])
 
+    def missing_from(self, other: "Names") -> list[str]:
+        missing = self._rows.keys() - other.all().keys()
+        return sorted(self.spelling(name) for name in missing if not name.startswith(COPY_PREFIX))
+
     def note_in(self, ledger: Ledger) -> None:
         for name in list(ledger.listed):
             ledger.listed |= self.converted_copies(name)
         lasting = {name: d for name, d in self.all().items() if not name.startswith(COPY_PREFIX)}
         ledger.note_names(lasting, self.release)
+
+    def unused_converted_copies(self, ledger: Ledger) -> list[str]:
+        """Of models of ours that have since been replaced."""
+        used = {copy for name in self.all() for copy in self.converted_copies(name)}
+        prefix = full_name(f"{_PREFERRED_RUNNER}:")
+        ours = (name for name, digest in self.all().items() if name == prefix + digest)
+        return sorted(ledger.listed.intersection(ours) - used)
 
     def settle_in(self, store: Store) -> None:
         """Bring the stored ledger up to date, at the end of a run."""

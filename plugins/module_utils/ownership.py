@@ -28,9 +28,14 @@ def own_folders(store: Store) -> list[Path]:
     return sorted(path for path in store.root.glob("*") if path.is_dir() and _is_ollamas(path))
 
 
+def folders_in_use(store: Store) -> list[str]:
+    return [path.name for path in own_folders(store) if any(path.glob("[!.]*"))]
+
+
 def _is_ollamas(folder: Path) -> bool:
     if folder.name == "metadata":  # Anyone might have one. Ollama names its files by digest.
-        return all(re.search(r"[0-9a-f]{64}", path.name) for path in folder.glob("[!.]*"))
+        names = {path.name for path in folder.glob("*")} - {PLACEHOLDER}
+        return all(re.search(r"[0-9a-f]{64}|\.tmp$", name) for name in names)
     return re.fullmatch(r"blobs|manifests(-v\d+)?", folder.name) is not None
 
 

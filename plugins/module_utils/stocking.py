@@ -52,15 +52,18 @@ class Stocking:
             if not self.check_mode:
                 self._pull()
         if self.names.versions(self.tag):
-            digest = self.model["digest"] if self._is_as_planned() else None
-            self.store.ledger.tags[self.tag] = {
-                "digest": digest or self.names.all()[self.tag],
-                "files": sorted(self.names.versions(self.tag)[-1].files),
-            }
+            self._note_tag()
         if (reason and self.check_mode) or not self._is_served():
             self.actions.append(f"serve {self.model['tag']} as {self.model['serve_as']}")
             if not self.check_mode:
                 self._serve()
+
+    def _note_tag(self) -> None:
+        record = self.names.describe(self.tag)
+        if self.model["digest"] and self._is_as_planned():
+            record["digest"] = self.model["digest"]  # the registry's, whatever Ollama made of it
+        record["files"] = sorted(self.names.versions(self.tag)[-1].files)
+        self.store.ledger.tags[self.tag] = record
 
     def _is_unreadable(self, name: str) -> bool:
         was_stored = name in self.names or name in self.store.ledger.listed
@@ -71,12 +74,15 @@ class Stocking:
             reason, state = "pull", "cannot be read by this release of Ollama"
         elif not self.names.versions(self.tag) or self._damaged(self._tag_blobs()):
             reason, state = "repair", "is damaged"
+        elif self.model["is_held"] and not self._is_as_planned():
+            # Each layout has its own entry for a name, and an upgrade can bring an old one back.
+            reason, state = "restore", "is an earlier version under this release of Ollama"
         else:
             return "update" if self.params["update"] and not self._is_as_planned() else None
         if self.model["moved"]:
             raise HostError(
-                f"The stored {self.model['tag']} {state}, and the registry's has changed since it "
-                "was pulled. Run with -e ollama_update_models=true to take the new one."
+                f"The stored {self.model['tag']} {state}, and the registry would now give other "
+                "files for it. Run with -e ollama_update_models=true to take those."
             )
         return reason
 
@@ -85,12 +91,10 @@ class Stocking:
         planned = self.model["digest"]
         if planned is None or planned in self.names.digests(self.tag):
             return True
-        pulled = self.store.ledger.tags.get(self.tag, {}).get("digest", planned)
-        return (
-            pulled == planned
-            and self._has_planned_files()
-            and self.store.has_all(self.model["blobs"])
-        )
+        record = self.store.ledger.tags.get(self.tag)
+        if record and self.names.still_holds(self.tag, record):
+            return bool(record["digest"] == planned)
+        return self._has_planned_files() and self.store.has_all(self.model["blobs"])
 
     def _has_planned_files(self) -> bool:
         planned = set(self.model["blobs"])
@@ -165,12 +169,9 @@ class Stocking:
     def _is_as_created(self) -> bool:
         """What Ollama changed of its own accord, at the time or by converting it, is not drift."""
         made = self.store.ledger.served.get(self.served)
-        versions, sources = self.names.versions(self.served), self.names.versions(self.tag)
-        if not made or made["source"] not in (source.fingerprint for source in sources):
-            return False
-        only_converted = [version.runner for version in versions] == ["llamacpp"]
-        return made["result"] in (version.fingerprint for version in versions) or (
-            only_converted and made["runner"] != "llamacpp"
+        sources = [source.fingerprint for source in self.names.versions(self.tag)]
+        return bool(
+            made and made["source"] in sources and self.names.still_holds(self.served, made)
         )
 
     def _create(self) -> list[str]:
@@ -197,9 +198,7 @@ class Stocking:
         created = versions[0]
         self.store.ledger.served[self.served] = {
             "source": source.fingerprint,
-            "result": created.fingerprint,
-            "runner": created.runner,
-            "digest": self.names.all()[self.served],
+            **self.names.describe(self.served),
             "blobs": small_blobs,
         }
         if created.has_renderer_unlike(source):

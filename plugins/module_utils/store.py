@@ -79,12 +79,6 @@ class Store:
             for digest in trusted:
                 self.trust(digest)
 
-    def touch_trusted(self) -> None:
-        with self.keeping_trust():
-            for digest in filter(self.is_trusted, self.ledger.blobs):
-                os.utime(self.blob(digest), follow_symlinks=False)
-        self.save_ledger()
-
     def is_sound(self, digest: str, report: Report) -> bool:
         """Hashes only a blob that has changed since it was last found sound."""
         if self.is_trusted(digest):

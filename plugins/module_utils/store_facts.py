@@ -2,7 +2,7 @@
 
 from .downloads import find_downloads
 from .names import Names
-from .ownership import is_ready, own_folders
+from .ownership import folders_in_use, is_ready
 from .store import Store
 from .system import Facts
 
@@ -12,8 +12,13 @@ def store_facts(store: Store, names: Names | None, user: str) -> Facts:
     if names:
         names.note_in(ledger)  # in memory only
     shown = names.all() if names else {}
+    # The ledger has the registry's digest for a tag whose manifest Ollama has since rewritten.
     remembered = {
-        name: tag["digest"] for name, tag in ledger.tags.items() if store.has_all(tag["files"])
+        name: tag["digest"]
+        for name, tag in ledger.tags.items()
+        if (
+            names.still_holds(name, tag) if names and name in names else store.has_all(tag["files"])
+        )
     }
     return {
         **store.filesystem(),
@@ -22,8 +27,8 @@ def store_facts(store: Store, names: Names | None, user: str) -> Facts:
         "blobs": sorted(sizes),
         "blob_bytes": sum(sizes.values()),
         "partial_bytes": sum(found.downloaded_bytes for found in find_downloads(store).values()),
-        "folders_in_use": [path.name for path in own_folders(store) if any(path.glob("[!.]*"))],
-        "tags": remembered | shown,
+        "folders_in_use": folders_in_use(store),
+        "tags": shown | remembered,
         "listed": sorted(ledger.listed),
         "irreplaceable_tags": [
             name

@@ -66,18 +66,26 @@ from ..module_utils.jobs import Report, run_as_job
 from ..module_utils.layout import (
     CHECKPOINT_DIR,
     CHECKPOINT_INDEX,
+    DROP_IN,
     LAST_PASS,
     RECORD,
     SERVER_FILES,
     STATE_DIR,
 )
 from ..module_utils.names import Names
+from ..module_utils.ownership import folders_in_use
 from ..module_utils.release import Release
 from ..module_utils.rollback import discard_copies, replaced_names, restore_names, save_names
 from ..module_utils.server import SERVER_OPTIONS, look, other_route, restart, retire
 from ..module_utils.store import Store
 from ..module_utils.system import Facts, read_json, read_text, run, write_json
 from ..module_utils.unit_files import read_unit
+
+NO_PRUNING = """
+# Added by ollama-deploy: this release would delete the files of models that a newer one wrote.
+[Service]
+Environment=OLLAMA_NOPRUNE=1
+"""
 
 
 def names_at(where: Facts) -> Names | None:
@@ -86,6 +94,12 @@ def names_at(where: Facts) -> Names | None:
         with suppress(ApiError):
             return Names(Api(where["url"]))
     return None
+
+
+def note_names(names: Names, store: Store) -> None:
+    """While this release can still be asked: the next one may list other names."""
+    names.note_in(store.ledger)
+    store.save_ledger()
 
 
 def save(params: Facts, check_mode: bool) -> Facts:
@@ -100,15 +114,13 @@ def save(params: Facts, check_mode: bool) -> Facts:
                 copies[str(path)] = str(number)
                 run("cp", "--preserve", path, CHECKPOINT_DIR / str(number))
         server = look(params["route"])
-        state = {"running": bool(server.pid), "enabled": server.enabled}
+        state: Facts = {"running": bool(server.pid), "enabled": server.enabled}
+        state["folders"] = folders_in_use(Store(params["store"]))
         where = {key: params[key] for key in ("route", "url", "store")}
         write_json(CHECKPOINT_INDEX, {"format": 1, "copies": copies, **state, **where})
     if names := names_at(params):
-        # While this release can still be asked: the next one may list other names.
         with suppress(OSError, ApiError):  # A store that cannot be written is about to be mended.
-            store = Store(params["store"])
-            names.note_in(store.ledger)
-            store.save_ledger()
+            note_names(names, Store(params["store"]))
             save_names(names, params["names"])
     return {"changed": False}
 
@@ -135,20 +147,27 @@ def restore(params: Facts, check_mode: bool) -> Facts:
     if check_mode or not index:
         return {"changed": changed}
     # Both releases put the names back, since each may keep them where the other does not look.
-    if names := names_at({**params, "store": index["store"]}):
-        with suppress(ApiError):  # This is the server that has just failed.
-            restore_names(names, index)
+    if failed := names_at({**params, "store": index["store"]}):
+        with suppress(OSError, ApiError):  # This is the server that has just failed.
+            note_names(failed, Store(index["store"]))
+            restore_names(failed, index)
             if not index["running"]:
-                discard_copies(names, free_files=False)
-    outcome = go_back(index) if changed else {}
+                discard_copies(failed, free_files=False)
+    outcome = {"state": go_back(index)} if changed else {}
     if names := names_at(index):
         restore_names(names, index)
         discard_copies(names, free_files=False)
+        if changed and failed and (hidden := failed.missing_from(names)):
+            outcome["state"] += (
+                f". Until it is upgraded, it does not see {', '.join(hidden)}, which the newer "
+                "release wrote"
+            )
     discard()
     return {"changed": changed, **outcome}
 
 
-def go_back(index: Facts) -> Facts:
+def go_back(index: Facts) -> str:
+    """Returns how the server now stands."""
     route = index["route"]
     if (rival := look(other_route(route))).in_use:
         retire(rival)
@@ -157,11 +176,10 @@ def go_back(index: Facts) -> Facts:
         path.unlink(missing_ok=True)
     for original, copy in copies_in(index).items():
         run("cp", "--preserve", "--remove-destination", copy, original)
-    # The old settings may let Ollama prune, as it starts, whatever is over an hour old and has no
-    # name that it can see. That would include what a newer release has just pulled.
     store = Store(index["store"])
-    with suppress(OSError):  # A full disk must not keep the old server down.
-        store.touch_trusted()
+    # The old release cannot see the names in a folder that the new one has brought into use.
+    new_folders = set(folders_in_use(store)) - {"blobs", "manifests", *index.get("folders", ())}
+    is_guarded = bool(new_folders) and route == "native" and forbid_pruning()
     unit = look(route).unit
     run("systemctl", "enable" if index["enabled"] else "disable", unit)
     run("systemctl", "daemon-reload")
@@ -177,7 +195,17 @@ def go_back(index: Facts) -> Facts:
         run("systemctl", "stop", unit)
         state = "Ollama is stopped, as it was before"
     sync_firewall(check_mode=False)
-    return {"state": state}
+    return state + (". OLLAMA_NOPRUNE=1 was added, to keep every model's files" * is_guarded)
+
+
+def forbid_pruning() -> bool:
+    """Returns whether the restored unit needed that. The next run rewrites the drop-in."""
+    if read_unit().environment.get("OLLAMA_NOPRUNE") == "1":
+        return False
+    DROP_IN.parent.mkdir(exist_ok=True)
+    with DROP_IN.open("a") as drop_in:
+        drop_in.write(NO_PRUNING)
+    return True
 
 
 def commit(params: Facts, check_mode: bool) -> Facts:
@@ -191,7 +219,12 @@ def commit(params: Facts, check_mode: bool) -> Facts:
     discard()
     if names := names_at(params):
         changed |= discard_copies(names, free_files=params["sees_every_name"])
-        names.settle_in(Store(params["store"]))
+        store = Store(params["store"])
+        if params["sees_every_name"]:
+            for copy in names.unused_converted_copies(store.ledger):
+                names.delete(copy)
+                changed = True
+        names.settle_in(store)
     if not release.unfinished.exists():
         release.discard_previous()
     if params["passed"]:

@@ -66,6 +66,12 @@ def prune_names(store: Store, names: Names, models: list[Facts], check_mode: boo
     names.note_in(store.ledger)
     planned = {model[key] for model in models for key in ("stored_tag", "stored_serve_as")}
     planned = planned.union(*map(names.converted_copies, planned))
+    records = store.ledger.tags | store.ledger.served
+    # The user may since have made a model of their own under a name that we dropped.
+    theirs = {
+        n for n in records.keys() - planned if n in names and not names.still_holds(n, records[n])
+    }
+    store.ledger.listed -= theirs.union(*map(names.converted_copies, theirs))
     unplanned = sorted(store.ledger.listed & names.all().keys() - planned)
     if not check_mode:
         for name in unplanned:

@@ -70,8 +70,23 @@ def test_a_converted_model_is_no_drift_no_moved_tag_and_no_damage(module_lab, se
     assert stock(module_lab, server, OLD_FORMAT, update=True, full_check=True)["actions"] == []
 
 
-def test_pruning_a_model_removes_its_converted_copies(module_lab, server):
+def test_a_converted_tag_that_is_withdrawn_is_still_the_hosts_copy(module_lab, server):
+    module_lab.server.registry.untag("old")
+    report = plan(module_lab, server, **OLD_FORMAT)["report"]
+    assert "is gone from the registry. The host's copy" in " ".join(report.split())
+
+
+def test_an_update_takes_the_converted_copies_of_the_old_weights_along(module_lab, server):
+    copies = {name for name in stored_names(server) if name.startswith("llamacpp:")}
+    keys = OLD_FORMAT_EMBEDDER | {"context_length": 1024}
+    publish_tiny(module_lab.server.registry, "old", "gemma3", keys)
+    assert deploy(module_lab, server, ollama_update_models=True, **OLD_FORMAT).rc == 0
+    assert (len(copies), copies & stored_names(server)) == (2 * CONVERTS, set())
+
+
+def test_pruning_removes_converted_copies_and_not_a_name_that_the_user_took(module_lab, server):
+    server.api("/api/create", {"model": "gemma-fit", "from": "gemma-fit", "system": "Mine."})
     run = deploy(module_lab, server, ollama_models=["minilm"], ollama_prune_models=True)
     assert run.rc == 0
     embedder = module_lab.server.model_name("minilm:latest")
-    assert stored_names(server) == {embedder, "minilm-fit:latest"}
+    assert stored_names(server) == {embedder, "minilm-fit:latest", "gemma-fit:latest"}

@@ -113,6 +113,34 @@ def test_the_next_upgrade_shows_every_model_again(module_lab, server):
     assert stored_names(server) == {"mine:latest", "newer:latest", SERVED, source}
 
 
+def test_an_update_under_the_old_release_outlasts_an_upgrade(module_lab, server):
+    registry = module_lab.server.registry
+    moving = {"ollama_models": [{"name": "moving", "context": 2048}]}
+    registry.tag("moving", like=TAG)
+    for release in (NEW, OLD):
+        assert deploy(module_lab, server, **moving, **release).rc == 0
+    registry.tag("moving", like=OWN)
+    assert deploy(module_lab, server, ollama_update_models=True, **moving, **OLD).rc == 0
+
+    assert deploy(module_lab, server, **moving, **NEW).rc == 0
+
+    shown = server.api("/api/show", {"model": "moving-fit"})
+    assert shown["details"]["quantization_level"] == "Q8_0"
+
+
+def test_a_failed_upgrade_of_a_server_set_up_by_hand_loses_nothing_later(lab, host):
+    host.install_ollama(lab.server.install_script_url, PREVIOUS_VERSION)
+    spoil_weights(lab.server.registry, TAG)
+
+    message = refusal(deploy(lab, host, **NEW))
+
+    assert "rolled back" in message
+    assert (f"does not see {lab.server.model_name(TAG)}" in message) == CROSSES_LAYOUTS
+    host.run(f"{AGE_THE_STORE}; systemctl restart ollama")
+    host.wait_for_ollama()
+    assert host.run(f"test -e {weights_file(lab)}", check=False).returncode == 0
+
+
 def test_a_release_that_cannot_see_a_name_deletes_none_of_its_files(module_lab, server):
     """The newer release's name is simulated, and shares its weights with a model that we drop."""
     old = {"ollama_version": BASE_VERSION}

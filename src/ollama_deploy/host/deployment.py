@@ -76,7 +76,7 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
     on_gpu = platform.hardware.backend != "cpu"
     timeout = choose_load_timeout(survey, settings, chosen)
     models = tuple(
-        serve(model, found, timeout, preload=wanted.preload, on_gpu=on_gpu)
+        serve(model, found, store, timeout, preload=wanted.preload, on_gpu=on_gpu)
         for model, found, wanted in zip(chosen.models, descriptions, settings.models, strict=True)
     )
     require_free_names(models, store)
@@ -126,7 +126,7 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
         notes=(
             *platform.notes,
             *store.notes,
-            *question.conversion_notes(chosen),
+            *(() if settled.verification else question.conversion_notes(chosen)),
             *pruning.notes,
             *environment.notes,
             *service.notes,

@@ -37,7 +37,7 @@ def choose_pruning(survey: Survey, settings: Settings, store: StoreFacts, versio
     sees_all = too_old != version
     notes = [] if sees_all else _hidden_models_note(survey, store, version)
     if settings.prune_models and not sees_all:
-        notes.append(f"No model or stored file is pruned in this run: {cause}.")
+        notes.append(f"No model or stored file is pruned until an upgrade: {cause}.")
     return Pruning(
         sees_every_name=sees_all,
         reclaim=sees_all and parse_version(version) >= SPARES_NEW_FILES_SINCE,
@@ -47,11 +47,14 @@ def choose_pruning(survey: Survey, settings: Settings, store: StoreFacts, versio
 
 
 def _hidden_models_note(survey: Survey, store: StoreFacts, version: str) -> list[str]:
-    kept = "Their files are kept, and a newer release will show them again."
-    if hidden := ", ".join(users_hidden_models(store, version)):
-        # Only the older release itself can say for sure.
-        verb = "does not" if survey.server.version == version else "may not"
-        return [f"Ollama {version} {verb} see these models of a newer release: {hidden}. {kept}"]
-    if survey.server.version is None:
-        return [f"Ollama {version} will not see models that a newer release created. {kept}"]
-    return []
+    hidden = ", ".join(users_hidden_models(store, version))
+    if survey.server.version is None:  # so the list may be out of date
+        found = "will not see models that a newer release created" + f", such as {hidden}" * bool(
+            hidden
+        )
+    elif hidden:
+        verb = "does not" if survey.server.version == version else "may not"  # Only it can tell.
+        found = f"{verb} see these models of a newer release: {hidden}"
+    else:
+        return []
+    return [f"Ollama {version} {found}. Their files are kept, and an upgrade shows them again."]

@@ -15,6 +15,7 @@ class ServedModel(Frozen):
     stored_tag: str
     insecure: bool
     digest: str | None
+    is_held: bool  # the plan is for the version that the host was seen to hold
     moved: bool  # the registry no longer has the version that is stored
     blobs: dict[str, int]
     serve_as: str
@@ -28,7 +29,13 @@ class ServedModel(Frozen):
 
 
 def serve(
-    planned: PlannedModel, found: Description, timeout: LoadTimeout, *, preload: bool, on_gpu: bool
+    planned: PlannedModel,
+    found: Description,
+    store: Store,
+    timeout: LoadTimeout,
+    *,
+    preload: bool,
+    on_gpu: bool,
 ) -> ServedModel:
     variant = next(variant for variant in found.variants if variant.tag == planned.tag)
     questions = questions_for(planned.context, variant.weights.parameters, on_gpu=on_gpu)
@@ -37,6 +44,7 @@ def serve(
         stored_tag=stored_name(planned.tag),
         insecure=variant.insecure,
         digest=variant.manifest_digest,
+        is_held=store.facts.tags.get(stored_name(planned.tag), "") == variant.manifest_digest,
         moved=stored_name(planned.tag) in found.moved,
         blobs={blob.digest: blob.size_bytes for blob in variant.blobs},
         serve_as=planned.serve_as,

@@ -181,6 +181,8 @@ class Search:
         self._moved.append(name.stored)
         change = f"has moved to {upstream.digest[:12]} in" if upstream else "is gone from"
         if held := self._held_manifest(tag):
+            if upstream and upstream.runner != held.runner:  # as with the children of one list
+                change = f"has other files, {upstream.digest[:12]}, for this release of Ollama in"
             self._notes.append(
                 f"{name} {change} the registry. The host's copy, {digest[:12]}, is kept."
                 + (_HOW_TO_UPDATE if upstream else "")

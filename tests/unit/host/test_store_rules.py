@@ -59,7 +59,7 @@ def test_a_release_that_spares_no_new_file_reclaims_nothing():
 def test_a_release_that_may_not_see_a_name_never_prunes(installed, wanted, facts):
     decided = deployment(host(installed, **facts), version=wanted, prune_models=True)
     assert (decided.pruning.sees_every_name, decided.pruning.reclaim) == (False, False)
-    assert any("is pruned in this run" in note for note in decided.notes)
+    assert any("is pruned until an upgrade" in note for note in decided.notes)
 
 
 def test_nor_does_it_when_that_is_set_by_hand_or_in_the_environment():

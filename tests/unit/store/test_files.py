@@ -95,6 +95,7 @@ def test_a_name_is_forgotten_only_by_a_release_that_could_see_it(store):
         ("manifests-v3/host", True),
         (f"metadata/sha256-{'a' * 64}.json", True),
         ("metadata/photos.db", False),
+        ("metadata/.git", False),
         ("manifests-backup/host", False),
         (f"blobs.old/sha256-{'a' * 64}", False),
     ],

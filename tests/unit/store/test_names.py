@@ -84,7 +84,7 @@ def test_both_loaded_copies_are_found_and_unloaded(converted):
 
 def test_a_name_left_with_only_its_converted_copy_is_not_created_again(converted, tmp_path):
     """Later releases drop the original, in `compatmigrate/retire.go`. That step is simulated."""
-    [source], (_, original) = converted.versions(OLD), converted.versions(OLD_FIT)
+    [source], record = converted.versions(OLD), converted.describe(OLD_FIT)
     replies, store = converted.api.replies, Store(tmp_path)
     for digest in converted.files(OLD_FIT):
         store.blob(digest).parent.mkdir(exist_ok=True)
@@ -98,15 +98,11 @@ def test_a_name_left_with_only_its_converted_copy_is_not_created_again(converted
 
     def actions():
         model = {"tag": OLD, "stored_tag": OLD, "serve_as": "old-fit", "stored_serve_as": OLD_FIT}
-        model |= {"digest": None, "blobs": {}, "parameters": {"num_ctx": 512}}
+        model |= {"digest": None, "is_held": False, "blobs": {}, "parameters": {"num_ctx": 512}}
         job = Stocking(model, {"update": False}, True, print, store, converted)
         job.run()
         return job.actions
 
     assert actions() == [f"serve {OLD} as old-fit"]
-    store.ledger.served[OLD_FIT] = {
-        "source": source.fingerprint,
-        "result": original.fingerprint,
-        "runner": original.runner,
-    }
+    store.ledger.served[OLD_FIT] = record | {"source": source.fingerprint, "digest": retired}
     assert actions() == []

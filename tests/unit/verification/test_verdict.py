@@ -76,7 +76,7 @@ def test_a_healthy_gpu_server_passes(backend, runner):
     [
         ("whole", None),
         ("some-layers", "only 9 of 31 layers"),
-        ("no-layers", "fell back to the CPU"),
+        ("no-layers", "only 0 of 31 layers"),
         ("no-gpu", "found no GPU"),
     ],
 )
