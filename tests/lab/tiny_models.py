@@ -1,4 +1,4 @@
-"""Models of one small layer with random weights, for what Ollama does to certain families."""
+"""Models of two small layers with random weights, for what Ollama does to certain families."""
 
 import json
 import tempfile
@@ -7,15 +7,18 @@ from pathlib import Path
 
 import gguf
 import numpy as np
+from packaging.version import Version
 
+from tests.lab import CURRENT_VERSION
 from tests.lab.server.registry import MANIFEST_TYPE, WEIGHTS_TYPE, Registry
 
 _WIDTH = 64
+_BLOCKS = 2  # Ollama's own engine takes the 1 in `dense.1` for the number of a block.
 _TOKENS = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
 _NORMS = "attn_norm attn_q_norm attn_k_norm post_attention_norm ffn_norm post_ffw_norm"
 _MATRICES = "attn_q attn_k attn_v attn_output ffn_gate ffn_up ffn_down"
 _KEYS = {
-    "block_count": 1,
+    "block_count": _BLOCKS,
     "context_length": 2048,
     "embedding_length": _WIDTH,
     "feed_forward_length": _WIDTH,
@@ -28,6 +31,9 @@ _KEYS = {
 }
 #: Makes a Gemma 3 an embedder, which needs no sense to pass verification, in Ollama's old format.
 OLD_FORMAT_EMBEDDER = {"pooling_type": 1, "rope.global.freq_base": 1e6}
+# Ollama's own engine, used before 0.30, crashes on an embedder without these two layers.
+# A llama.cpp without Ollama's patches refuses a file that has them.
+_PROJECTIONS = ("dense.0", "dense.1") if Version(CURRENT_VERSION) < Version("0.30") else ()
 
 
 def publish_tiny(
@@ -57,8 +63,11 @@ def publish_tiny(
 
 def _gemma_shaped(architecture: str, keys: Mapping[str, float]) -> bytes:
     shapes = {"token_embd": (len(_TOKENS), _WIDTH), "output_norm": (_WIDTH,)}
-    shapes |= {f"blk.0.{name}": (_WIDTH,) for name in _NORMS.split()}
-    shapes |= {f"blk.0.{name}": (_WIDTH, _WIDTH) for name in _MATRICES.split()}
+    for block in range(_BLOCKS):
+        shapes |= {f"blk.{block}.{name}": (_WIDTH,) for name in _NORMS.split()}
+        shapes |= {f"blk.{block}.{name}": (_WIDTH, _WIDTH) for name in _MATRICES.split()}
+    if "pooling_type" in keys:
+        shapes |= dict.fromkeys(_PROJECTIONS, (_WIDTH, _WIDTH))
     random = np.random.default_rng(seed=1)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.gguf")

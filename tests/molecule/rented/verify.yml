@@ -22,7 +22,7 @@
         echo "UUID=$(blkid --probe -o value -s UUID /dev/vdc)"
         runuser -u ollama -- xargs -0 -n 1 -a /proc/$(systemctl show -P MainPID ollama)/environ
         cat /etc/fstab
-        find /mnt/ollama/models/blobs /mnt/ollama/models/manifests -printf 'owner=%u\n'
+        find /mnt/ollama/models -mindepth 1 -printf 'owner=%u\n'
         nvidia-smi --query-gpu=uuid --format=csv,noheader
       register: found
       changed_when: false
