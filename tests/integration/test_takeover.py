@@ -9,6 +9,11 @@ from tests.lab.controller import PROJECT
 FIRST_RELEASE = "1db4b65"
 
 
+def stored_models(host):
+    """Ollama lists names that were written in the same second in a random order."""
+    return sorted(host.api("/api/tags")["models"], key=lambda row: row["name"])
+
+
 def test_a_host_of_the_first_release_is_taken_over_with_no_download(lab, host, tmp_path):
     archive = subprocess.check_output(["git", "-C", PROJECT, "archive", FIRST_RELEASE])
     subprocess.run(["tar", "-x", "-C", tmp_path], input=archive, check=True)
@@ -19,14 +24,14 @@ def test_a_host_of_the_first_release_is_taken_over_with_no_download(lab, host, t
     first = lab.playbook(inventory, cwd=tmp_path, environment={"PYTHONPATH": f"{tmp_path}/src"})
     assert first.rc == 0
     assert "seen" not in host.read("/usr/share/ollama/.ollama/models/.ollama-deploy.json")
-    before = host.api("/api/tags"), server_pid(host)
+    before = stored_models(host), server_pid(host)
     lab.server.requests.clear()
 
     taken_over = lab.playbook(inventory)
 
     assert (taken_over.rc, taken_over.changed) == (0, 0)
     assert [request for request in lab.server.requests if request.client == host.address] == []
-    assert (host.api("/api/tags"), server_pid(host)) == before
+    assert (stored_models(host), server_pid(host)) == before
     assert "Paris" in answer(host, "smol:135m-fit")
 
     other = lab.inventory(host, **variables | {"ollama_models": ["minilm"]})
