@@ -51,6 +51,10 @@ class Names:
         """Each name, with the digest that a request gets."""
         return {name: rows[0]["digest"] for name, rows in self._rows.items()}
 
+    def lasting(self) -> dict[str, str]:
+        """Like `all`, without the copies that are kept for a rollback."""
+        return {name: d for name, d in self.all().items() if not name.startswith(COPY_PREFIX)}
+
     def versions(self, name: str) -> list[Contents]:
         """Empty if the name is absent, or so damaged that the server cannot read it."""
         if name not in self._versions:
@@ -88,12 +92,7 @@ class Names:
     def is_replaceable(self, name: str) -> bool:
         """Whether another name holds the same model, but for the parameters that a plan sets."""
         row, its_own = self._rows[name][-1], {name, *self.converted_copies(name)}
-        others = [
-            other_row
-            for other, rows in self._rows.items()
-            for other_row in rows
-            if other not in its_own and not other.startswith(COPY_PREFIX)
-        ]
+        others = [other for key in self.lasting().keys() - its_own for other in self._rows[key]]
         if any(other["digest"] == row["digest"] for other in others):
             return True
         # Only now is it worth asking about this name, which for a cloud model would leave the host.
@@ -142,14 +141,12 @@ class Names:
         return str(self._rows[name][0]["name"])
 
     def missing_from(self, other: "Names") -> list[str]:
-        missing = self._rows.keys() - other.all().keys()
-        return sorted(self.spelling(name) for name in missing if not name.startswith(COPY_PREFIX))
+        return sorted(self.spelling(name) for name in self.lasting() if name not in other)
 
     def note_in(self, ledger: Ledger) -> None:
         for name in list(ledger.listed):
             ledger.listed |= self.converted_copies(name)
-        lasting = {name: d for name, d in self.all().items() if not name.startswith(COPY_PREFIX)}
-        ledger.note_names(lasting, self.release)
+        ledger.note_names(self.lasting(), self.release)
 
     def unused_converted_copies(self, ledger: Ledger) -> list[str]:
         """Of models of ours that have since been replaced."""

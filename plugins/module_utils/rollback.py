@@ -38,7 +38,7 @@ def restore_names(names: Names, index: Facts) -> None:
 
 def discard_copies(names: Names, *, free_files: bool) -> bool:
     """Returns whether files were freed. Only a server that sees every name may judge them."""
-    lasting = {d: name for name, d in names.all().items() if not name.startswith(COPY_PREFIX)}
+    lasting = {digest: name for name, digest in names.lasting().items()}
     freed = False
     for copy, digest in names.all().items():
         if not copy.startswith(COPY_PREFIX) or not lasting:

@@ -139,9 +139,8 @@ class Stocking:
             )
             pulled = pull.run(self.params["tries"])
             self.names.refresh()
-            if not self._remove_damaged(pulled | self._tag_blobs()) and self.names.versions(
-                self.tag
-            ):
+            was_damaged = self._remove_damaged(pulled | self._tag_blobs())
+            if not was_damaged and self.names.versions(self.tag):
                 break
         else:
             raise HostError(

@@ -195,7 +195,9 @@ def go_back(index: Facts) -> str:
         run("systemctl", "stop", unit)
         state = "Ollama is stopped, as it was before"
     sync_firewall(check_mode=False)
-    return state + (". OLLAMA_NOPRUNE=1 was added, to keep every model's files" * is_guarded)
+    if is_guarded:
+        state += ". OLLAMA_NOPRUNE=1 was added, to keep every model's files"
+    return state
 
 
 def forbid_pruning() -> bool:

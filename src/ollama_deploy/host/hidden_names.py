@@ -7,8 +7,7 @@ import re
 
 from ollama_deploy.host.survey import StoreFacts
 from ollama_deploy.names import DEFAULT_HOST, DEFAULT_NAMESPACE
-from ollama_deploy.sizing.engines import Version, parse_version
-from ollama_deploy.sizing.request import DEFAULT_OLLAMA_VERSION
+from ollama_deploy.sizing.engines import NEWEST_KNOWN_VERSION, Version, parse_version
 
 # Where each generation of Ollama keeps its names, and the first release to look there.
 _FOLDER_READ_SINCE: dict[str, Version] = {"manifests-v2": (0, 40, 0)}
@@ -40,7 +39,7 @@ def _hidden_from(store: StoreFacts, release: Version) -> list[str]:
 
 def _layout_may_differ(older: Version, newer: Version) -> bool:
     """A series of releases that is newer than any we know may have changed it again."""
-    is_unknown = newer[:2] > max(older, parse_version(DEFAULT_OLLAMA_VERSION))[:2]
+    is_unknown = newer[:2] > max(older, parse_version(NEWEST_KNOWN_VERSION))[:2]
     return is_unknown or any(older < since <= newer for since in _FOLDER_READ_SINCE.values())
 
 

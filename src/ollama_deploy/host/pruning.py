@@ -49,9 +49,8 @@ def choose_pruning(survey: Survey, settings: Settings, store: StoreFacts, versio
 def _hidden_models_note(survey: Survey, store: StoreFacts, version: str) -> list[str]:
     hidden = ", ".join(users_hidden_models(store, version))
     if survey.server.version is None:  # so the list may be out of date
-        found = "will not see models that a newer release created" + f", such as {hidden}" * bool(
-            hidden
-        )
+        examples = f", such as {hidden}" if hidden else ""
+        found = f"will not see models that a newer release created{examples}"
     elif hidden:
         verb = "does not" if survey.server.version == version else "may not"  # Only it can tell.
         found = f"{verb} see these models of a newer release: {hidden}"
