@@ -69,7 +69,7 @@ class ActionModule(ActionBase):
         link = Link(self, variables["inventory_hostname"])
         request = {"check_mode": self._task.check_mode, **arguments, **link.login()}
         request |= self._sudo() | self._pythons(variables)
-        outcome = from_core("host.connection.contact", "first_contact")(link, request)
+        outcome = from_core("ssh.contact", "first_contact")(link, request)
         if outcome["refusal"]:
             return {"unreachable" if outcome["unreachable"] else "failed": True} | {
                 "msg": outcome["refusal"]

@@ -37,4 +37,4 @@ from ..plugin_utils.core import from_core
 
 class FilterModule:
     def filters(self) -> dict[str, Any]:
-        return {"ollama_literal": from_core("host.quoting", "literal")}
+        return {"ollama_literal": from_core("deploy.quoting", "literal")}

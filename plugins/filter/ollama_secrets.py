@@ -31,4 +31,4 @@ from ..plugin_utils.core import from_core
 
 class FilterModule:
     def filters(self) -> dict[str, Any]:
-        return {"ollama_secrets": from_core("host.extras", "secrets_in")}
+        return {"ollama_secrets": from_core("inventory.extras", "secrets_in")}

@@ -8,21 +8,21 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any, ParamSpec
 
+from ollama_deploy.deploy.deployment import Deployment, decide, find_holdings
+from ollama_deploy.deploy.planning import DoesNotFitError
+from ollama_deploy.deploy.removal import plan_removal
+from ollama_deploy.deploy.storage import named_store
 from ollama_deploy.errors import DeployError
-from ollama_deploy.host.deployment import Deployment, decide, find_holdings
-from ollama_deploy.host.evidence import Evidence
-from ollama_deploy.host.planning import DoesNotFitError
-from ollama_deploy.host.removal import plan_removal
-from ollama_deploy.host.settings import Settings, parse_settings
-from ollama_deploy.host.storage import named_store
-from ollama_deploy.host.survey import Survey
-from ollama_deploy.host.verification import find_problems
-from ollama_deploy.model import Description
-from ollama_deploy.presenting.deployment import deployment_lines, misfit_lines
-from ollama_deploy.presenting.verdict import summary_lines
-from ollama_deploy.reading.describe import describe_models
-from ollama_deploy.reading.holdings import NOTHING_HELD, Holdings
-from ollama_deploy.tunnel.login import CONNECTION_VARIABLES, Login
+from ollama_deploy.inventory.settings import Settings, parse_settings
+from ollama_deploy.models.describe import describe_models
+from ollama_deploy.models.description import Description
+from ollama_deploy.models.holdings import NOTHING_HELD, Holdings
+from ollama_deploy.report.deployment import deployment_lines, misfit_lines
+from ollama_deploy.report.verdict import summary_lines
+from ollama_deploy.ssh.tunnel.login import CONNECTION_VARIABLES, Login
+from ollama_deploy.survey import Survey
+from ollama_deploy.verify.evidence import Evidence
+from ollama_deploy.verify.problems import find_problems
 
 Data = Mapping[str, Any]
 Arguments = ParamSpec("Arguments")
@@ -43,7 +43,7 @@ def _refusing(step: Callable[Arguments, Data]) -> Callable[Arguments, Data]:
 
 def load_everything() -> None:
     """Do now the imports and the building of validators that the command line puts off."""
-    import_module("ollama_deploy.reading.registry")
+    import_module("ollama_deploy.models.registry")
     for kind in (Settings, Survey, Description, Deployment, Evidence):
         kind.model_rebuild()
 

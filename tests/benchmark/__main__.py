@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from ollama_deploy.presenting.plain import columns
+from ollama_deploy.report.plain import columns
 from tests.integration.support import SMALL, weights_sent_to
 from tests.lab.lab import Lab
 

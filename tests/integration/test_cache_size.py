@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from ollama_deploy.reading.describe import describe_model
+from ollama_deploy.models.describe import describe_model
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.planner import plan
 from ollama_deploy.sizing.request import ModelRequest, PlanRequest

@@ -1,6 +1,6 @@
 """A tag that is published as a manifest list, with other weights for releases before 0.40."""
 
-from ollama_deploy.reading.release import Release
+from ollama_deploy.models.release import Release
 from tests.integration.support import answer, deploy, weights_file
 
 LISTED = "listed:135m"  # in a repository of its own, so that the plan finds no other quant

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from ollama_deploy.reading.describe import describe_model
+from ollama_deploy.models.describe import describe_model
 from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.loads import SizedModel
 from ollama_deploy.sizing.runners import Setting

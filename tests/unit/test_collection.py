@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from ollama_deploy.cli.app import main
-from ollama_deploy.host.settings import Settings, parse_settings
+from ollama_deploy.inventory.settings import Settings, parse_settings
 
 PROJECT = Path(__file__).parents[2]
 SPEC = yaml.safe_load((PROJECT / "roles/plan/meta/argument_specs.yml").read_text())

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.names import default_serve_as, is_file, parse_name, stored_name
+from ollama_deploy.models.names import default_serve_as, is_file, parse_name, stored_name
 
 PARTS = st.builds(str.__mul__, st.sampled_from(["a", "Z-", "8.", "_"]), st.integers(1, 40))
 

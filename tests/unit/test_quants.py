@@ -1,7 +1,7 @@
 import pytest
 
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.quants import bits_per_weight, nominal_bits, parse_quant, split_quant
+from ollama_deploy.models.quants import bits_per_weight, nominal_bits, parse_quant, split_quant
 
 
 @pytest.mark.parametrize(

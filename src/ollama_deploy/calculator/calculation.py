@@ -6,8 +6,8 @@ from typing import NamedTuple
 from ollama_deploy.calculator.engines import EngineRules
 from ollama_deploy.calculator.serving import Asked, Served, estimate_from_parts
 from ollama_deploy.calculator.subject import Bare, Subject
-from ollama_deploy.model import Variant
-from ollama_deploy.quants import known_quant
+from ollama_deploy.models.description import Variant
+from ollama_deploy.models.quants import known_quant
 from ollama_deploy.sizing import notes
 from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.estimate import Estimate, Fit, estimate_of, fit, longest_context

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ollama_deploy.errors import BadInputError, did_you_mean
 from ollama_deploy.frozen import Frozen
-from ollama_deploy.model import Blueprint
+from ollama_deploy.models.description import Blueprint
 from ollama_deploy.sizing.parameters import GATED_MATRICES
 from ollama_deploy.tables import letters, table
 from ollama_deploy.units import GB, format_gb

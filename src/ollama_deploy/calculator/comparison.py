@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ollama_deploy.model import Description
+from ollama_deploy.models.description import Description
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.plan import Plan
 from ollama_deploy.sizing.planner import plan

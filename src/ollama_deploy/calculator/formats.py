@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ollama_deploy.calculator.engines import EngineRules, all_engines
 from ollama_deploy.errors import BadInputError, did_you_mean
-from ollama_deploy.quants import bits_per_weight, known_quant, parse_quant
+from ollama_deploy.models.quants import bits_per_weight, known_quant, parse_quant
 from ollama_deploy.tables import letters, table
 
 _EVERYWHERE = ("F16", "BF16", "F32")

@@ -11,9 +11,9 @@ from ollama_deploy.cli.machine import Machine
 from ollama_deploy.cli.options import given, parsed, unless_auto
 from ollama_deploy.cli.output import print_json
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.presenting.colibri import streaming_lines
-from ollama_deploy.reading.config import read_blueprint
-from ollama_deploy.reading.files import config_path
+from ollama_deploy.models.config import read_blueprint
+from ollama_deploy.models.files import config_path
+from ollama_deploy.report.colibri import streaming_lines
 from ollama_deploy.units import parse_bytes
 
 _FASTEST_SSD_GB_S = 200  # beyond any array, so a larger figure was meant as MB/s

@@ -7,9 +7,9 @@ import typer
 from ollama_deploy.calculator.comparison import Entry, plan_on_each, smallest_that_fits
 from ollama_deploy.cli import machine, options, planning
 from ollama_deploy.cli.output import print_json, print_table
-from ollama_deploy.presenting import comparison
-from ollama_deploy.presets import all_presets, find_preset
+from ollama_deploy.report import comparison
 from ollama_deploy.sizing.hardware import Hardware
+from ollama_deploy.sizing.presets import all_presets, find_preset
 from ollama_deploy.sizing.request import DEFAULT_OLLAMA_VERSION
 
 

@@ -14,8 +14,8 @@ from ollama_deploy.cli.estimating import Model, chosen_context, chosen_target
 from ollama_deploy.cli.options import parsed, unless_auto
 from ollama_deploy.cli.output import print_json
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.presenting.cost import cost_lines
-from ollama_deploy.presenting.phrases import speed_summary
+from ollama_deploy.report.cost import cost_lines
+from ollama_deploy.report.phrases import speed_summary
 from ollama_deploy.sizing.request import DEFAULT_OLLAMA_VERSION
 
 

@@ -13,7 +13,7 @@ from ollama_deploy.cli import colibri, machine, options
 from ollama_deploy.cli.estimating import Model, chosen_context, chosen_target
 from ollama_deploy.cli.options import parsed, unless_auto
 from ollama_deploy.cli.output import print_json
-from ollama_deploy.presenting.estimate import estimate_lines
+from ollama_deploy.report.estimate import estimate_lines
 from ollama_deploy.sizing.request import DEFAULT_OLLAMA_VERSION
 from ollama_deploy.units import parse_count, parse_tokens
 
@@ -101,7 +101,7 @@ def _show(result: Calculation, *, as_json: bool) -> None:
             fields |= result.speed.model_dump()
         print_json(fields | {"notes": result.notes})
     elif sys.stdout.isatty():
-        from ollama_deploy.presenting.terminal import show_estimate
+        from ollama_deploy.report.terminal import show_estimate
 
         show_estimate(result)
     else:

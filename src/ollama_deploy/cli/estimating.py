@@ -18,11 +18,11 @@ from ollama_deploy.calculator.subject import (
 from ollama_deploy.cli.machine import Machine
 from ollama_deploy.cli.options import parsed, unless_auto
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.model import Variant
-from ollama_deploy.quants import known_quant
-from ollama_deploy.reading.config import read_blueprint
-from ollama_deploy.reading.describe import describe_model, describe_models
-from ollama_deploy.reading.files import config_path
+from ollama_deploy.models.config import read_blueprint
+from ollama_deploy.models.describe import describe_model, describe_models
+from ollama_deploy.models.description import Variant
+from ollama_deploy.models.files import config_path
+from ollama_deploy.models.quants import known_quant
 from ollama_deploy.sizing.candidates import DEFAULT_MIN_CONTEXT
 from ollama_deploy.sizing.engines import parse_version
 from ollama_deploy.sizing.loads import variant_geometry

@@ -2,7 +2,7 @@
 
 from ollama_deploy.cli import options
 from ollama_deploy.cli.output import print_json, print_table
-from ollama_deploy.presets import all_presets
+from ollama_deploy.sizing.presets import all_presets
 from ollama_deploy.units import format_bytes
 
 _HEADINGS = ("Preset", "Machine", "Backend", "Usable", "GB/s", "Largest load")

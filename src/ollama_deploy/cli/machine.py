@@ -7,8 +7,8 @@ import typer
 from ollama_deploy.amounts import parse_gb_s, parse_margin
 from ollama_deploy.cli.options import parsed, unless_auto
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.presets import Preset, find_preset
 from ollama_deploy.sizing.hardware import Backend, Bus, Hardware
+from ollama_deploy.sizing.presets import Preset, find_preset
 from ollama_deploy.sizing.request import parse_word
 from ollama_deploy.units import parse_bytes, parse_count
 

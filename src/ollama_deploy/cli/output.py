@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Collection, Mapping, Sequence
 
-from ollama_deploy.presenting.plain import columns
+from ollama_deploy.report.plain import columns
 
 
 def print_json(fields: Mapping[str, object]) -> None:
@@ -15,7 +15,7 @@ def print_table(
     headings: Sequence[str], rows: Sequence[Sequence[str]], right: Collection[int]
 ) -> None:
     if sys.stdout.isatty():
-        from ollama_deploy.presenting.terminal import show_table
+        from ollama_deploy.report.terminal import show_table
 
         show_table(headings, rows, right)
     else:

@@ -7,7 +7,7 @@ import typer
 
 from ollama_deploy.cli import machine, options, planning
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.presenting.plan import plan_lines
+from ollama_deploy.report.plan import plan_lines
 from ollama_deploy.sizing import planner
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.plan import Plan
@@ -76,7 +76,7 @@ def _show(result: Plan, hardware: Hardware, *, as_json: bool) -> None:
     if as_json:
         print(result.model_dump_json(indent=2))
     elif sys.stdout.isatty():
-        from ollama_deploy.presenting.terminal import show_plan
+        from ollama_deploy.report.terminal import show_plan
 
         show_plan(result, hardware)
     else:

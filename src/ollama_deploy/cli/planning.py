@@ -9,10 +9,10 @@ import typer
 from ollama_deploy.amounts import parse_depth, parse_parameters
 from ollama_deploy.cli.options import parsed, unless_auto
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.model import Description
-from ollama_deploy.quants import parse_quant
-from ollama_deploy.reading.describe import describe_models
-from ollama_deploy.reading.files import config_path
+from ollama_deploy.models.describe import describe_models
+from ollama_deploy.models.description import Description
+from ollama_deploy.models.files import config_path
+from ollama_deploy.models.quants import parse_quant
 from ollama_deploy.sizing.engines import parse_version
 from ollama_deploy.sizing.request import ModelRequest, PlanRequest, parse_cache_type, parse_priority
 from ollama_deploy.units import parse_count, parse_tokens
@@ -106,7 +106,7 @@ def _describe_config(model: ModelRequest, path: Path, parameters: int | None) ->
     # Imported here, since most plans need none of it.
     from ollama_deploy.calculator.engines import engine_rules
     from ollama_deploy.calculator.subject import Stated, config_description
-    from ollama_deploy.reading.config import read_blueprint
+    from ollama_deploy.models.config import read_blueprint
 
     if model.sources:
         raise BadInputError(f"--source cannot add to {model.name}. Plan the source itself.")

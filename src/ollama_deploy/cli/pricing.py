@@ -8,7 +8,7 @@ from ollama_deploy.amounts import Price, parse_daily_hours, parse_months, parse_
 from ollama_deploy.calculator.cost import Hosting, owned, rented
 from ollama_deploy.cli.options import given, parsed
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.presets import Preset
+from ollama_deploy.sizing.presets import Preset
 from ollama_deploy.tables import table
 
 _PER = {

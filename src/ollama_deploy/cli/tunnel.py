@@ -12,7 +12,7 @@ import typer
 from ollama_deploy.errors import BadInputError, DeployError
 
 if TYPE_CHECKING:
-    from ollama_deploy.tunnel.inventory import Target
+    from ollama_deploy.ssh.tunnel.inventory import Target
 
 _SSH_CONNECTIONS = ("ssh", "smart", "paramiko", "paramiko_ssh")
 
@@ -40,9 +40,9 @@ def tunnel(
 ) -> None:
     """Reach a host's Ollama from this machine, through SSH."""
     # Imported here, so that the other commands start quickly.
-    from ollama_deploy.tunnel.errors import NeedsSshError
-    from ollama_deploy.tunnel.inventory import find_target
-    from ollama_deploy.tunnel.listener import USUAL_PORTS, listen
+    from ollama_deploy.ssh.tunnel.errors import NeedsSshError
+    from ollama_deploy.ssh.tunnel.inventory import find_target
+    from ollama_deploy.ssh.tunnel.listener import USUAL_PORTS, listen
 
     options = [_extra_vars_option(text) for text in extra_vars or ()]
     options += ["--ask-vault-pass"] if ask_vault_pass else []
@@ -83,8 +83,8 @@ def _require_ssh(target: "Target") -> None:
 
 
 def _forward(target: "Target", listener: socket.socket) -> None:
-    from ollama_deploy.tunnel.forwarder import Forwarder
-    from ollama_deploy.tunnel.ssh_config import resolve
+    from ollama_deploy.ssh.tunnel.forwarder import Forwarder
+    from ollama_deploy.ssh.tunnel.ssh_config import resolve
 
     config, remote = resolve(target.login), target.bind.from_host
     url = "http://{}:{}".format(*listener.getsockname())

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.model import Description, Variant
-from ollama_deploy.quants import bits_per_weight, known_quant, nominal_bits
+from ollama_deploy.models.description import Description, Variant
+from ollama_deploy.models.quants import bits_per_weight, known_quant, nominal_bits
 from ollama_deploy.sizing.conversion import converted_bytes
 from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.loads import SizedModel

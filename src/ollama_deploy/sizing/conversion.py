@@ -6,8 +6,8 @@ and `bert` files, which only their tokenizers give away. Without room, it conver
 
 import re
 
-from ollama_deploy.model import Variant
-from ollama_deploy.names import HUGGING_FACE_HOSTS
+from ollama_deploy.models.description import Variant
+from ollama_deploy.models.names import HUGGING_FACE_HOSTS
 from ollama_deploy.sizing.engines import Engine, parse_version
 
 CONVERTS_SINCE = (0, 40, 2)

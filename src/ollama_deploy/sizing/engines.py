@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.model import Variant
+from ollama_deploy.models.description import Variant
 from ollama_deploy.sizing.geometry import Geometry
 from ollama_deploy.sizing.keys import Keys
 from ollama_deploy.sizing.request import DEFAULT_OLLAMA_VERSION

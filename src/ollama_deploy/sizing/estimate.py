@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 
 from ollama_deploy.frozen import Frozen
-from ollama_deploy.model import Variant
+from ollama_deploy.models.description import Variant
 from ollama_deploy.sizing.cache import CELL_PADDING
 from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.hardware import Hardware

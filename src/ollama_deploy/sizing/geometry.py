@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ollama_deploy.model import Metadata
+from ollama_deploy.models.description import Metadata
 from ollama_deploy.sizing.architectures import (
     ARCHITECTURES,
     EXPENSIVE_CASE,

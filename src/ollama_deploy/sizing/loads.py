@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.model import Variant
+from ollama_deploy.models.description import Variant
 from ollama_deploy.sizing.cache import (
     BLOCK_ELEMENTS,
     checkpoint_bytes,

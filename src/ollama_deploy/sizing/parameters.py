@@ -1,6 +1,6 @@
 """Count a model's parameters from its keys, for when there is no tensor table to sum."""
 
-from ollama_deploy.model import Metadata
+from ollama_deploy.models.description import Metadata
 from ollama_deploy.sizing.geometry import geometry_of
 from ollama_deploy.sizing.keys import Keys
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.model import Description
-from ollama_deploy.names import default_serve_as, stored_name
+from ollama_deploy.models.description import Description
+from ollama_deploy.models.names import default_serve_as, stored_name
 from ollama_deploy.sizing import notes
 from ollama_deploy.sizing.candidates import CONTEXT_LADDER
 from ollama_deploy.sizing.environment import server_environment

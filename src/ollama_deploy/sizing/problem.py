@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ollama_deploy.model import Description
+from ollama_deploy.models.description import Description
 from ollama_deploy.sizing.batches import DEFAULT_BATCH, planned_batch, starting_batch
 from ollama_deploy.sizing.candidates import candidates_for, disk_shortage, missing_blobs
 from ollama_deploy.sizing.engines import Engine

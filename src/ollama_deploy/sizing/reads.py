@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ollama_deploy.model import Variant
+from ollama_deploy.models.description import Variant
 from ollama_deploy.sizing.cache import token_bytes
 from ollama_deploy.sizing.geometry import Geometry
 from ollama_deploy.sizing.keys import Keys

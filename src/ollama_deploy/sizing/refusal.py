@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from itertools import combinations
 
-from ollama_deploy.model import Description
+from ollama_deploy.models.description import Description
 from ollama_deploy.sizing.candidates import CONTEXT_LADDER
 from ollama_deploy.sizing.problem import Outcome, Problem
 from ollama_deploy.sizing.request import ModelRequest

@@ -1,4 +1,4 @@
-from ollama_deploy.presets import all_presets
+from ollama_deploy.sizing.presets import all_presets
 
 
 def test_every_preset_is_planned_smallest_first(command):

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.reading.config import read_blueprint
+from ollama_deploy.models.config import read_blueprint
 from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.estimate import estimate
 from ollama_deploy.sizing.parameters import count_parameters

@@ -4,7 +4,7 @@ from typing import NamedTuple
 import pytest
 
 from ollama_deploy.cli.app import main
-from tests.unit.reading.conftest import cache_home, registry, smol
+from tests.unit.models.conftest import cache_home, registry, smol
 
 __all__ = ["cache_home", "registry", "smol"]
 

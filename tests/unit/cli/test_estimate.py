@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from ollama_deploy.units import MIB
-from tests.unit.reading.ggufs import write_gguf
+from tests.unit.models.ggufs import write_gguf
 
 PARTS = ("weights_bytes", "kv_cache_bytes", "recurrent_state_bytes", "compute_bytes")
 

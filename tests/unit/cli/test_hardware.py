@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from ollama_deploy.cli.app import main
-from ollama_deploy.presets import all_presets, find_preset
+from ollama_deploy.sizing.presets import all_presets, find_preset
 from ollama_deploy.units import GIB
 
 NAMES = (

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.unit.host.builders import deployment, survey
+from tests.unit.deploy.builders import deployment, survey
 from tests.unit.strix_halo.machines import tuned
 
 NEWER = ["0.40.17", "0.41.0", "0.41.0-rc2", "0.100.2", "1.0.0"]

@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from ollama_deploy.presenting.plan import plan_lines
-from ollama_deploy.reading.describe import describe_models
+from ollama_deploy.models.describe import describe_models
+from ollama_deploy.report.plan import plan_lines
 from ollama_deploy.sizing.hardware import Gpu
 from ollama_deploy.sizing.machines import nvidia_hardware
 from ollama_deploy.sizing.planner import plan

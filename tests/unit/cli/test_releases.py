@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.unit.reading.fake_registry import LIST_TYPE
+from tests.unit.models.fake_registry import LIST_TYPE
 
 
 @pytest.mark.parametrize(("version", "asks_for_lists"), [("0.24.0", False), ("0.40.2", True)])

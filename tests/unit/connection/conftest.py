@@ -2,7 +2,7 @@
 
 import pytest
 
-from ollama_deploy.host.connection import contact
+from ollama_deploy.ssh import contact
 
 READY = {"uid": 1000, "systemd": "running", "python": "Python 3.12.3 /usr/bin/python3"}
 

@@ -8,7 +8,7 @@ import pytest
 from ansible_collections.ollama_deploy.core.plugins.module_utils import nvidia, system
 
 from tests.lab.nvidia import smi
-from tests.unit.host.builders import survey
+from tests.unit.deploy.builders import survey
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import pytest
 from ollama_deploy.errors import DeployError
 from ollama_deploy.units import MIB
 from tests.lab.nvidia.smi import card
-from tests.unit.host.builders import deployment, hand_set
+from tests.unit.deploy.builders import deployment, hand_set
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 THREE = (card("l4", 0), card("l40s", 1), card("l40s", 2))

@@ -1,13 +1,13 @@
 import pytest
 
 from ollama_deploy.errors import DeployError
-from ollama_deploy.host.nvidia import assess
-from ollama_deploy.presets import find_preset
+from ollama_deploy.platforms.nvidia import assess
 from ollama_deploy.sizing.planner import plan
+from ollama_deploy.sizing.presets import find_preset
 from ollama_deploy.sizing.request import PlanRequest
 from ollama_deploy.units import GIB, MIB
 from tests.lab.nvidia.smi import CARDS, NA, card
-from tests.unit.host.builders import deployment, description, settings
+from tests.unit.deploy.builders import deployment, description, settings
 
 OWN_MEMORY = [model for model in CARDS if model != "dgx-spark"]
 

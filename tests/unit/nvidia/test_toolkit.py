@@ -1,9 +1,9 @@
 import pytest
 
 from ollama_deploy.errors import DeployError
-from ollama_deploy.host.nvidia.facts import DockerFacts
-from ollama_deploy.host.nvidia.toolkit import CGROUPFS, Toolkit, notes, prepare
-from tests.unit.host.builders import settings
+from ollama_deploy.platforms.nvidia.facts import DockerFacts
+from ollama_deploy.platforms.nvidia.toolkit import CGROUPFS, Toolkit, notes, prepare
+from tests.unit.deploy.builders import settings
 
 URL = "http://127.0.0.1:8000/toolkit"
 READY = {"toolkit": True, "runtimes": ["nvidia"]}

@@ -1,11 +1,11 @@
 """Models and machines for tests, made from a few numbers."""
 
-from ollama_deploy.model import Description, Variant
-from ollama_deploy.quants import bits_per_weight
+from ollama_deploy.models.description import Description, Variant
+from ollama_deploy.models.quants import bits_per_weight
+from ollama_deploy.models.weights import Weights
 from ollama_deploy.sizing.hardware import Gpu
 from ollama_deploy.sizing.machines import nvidia_hardware
 from ollama_deploy.units import GIB
-from ollama_deploy.weights import Weights
 
 
 def keys_of(architecture="llama", **changes):

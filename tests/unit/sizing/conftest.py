@@ -1,3 +1,3 @@
-from tests.unit.reading.conftest import cache_home
+from tests.unit.models.conftest import cache_home
 
 __all__ = ["cache_home"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ollama_deploy.presets import find_preset
+from ollama_deploy.sizing.presets import find_preset
 from ollama_deploy.sizing.request import Situation
 from tests.unit.sizing.builders import cards, description_of, keys_of
 from tests.unit.sizing.test_planner import planned, reasons

@@ -3,9 +3,9 @@
 import pytest
 
 from ollama_deploy.errors import DeployError
-from ollama_deploy.host.strix_halo import Tasks
+from ollama_deploy.platforms.strix_halo import Tasks
 from ollama_deploy.units import GIB, MIB
-from tests.unit.host import builders
+from tests.unit.deploy import builders
 
 BIG = {"models": ["qwen3.5:122b-a10b"], "kv_cache_type": "q8_0"}
 RAM_BYTES = int(124.9 * GIB)

@@ -2,9 +2,9 @@
 
 import pytest
 
-from ollama_deploy.host.deployment import decide
-from ollama_deploy.host.strix_halo import Tasks, known_issues
-from tests.unit.host.builders import deployment, description, settings
+from ollama_deploy.deploy.deployment import decide
+from ollama_deploy.platforms.strix_halo import Tasks, known_issues
+from tests.unit.deploy.builders import deployment, description, settings
 from tests.unit.strix_halo.machines import (
     LLVMPIPE,
     MESA,

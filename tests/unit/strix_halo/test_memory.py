@@ -2,9 +2,9 @@
 
 import pytest
 
-from ollama_deploy.host import strix_halo
+from ollama_deploy.platforms import strix_halo
 from ollama_deploy.units import GIB, KIB, MIB
-from tests.unit.host.builders import deployment, settings
+from tests.unit.deploy.builders import deployment, settings
 from tests.unit.strix_halo.machines import (
     BIG,
     LIMIT,

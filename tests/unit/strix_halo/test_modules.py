@@ -4,7 +4,7 @@ import pytest
 from ansible_collections.ollama_deploy.core.plugins.module_utils import amd, boot, system
 from ansible_collections.ollama_deploy.core.plugins.modules import ollama_boot
 
-from ollama_deploy.host.strix_halo.facts import Amd
+from ollama_deploy.platforms.strix_halo.facts import Amd
 
 GPU = {"address": "0000:c5:00.0", "vendor": "1002", "device": "1586"}
 DEVICE = "sys/bus/pci/devices/0000:c5:00.0"

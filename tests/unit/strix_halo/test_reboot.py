@@ -2,9 +2,9 @@
 
 import pytest
 
-from ollama_deploy.host.strix_halo import Tasks
+from ollama_deploy.platforms.strix_halo import Tasks
 from ollama_deploy.units import GIB
-from tests.unit.host.builders import deployment
+from tests.unit.deploy.builders import deployment
 from tests.unit.strix_halo.machines import (
     BIG,
     LIMIT,

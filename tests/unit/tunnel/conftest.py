@@ -1,6 +1,6 @@
 import pytest
 
-from ollama_deploy.tunnel.login import Login
+from ollama_deploy.ssh.tunnel.login import Login
 from tests.unit.tunnel.sshd import Sshd, make_key, public_half
 
 

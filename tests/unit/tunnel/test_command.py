@@ -14,7 +14,7 @@ from paramiko.common import (
 )
 
 from ollama_deploy.errors import DeployError
-from ollama_deploy.tunnel.listener import listen
+from ollama_deploy.ssh.tunnel.listener import listen
 from tests.unit.tunnel.process import Tunnel
 from tests.unit.tunnel.sshd import make_key
 

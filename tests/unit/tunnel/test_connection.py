@@ -4,10 +4,10 @@ import subprocess
 import pytest
 
 from ollama_deploy.errors import DeployError
-from ollama_deploy.tunnel.connection import connect
-from ollama_deploy.tunnel.errors import NeedsSshError, UnreachableError
-from ollama_deploy.tunnel.host_keys import KnownHosts
-from ollama_deploy.tunnel.ssh_config import resolve
+from ollama_deploy.ssh.tunnel.connection import connect
+from ollama_deploy.ssh.tunnel.errors import NeedsSshError, UnreachableError
+from ollama_deploy.ssh.tunnel.host_keys import KnownHosts
+from ollama_deploy.ssh.tunnel.ssh_config import resolve
 from tests.unit.tunnel.sshd import make_key, public_half
 
 ACCEPT_NEW = "-o StrictHostKeyChecking=accept-new"

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.tunnel.inventory import find_target
+from ollama_deploy.ssh.tunnel.inventory import find_target
 
 HOSTS = """
 ollama:

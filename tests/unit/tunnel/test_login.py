@@ -3,10 +3,10 @@ import shlex
 import pytest
 
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.host.bind import Bind, parse_bind
-from ollama_deploy.tunnel.errors import NeedsSshError
-from ollama_deploy.tunnel.login import CONNECTION_VARIABLES, Login
-from ollama_deploy.tunnel.ssh_config import resolve
+from ollama_deploy.inventory.bind import Bind, parse_bind
+from ollama_deploy.ssh.tunnel.errors import NeedsSshError
+from ollama_deploy.ssh.tunnel.login import CONNECTION_VARIABLES, Login
+from ollama_deploy.ssh.tunnel.ssh_config import resolve
 
 
 def login_with(**variables):

@@ -1,0 +1,1 @@
+"""From a host's survey to its deployment, and the files that a run writes. Pure functions."""

@@ -1,0 +1,83 @@
+"""Which release runs, and what must be installed for it."""
+
+import re
+
+from ollama_deploy.deploy.record import Record
+from ollama_deploy.errors import DeployError
+from ollama_deploy.frozen import Frozen
+from ollama_deploy.inventory.settings import Settings
+from ollama_deploy.sizing.hardware import Backend
+from ollama_deploy.sizing.request import DEFAULT_OLLAMA_VERSION
+from ollama_deploy.survey import Survey
+
+
+class Installation(Frozen):
+    version: str
+    reason: str | None  # None if it is already in place
+    rocm: bool = False
+    image: str | None = None  # on the Docker route
+
+
+def choose_version(survey: Survey, settings: Settings, record: Record | None) -> str:
+    recorded = record.version if record else None
+    if settings.route == "docker":
+        tagged = re.search(r":(\d+\.\d+\.\d+(-rc\d+)?)", settings.docker_image or "")
+        kept = (tagged and tagged[1]) or survey.server.version or recorded or survey.release.version
+    else:
+        kept = survey.installed_version or recorded
+    return settings.version or kept or DEFAULT_OLLAMA_VERSION
+
+
+def choose_installation(
+    survey: Survey, settings: Settings, record: Record | None, backend: Backend
+) -> Installation:
+    release, rocm = survey.release, backend == "rocm"
+    version = choose_version(survey, settings, record)
+    if settings.route == "docker":
+        image = settings.docker_image or f"ollama/ollama:{version}{'-rocm' if rocm else ''}"
+        is_running = (survey.server.route, survey.server.version) == ("docker", version)
+        reason = None if is_running else "no container runs it"
+        return Installation(version=version, reason=reason, image=image)
+
+    if release.damage:
+        reason = release.damage
+    elif release.version != version:
+        reason = f"the host has {release.version or 'none'}"
+    elif rocm and not any(name.startswith("rocm") for name in release.libraries):
+        reason = "the host's has no ROCm libraries"
+    else:
+        reason = None
+    if reason and not release.replaceable:
+        raise DeployError(
+            f"Ollama {version} is needed ({reason}), but the service runs {release.binary}, which "
+            "something else installed. Update that yourself, or remove it and its unit."
+        )
+    return Installation(version=version, reason=reason, rocm=rocm)
+
+
+def missing_packages(
+    survey: Survey, settings: Settings, installation: Installation, *, firewall: bool
+) -> tuple[str, ...]:
+    wanted = ["nftables"] if firewall else []
+    if survey.volume and not survey.volume.filesystem:
+        wanted += ["e2fsprogs"]
+    if settings.route == "docker":
+        wanted += _docker_packages(survey)
+    elif installation.reason:
+        wanted += ["ca-certificates", "curl", "zstd"]
+    return tuple(name for name in wanted if name not in survey.packages)
+
+
+def _docker_packages(survey: Survey) -> list[str]:
+    if survey.docker.compose:
+        return []
+    if "docker-ce" in survey.packages:
+        return ["docker-compose-plugin"]
+    if survey.system.id == "ubuntu":
+        return ["docker-compose-v2"] + ["docker.io"] * (not survey.docker.installed)
+    if survey.system.version == "12":
+        raise DeployError(
+            "Debian 12 packages only Compose 1. Install Docker's own packages with the Compose "
+            "plugin, or set ollama_install_method: script."
+        )
+    return ["docker.io", "docker-cli", "docker-compose"]

@@ -1,0 +1,55 @@
+"""What uninstalling does to a host."""
+
+from contextlib import suppress
+
+from ollama_deploy.deploy import checks
+from ollama_deploy.deploy.hidden_names import sees_every_name
+from ollama_deploy.deploy.pruning import prunes_by_hand_setting
+from ollama_deploy.deploy.storage import named_store
+from ollama_deploy.errors import BadInputError
+from ollama_deploy.frozen import Frozen
+from ollama_deploy.inventory.bind import parse_bind
+from ollama_deploy.inventory.settings import Settings
+from ollama_deploy.survey import Survey
+
+
+class Removal(Frozen):
+    store_to_empty: str | None
+    leave_stopped: bool  # an Ollama that was there before
+    notes: tuple[str, ...]
+
+
+def plan_removal(survey: Survey, settings: Settings) -> Removal:
+    checks.require_supported(survey)
+    record = checks.read_record(survey)
+    store = record.store if record else named_store(settings) or survey.current_store
+    notes = []
+    if not settings.remove_models:
+        notes.append(f"The models stay in {store}. -e ollama_remove_models=true deletes them.")
+    is_private = False
+    with suppress(BadInputError):
+        is_private = parse_bind(survey.hand_set_value("OLLAMA_HOST") or "").is_private
+    if not is_private:
+        notes.append(
+            f"{survey.hand_set['OLLAMA_HOST'].file} would open the server to the network with no "
+            "firewall, so it is left stopped. `systemctl enable --now ollama` starts it."
+        )
+    facts, version = survey.stores.get(store), survey.release.version
+    would_lose_models = bool(
+        facts
+        and version
+        and not settings.remove_models
+        and prunes_by_hand_setting(survey)
+        and not sees_every_name(facts, version)
+    )
+    if would_lose_models:
+        notes.append(
+            f"If Ollama {version} stays installed, it is left stopped: on its own settings it "
+            "would delete, as it starts, the files of models that a newer release created. "
+            "Upgrade it, or set OLLAMA_NOPRUNE=1, before you start it."
+        )
+    return Removal(
+        store_to_empty=store if settings.remove_models else None,
+        leave_stopped=would_lose_models or not is_private,
+        notes=tuple(notes),
+    )

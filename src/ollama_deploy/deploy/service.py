@@ -1,0 +1,71 @@
+"""How the server is run: its user, its sandbox and its firewall."""
+
+import re
+from pathlib import PurePosixPath
+from typing import Literal
+
+from ollama_deploy.deploy.storage import Store
+from ollama_deploy.frozen import Frozen
+from ollama_deploy.inventory.bind import Bind
+from ollama_deploy.inventory.settings import Settings
+from ollama_deploy.platforms.interface import Platform
+from ollama_deploy.survey import Survey
+
+HOMES = ("/home", "/root", "/run/user")
+
+
+class Service(Frozen):
+    user: str
+    missing_groups: tuple[str, ...]
+    sandbox: bool
+    protect_system: Literal["strict", "full"]
+    writable_paths: tuple[str, ...]
+    hide_homes: bool
+    private_tmp: bool
+    filter_system_calls: bool
+    mount_point: str | None  # the service refuses to start without it
+    firewall: bool
+    allow_from: tuple[str, ...]
+    published_port: str  # on the Docker route
+    notes: tuple[str, ...]
+
+
+def describe_service(
+    survey: Survey, settings: Settings, platform: Platform, bind: Bind, store: Store
+) -> Service:
+    account = survey.account
+    own_files = (account.home, survey.default_store, survey.release.binary)
+    in_a_home = any(
+        PurePosixPath(path).is_relative_to(home) for path in own_files for home in HOMES
+    )
+    own_folder = survey.default_store.removesuffix("/.ollama/models")
+    in_tmp = store.is_under("/tmp", "/var/tmp")
+    writes_elsewhere = in_tmp or any(
+        re.search("TMPDIR|CACHE_(HOME|DIR|PATH)", name)
+        for name in (*survey.hand_set, *settings.environment)
+    )
+    spared = survey.unit_commands if settings.sandbox is None and settings.route == "native" else ()
+    return Service(
+        user=account.name,
+        missing_groups=tuple(group for group in platform.groups if group not in account.groups),
+        sandbox=not spared and settings.sandbox is not False,
+        protect_system="full" if writes_elsewhere else "strict",
+        writable_paths=_outermost({own_folder, store.path, *store.facts.real_paths}),
+        hide_homes=not (in_a_home or store.is_under(*HOMES)),
+        private_tmp=not in_tmp,
+        # Without CAP_SYS_ADMIN, systemd 257 fails to start a filtered service as another user.
+        filter_system_calls=survey.system.init_is_admin,
+        mount_point=None if store.mount_point == "/" else store.mount_point,
+        # Before Docker 28, a neighbour on the LAN can route to a port published on loopback.
+        firewall=bool(settings.allow_from) or settings.route == "docker",
+        allow_from=settings.allow_from,
+        published_port=str(bind.port if bind.is_everywhere else bind),
+        notes=tuple(
+            f"The service is not sandboxed, for the sake of {command}. See ollama_sandbox."
+            for command in spared[:1]
+        ),
+    )
+
+
+def _outermost(paths: set[str]) -> tuple[str, ...]:
+    return tuple(sorted(p for p in paths if paths.isdisjoint(map(str, PurePosixPath(p).parents))))

@@ -1,1 +1,0 @@
-"""Reasoning about a host: pure functions from its survey to what the roles apply."""

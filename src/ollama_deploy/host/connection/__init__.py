@@ -1,1 +1,0 @@
-"""The first contact with a host, before any module can run on it."""

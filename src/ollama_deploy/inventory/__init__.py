@@ -1,0 +1,1 @@
+"""The inventory's settings, and the grammars of their values."""

@@ -1,0 +1,147 @@
+"""The popular library models, described approximately and with no network."""
+
+import difflib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any, NotRequired, TypedDict
+
+from ollama_deploy.models import tags
+from ollama_deploy.models.description import Description, Variant
+from ollama_deploy.models.names import DEFAULT_NAMESPACE, ModelName
+from ollama_deploy.models.quants import bits_per_weight, split_quant
+from ollama_deploy.models.variants import architecture, is_embedding
+from ollama_deploy.models.weights import weights_from_size
+
+PATH = Path(__file__).parent.parent / "data" / "catalogue.json"
+
+
+class Listing(TypedDict):
+    quant: str
+    size_bytes: int
+    weights_id: str  # equal for tags that hold the same weights
+    context_length: NotRequired[int]  # where it differs from the entry's
+    projector_bytes: NotRequired[int]
+
+
+class Entry(TypedDict):
+    """One size of one model."""
+
+    model: str
+    listed: str  # the date of the tags
+    parameters: int
+    vocab_size: int
+    sources: list[str]
+    note: NotRequired[str]
+    metadata: dict[str, Any]
+    tags: dict[str, Listing]
+
+
+@cache
+def entries() -> list[Entry]:
+    # Left unvalidated, for speed: a test checks every entry.
+    models: list[Entry] = json.loads(PATH.read_bytes())["models"]
+    return models
+
+
+def describe(name: ModelName, wanted: Sequence[str] | None) -> Description | None:
+    """The quants that a search of the registry would find, or None for a tag not listed."""
+    located = _locate(name) if name.in_library else None
+    if located is None:
+        return None
+    entry, tag = located
+    named, pinned = entry["tags"][tag]["quant"], split_quant(tag)[1]
+
+    found: dict[str, str] = {}
+    if wanted is not None and not pinned:
+        stems, probed = stems_of_tag(name), tags.quants_to_probe(wanted)
+        for other in entry["tags"]:
+            stem, quant = split_quant(other)
+            if quant and quant != named and quant in probed and stem in stems:
+                found.setdefault(quant, other)
+    candidates = tags.candidate_quants({named, *found}, wanted or ())
+    others = [
+        found[quant]
+        for quant in sorted(found, key=bits_per_weight)
+        if quant in candidates or tags.may_suggest(quant, wanted or ())
+    ]
+    return Description(
+        name=str(name),
+        variants=tuple(_variant(entry, each) for each in (tag, *others)),
+        pinned_quant=pinned,
+        notes=(f"{name} is approximate: it is from the offline catalogue of {entry['listed']}.",),
+    )
+
+
+def tags_of(name: ModelName) -> list[str]:
+    """Every listed tag of a model. A mirror's copy of it is likely to have the same."""
+    return [tag for entry in _entries_of(name) for tag in entry["tags"]]
+
+
+def stems_of_tag(name: ModelName) -> list[str]:
+    """The stems of the listed tags that hold the same weights as this one."""
+    located = _locate(name)
+    if located is None:
+        return []
+    entry, tag = located
+    weights_id = entry["tags"][tag]["weights_id"]
+    return tags.stems_of(
+        other for other, listing in entry["tags"].items() if listing["weights_id"] == weights_id
+    )
+
+
+def suggest(name: ModelName) -> str:
+    """A sentence that names the listed model or tag nearest to a name, or nothing."""
+    if name.namespace.lower() != DEFAULT_NAMESPACE or _locate(name):
+        return ""
+    if listed := tags_of(name):
+        short = [tag for tag in listed if not split_quant(tag)[1]]
+        for tag in _nearest(name.tag, listed):
+            return f" Did you mean '{name.with_tag(tag)}'?"
+        return f" Known tags of {name.model}: {', '.join(short)}."
+    # The model's name alone is compared, or a shared tag would make unlike names seem close.
+    for model in _nearest(name.model, [entry["model"] for entry in entries()]):
+        meant = replace(name, model=model)
+        return f" Did you mean '{meant if _locate(meant) else meant.repository}'?"
+    return ""
+
+
+def _nearest(word: str, known: Sequence[str]) -> list[str]:
+    return difflib.get_close_matches(word.lower(), known, n=1)
+
+
+def _entries_of(name: ModelName) -> Iterator[Entry]:
+    return (entry for entry in entries() if entry["model"] == name.model.lower())
+
+
+def _locate(name: ModelName) -> tuple[Entry, str] | None:
+    for entry in _entries_of(name):
+        for tag in entry["tags"]:
+            if tag.lower() == name.tag.lower():
+                return entry, tag
+    return None
+
+
+def _variant(entry: Entry, tag: str) -> Variant:
+    listing = entry["tags"][tag]
+    metadata = {
+        key: tuple(value) if isinstance(value, list) else value
+        for key, value in entry["metadata"].items()
+    }
+    if "context_length" in listing:
+        metadata[f"{architecture(metadata)}.context_length"] = listing["context_length"]
+    size_bytes, vocab_size = listing["size_bytes"], entry["vocab_size"]
+    return Variant(
+        tag=f"{entry['model']}:{tag}",
+        quant=listing["quant"],
+        metadata=metadata,
+        vocab_size=vocab_size,
+        weights=weights_from_size(size_bytes, entry["parameters"], vocab_size, metadata),
+        file_bytes=size_bytes,
+        family=architecture(metadata),
+        embedding=is_embedding(metadata),
+        projector_bytes=listing.get("projector_bytes", 0),
+        approximate=True,
+    )

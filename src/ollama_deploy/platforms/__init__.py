@@ -1,0 +1,1 @@
+"""Each kind of machine that a server can run on, behind one interface."""

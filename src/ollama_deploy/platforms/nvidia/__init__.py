@@ -1,0 +1,81 @@
+"""Hosts with NVIDIA GPUs."""
+
+from collections.abc import Sequence
+
+from ollama_deploy.frozen import Frozen
+from ollama_deploy.inventory.settings import Settings
+from ollama_deploy.platforms.interface import Platform
+from ollama_deploy.platforms.nvidia import cards, driver, memory, toolkit
+from ollama_deploy.platforms.nvidia.facts import Card, Facts, pci_devices, read_facts
+from ollama_deploy.survey import Survey
+
+# CUDA would load the module and make the nodes itself, through a setuid helper that the service's
+# sandbox forbids. Not every distribution has that helper, and some leave the nodes to udev.
+START_COMMANDS = tuple(
+    f"/usr/bin/timeout 15 {command}"
+    for command in ("modprobe nvidia_uvm", "nvidia-modprobe -u -c 0", "nvidia-smi -L")
+)
+DEVICE_NODES = ("/dev/nvidiactl", "/dev/nvidia-uvm")
+DRIVER_UNITS = ("nvidia-persistenced.service", "nvidia-fabricmanager.service")
+FIRST_WITH_FLASH_ATTENTION = (6, 0)
+AMD = "1002"
+
+
+class Tasks(Frozen):
+    repair: driver.Repair | None
+    docker: toolkit.Toolkit | None
+
+
+def is_present(survey: Survey) -> bool:
+    """A broken nvidia-smi counts too, unless it is only a leftover beside an AMD GPU."""
+    smi = read_facts(survey).smi
+    if pci_devices(survey) or (smi and smi.cards):
+        return True
+    return smi is not None and not any(gpu.vendor == AMD for gpu in survey.gpus)
+
+
+def assess(survey: Survey, settings: Settings) -> Platform:
+    facts = read_facts(survey)
+    if facts.cards:
+        chosen, environment, notes = cards.select(facts, survey, settings)
+        fault, hardware = driver.fault_of_age(chosen), memory.measured(chosen, facts, survey)
+        notes += _cautions(chosen, facts, settings)
+    else:
+        chosen, environment = [], {}
+        fault, hardware = driver.fault_without_cards(facts, survey), memory.assumed(survey)
+        notes = ["The GPU's memory is assumed. The plan is made again once its driver works."]
+    repair = driver.repair(fault, chosen, facts, survey, settings) if fault else None
+    if repair:
+        notes.insert(0, repair.note)
+    else:
+        cards.require_fabric(chosen, facts)
+    docker = None
+    if settings.route == "docker":
+        docker = toolkit.prepare(facts.docker, settings)
+        notes += toolkit.notes(facts.docker, settings)
+    return Platform(
+        kind="nvidia",
+        hardware=hardware,
+        environment=environment,
+        after_units=DRIVER_UNITS,
+        start_commands=START_COMMANDS,
+        device_nodes=DEVICE_NODES,
+        notes=tuple(notes),
+        tasks=Tasks(repair=repair, docker=docker).model_dump(),
+    )
+
+
+def _cautions(chosen: Sequence[Card], facts: Facts, settings: Settings) -> list[str]:
+    notes = []
+    if facts.smi and facts.smi.complaint:
+        notes.append(f"nvidia-smi also says: {' '.join(facts.smi.complaint.split())}")
+    if "nvidia" in facts.modules and "nvidia_uvm" not in facts.modules:
+        notes.append("CUDA needs the nvidia_uvm module, which the service loads as it starts.")
+    if settings.kv_cache_type != "f16":
+        notes += [
+            f"{card} is too old for flash attention, which a quantized cache needs. "
+            "Set ollama_kv_cache_type: f16."
+            for card in chosen
+            if card.compute and card.compute < FIRST_WITH_FLASH_ATTENTION
+        ]
+    return notes

@@ -1,0 +1,178 @@
+"""What is wrong with the driver, and what may be done about it."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ollama_deploy.errors import BadInputError, DeployError
+from ollama_deploy.frozen import Frozen
+from ollama_deploy.inventory.settings import Settings
+from ollama_deploy.platforms.nvidia import packages
+from ollama_deploy.platforms.nvidia.facts import Card, Facts, pci_devices
+from ollama_deploy.survey import Survey
+
+# Ollama's floors, from its discover/cuda_compat.go.
+OLDEST_DRIVER = 550
+OLDEST_DRIVER_BEFORE_VOLTA = 570
+VOLTA, TURING = (7, 0), (7, 5)
+LAST_BRANCH_BEFORE_TURING = 580
+FIRST_BLACKWELL_DEVICE = "2900"  # from this PCI id on, only the open kernel modules work
+
+ON_REQUEST = "or, on Ubuntu, set ollama_install_driver: true"
+
+
+class Fault(NamedTuple):
+    found: str
+    remedy: str
+    reboot_cures: bool = False
+    lacks_module: bool = False  # so no reboot can load one
+
+
+class Install(Frozen):
+    driver: str  # as ubuntu-drivers names it
+    packages: tuple[str, ...]  # that it leaves out
+    module_pattern: str  # for the package that shows that it succeeded
+
+
+class Repair(Frozen):
+    install: Install | None = None
+    reboot: bool = False
+    note: str
+    failure: str  # to report if the fault is still there afterwards
+
+
+def fault_without_cards(facts: Facts, survey: Survey) -> Fault:
+    loaded = re.search(r"\d+\.\d+(\.\d+)?", facts.kernel_driver)
+    utilities = packages.utilities_without_module(survey.packages)
+    # A loaded module of the same branch came from elsewhere, such as a build from source.
+    if utilities and not (loaded and loaded[0].partition(".")[0] in utilities.split("-")):
+        return Fault(
+            f"NVIDIA's driver is half installed: {utilities} is there, but no package with its "
+            "kernel module.",
+            f"Install that driver's linux-modules-nvidia or nvidia-dkms package, {ON_REQUEST}.",
+            lacks_module=True,
+        )
+    if facts.smi is None and loaded:
+        return Fault(
+            f"NVIDIA driver {loaded[0]} is loaded, but nvidia-smi is not installed.",
+            f"Install the nvidia-utils package of that driver, {ON_REQUEST}.",
+        )
+    if facts.smi is None:
+        return Fault(
+            "This host has an NVIDIA GPU but no driver: nvidia-smi is not installed.",
+            f"Choose an image that has driver {OLDEST_DRIVER} or newer, install one, {ON_REQUEST}.",
+        )
+    said = " ".join(facts.smi.complaint.split())
+    if "version mismatch" in said:
+        library = re.search(r"library version: (\S+)", said)
+        return Fault(
+            f"NVIDIA driver/library version mismatch: the kernel runs "
+            f"{loaded[0] if loaded else 'one version'} and the libraries are "
+            f"{library[1] if library else 'another'}, as happens after an automatic upgrade.",
+            "If a reboot does not clear it, reinstall the driver's packages at one version.",
+            reboot_cures=True,
+        )
+    if "nouveau" in facts.modules:
+        return Fault(
+            "The nouveau module holds the GPU, so NVIDIA's driver cannot.",
+            "Put `blacklist nouveau` in a file in /etc/modprobe.d, run `update-initramfs -u`, "
+            "and reboot.",
+        )
+    if "couldn't communicate" in said:
+        return Fault(
+            "NVIDIA's kernel module is not loaded: nvidia-smi couldn't communicate with it.",
+            "Run `modprobe nvidia` there to load it or see why not, such as Secure Boot or a "
+            f"kernel that it was not built for. Reboot, reinstall the driver, {ON_REQUEST}.",
+        )
+    if "No devices were found" in said:
+        return Fault(
+            "nvidia-smi says: No devices were found.",
+            "A Blackwell card needs the driver's -open package. For any other, see "
+            "`dmesg | grep NVRM`, and reboot or ask the provider for another machine.",
+        )
+    return Fault(
+        f"nvidia-smi lists no GPU ({said or 'it prints nothing'}).",
+        f"Reboot, reinstall the driver, {ON_REQUEST}.",
+    )
+
+
+def fault_of_age(cards: Sequence[Card]) -> Fault | None:
+    card = max(cards, key=_floor)
+    branch = card.driver.partition(".")[0]
+    if not branch.isdecimal() or int(branch) >= _floor(card):
+        return None
+    return Fault(
+        f"NVIDIA driver {card.driver} is too old: for {card}, Ollama needs {_floor(card)} or "
+        "newer, and would run on the CPU.",
+        f"Choose a newer image, upgrade the driver, {ON_REQUEST}.",
+    )
+
+
+def repair(
+    fault: Fault, cards: Sequence[Card], facts: Facts, survey: Survey, settings: Settings
+) -> Repair:
+    """Raises the fault unless the inventory allows what may cure it."""
+    failure = f"{fault.found} {fault.remedy}"
+    if fault.reboot_cures or ("new_driver" in facts.present and not fault.lacks_module):
+        if settings.allow_reboot:
+            note = f"{fault.found} The host will be rebooted."
+            return Repair(reboot=True, note=note, failure=f"A reboot did not help. {failure}")
+        found = fault.found if fault.reboot_cures else "The new NVIDIA driver is not loaded yet."
+        raise DeployError(
+            f"{found} Reboot the host and run again, or set ollama_allow_reboot: true."
+        )
+    if not settings.install_driver:
+        raise DeployError(f"{failure} To do without the GPU, set ollama_backend: cpu.")
+    if survey.system.id != "ubuntu":
+        raise DeployError(
+            f"{fault.found} ollama_install_driver works only on Ubuntu, and this host runs "
+            f"{survey.system.name}. Install driver {OLDEST_DRIVER} or newer yourself."
+        )
+    install = _install(cards, facts, survey, settings.driver_branch)
+    _require_missing(install, survey, failure)
+    note = f"{fault.found} {install.driver} will be installed, which may need a reboot."
+    return Repair(install=install, note=note, failure=failure)
+
+
+def _floor(card: Card) -> int:
+    return OLDEST_DRIVER_BEFORE_VOLTA if card.compute and card.compute < VOLTA else OLDEST_DRIVER
+
+
+def _install(cards: Sequence[Card], facts: Facts, survey: Survey, branch: str) -> Install:
+    parts = re.fullmatch(r"(\d{3})(-server)?(-open)?", branch)
+    floor = max(map(_floor, cards), default=OLDEST_DRIVER)
+    if not parts or int(parts[1]) < floor:
+        raise BadInputError(
+            f"ollama_driver_branch is '{branch}'. Give a branch of {floor} or newer, such as "
+            "580-server; `ubuntu-drivers list --gpgpu` shows what the host is offered."
+        )
+    number, server = parts[1], parts[2] or ""
+    old = next((card for card in cards if card.compute and card.compute < TURING), None)
+    if old and (parts[3] or int(number) > LAST_BRANCH_BEFORE_TURING):
+        raise BadInputError(
+            f"Driver {branch} does not support {old}. "
+            f"Set ollama_driver_branch: {LAST_BRANCH_BEFORE_TURING}-server."
+        )
+    blackwell = any(found.device >= FIRST_BLACKWELL_DEVICE for found in pci_devices(survey))
+    fabric = [f"nvidia-fabricmanager-{number}", f"libnvidia-nscq-{number}"]
+    flavour = f"{number}{server}{'-open' if blackwell or parts[3] else ''}"
+    return Install(
+        driver=f"nvidia:{flavour}",
+        module_pattern=packages.module_pattern(flavour),
+        packages=(f"nvidia-utils-{number}{server}", *(fabric if facts.switches else ())),
+    )
+
+
+def _require_missing(install: Install, survey: Survey, failure: str) -> None:
+    """Installing a driver that is all there would change nothing."""
+    flavour, installed = install.driver.removeprefix("nvidia:"), survey.packages
+    if install.packages[0] not in installed or not packages.module_packages(flavour, installed):
+        return
+    kernel = survey.system.kernel
+    if others := packages.built_for_other_kernels(flavour, installed, kernel):
+        raise DeployError(
+            f"{install.driver} has a kernel module only for {', '.join(others)}, and the host runs "
+            f"{kernel}. Boot that kernel, or install linux-modules-nvidia-{flavour}-{kernel} or "
+            f"nvidia-dkms-{flavour}."
+        )
+    raise DeployError(f"{install.driver} is already installed. {failure}")

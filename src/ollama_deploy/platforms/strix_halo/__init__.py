@@ -1,0 +1,153 @@
+"""Hosts with an AMD Strix Halo."""
+
+from collections.abc import Iterable
+
+from ollama_deploy.errors import DeployError
+from ollama_deploy.frozen import Frozen
+from ollama_deploy.inventory.settings import Settings
+from ollama_deploy.platforms.interface import Planned, Platform
+from ollama_deploy.platforms.strix_halo import (
+    carve_out,
+    gtt,
+    job_timeout,
+    kernel,
+    known_issues,
+    memory,
+    rocm,
+    vulkan,
+)
+from ollama_deploy.platforms.strix_halo.facts import Amd, BootRequest
+from ollama_deploy.platforms.strix_halo.next_boot import foresee
+from ollama_deploy.sizing.hardware import Backend, Hardware
+from ollama_deploy.sizing.machines import STRIX_HALO_MAX_LOAD_BYTES, strix_halo_hardware
+from ollama_deploy.survey import Survey
+
+GROUPS = ("render", "video")
+DEVICE_NODES = {"vulkan": ("/dev/dri/renderD*",), "rocm": ("/dev/dri/renderD*", "/dev/kfd")}
+
+
+class Tasks(Frozen):
+    """For the strix_halo role. With the defaults it runs nothing on the host."""
+
+    packages: tuple[str, ...] = ()
+    request: BootRequest | None = None
+    reboot: bool = False
+    stop: str | None = None
+    check_vulkan: bool = False  # by another survey, once the packages and groups are there
+
+
+def is_present(survey: Survey) -> bool:
+    return any((gpu.vendor, gpu.device) == ("1002", "1586") for gpu in survey.gpus)
+
+
+def assess(survey: Survey, settings: Settings) -> Platform:
+    amd, backend = Amd.model_validate(survey.amd), _backend(settings)
+    next_boot = foresee(amd, survey, settings)
+    faults = list(kernel.rocm_faults(amd, survey, settings))
+    if backend == "rocm":
+        notes = _refuse_or_note(faults, settings)
+    else:
+        notes = [f"{fault} Vulkan is not known to be affected." for fault in faults]
+        notes += vulkan.notes(survey) if settings.route == "native" else ()
+    # A kernel that is about to be replaced says nothing of the next one's devices.
+    if not (next_boot.request.kernel and not kernel.is_recent(survey.system)):
+        _require_driver(amd, survey, settings)
+        if backend == "rocm":
+            rocm.require_compute_node(amd)
+        elif settings.route == "native" and _is_ready_for_vulkan(survey):
+            vulkan.require_radv(amd, survey)
+
+    sizes = (next_boot.ram_bytes, next_boot.limit.size_bytes, next_boot.carve_out.size_bytes)
+    idle = _hardware(*sizes, settings)
+    notes += carve_out.notes(next_boot.carve_out, amd, survey.memory.total_bytes, idle.usable_bytes)
+    notes += [*gtt.notes(next_boot.limit, amd), *job_timeout.notes(amd.boot), *memory.notes(survey)]
+    return Platform(
+        kind="strix_halo",
+        hardware=memory.with_other_programs(idle, amd, survey),
+        groups=GROUPS if settings.route == "native" else (),
+        device_nodes=DEVICE_NODES[backend],
+        notes=tuple(notes),
+    )
+
+
+def review(platform: Platform, planned: Planned, survey: Survey, settings: Settings) -> Platform:
+    amd, backend = Amd.model_validate(survey.amd), _backend(settings)
+    is_native = settings.route == "native"
+    notes = _refuse_or_note(known_issues.faults(planned, backend), settings)
+    environment = {}
+    if backend == "rocm":
+        environment = rocm.environment(survey.release if is_native else None, planned.version)
+    else:
+        vulkan.require_release(planned.version)
+
+    next_boot = foresee(amd, survey, settings)
+    fits_now = not next_boot.changes or _fits_now(planned, amd, survey, settings)
+    course = next_boot.course(fits_now=fits_now, allow_reboot=settings.allow_reboot)
+    needs_mesa = backend == "vulkan" and is_native  # The image brings its own.
+    mesa = [name for name in vulkan.PACKAGES if needs_mesa and name not in survey.packages]
+    tasks = Tasks(
+        packages=(*mesa, *kernel.missing_packages(survey, settings)),
+        request=next_boot.request if next_boot.needs_writing else None,
+        reboot=course.reboot,
+        stop=course.stop,
+        check_vulkan=needs_mesa and not _is_ready_for_vulkan(survey),
+    )
+    return platform.model_copy(
+        update={
+            "environment": environment,
+            "notes": (*platform.notes, *notes, *course.notes),
+            "tasks": tasks.model_dump(mode="json"),
+        }
+    )
+
+
+def _backend(settings: Settings) -> Backend:
+    return "rocm" if settings.backend == "rocm" else "vulkan"
+
+
+def _hardware(ram_bytes: int, limit_bytes: int, carved_bytes: int, settings: Settings) -> Hardware:
+    max_load_bytes = settings.max_load or STRIX_HALO_MAX_LOAD_BYTES
+    backend = _backend(settings)
+    hardware = strix_halo_hardware(ram_bytes, limit_bytes, carved_bytes, backend, max_load_bytes)
+    limit = hardware.load_limit
+    named = limit and limit.model_copy(update={"reason": f"{limit.reason} (see ollama_max_load)"})
+    return hardware.model_copy(update={"load_limit": named})
+
+
+def _fits_now(planned: Planned, amd: Amd, survey: Survey, settings: Settings) -> bool:
+    """This very plan: a smaller one would be replaced, pull and all, after the reboot."""
+    now = _hardware(survey.memory.total_bytes, amd.limit_bytes, amd.vram_total_bytes or 0, settings)
+    trial = planned.plan_for(memory.with_other_programs(now, amd, survey))
+    decisions = {"models", "parallel", "kv_cache_type"}
+    kept, wanted = (plan.choices().model_dump(include=decisions) for plan in (trial, planned.plan))
+    return trial.fits and kept == wanted
+
+
+def _is_ready_for_vulkan(survey: Survey) -> bool:
+    has_groups = survey.account.exists and set(GROUPS) <= set(survey.account.groups)
+    return has_groups and all(name in survey.packages for name in vulkan.PACKAGES)
+
+
+def _require_driver(amd: Amd, survey: Survey, settings: Settings) -> None:
+    system = survey.system
+    if amd.has_driver and (amd.has_render_node or settings.route == "native"):
+        return
+    if "nomodeset" in amd.boot.command_line:
+        remedy = "Remove nomodeset from the boot options, and reboot."
+    elif not kernel.is_recent(system):
+        remedy = f"Kernel {system.kernel} may be too old for it. {kernel.upgrade_advice(system)}"
+    else:
+        remedy = "`journalctl -k | grep amdgpu` says why; missing firmware is the usual cause."
+    raise DeployError(f"The amdgpu driver has not started the GPU at {amd.address}. {remedy}")
+
+
+def _refuse_or_note(found: Iterable[str], settings: Settings) -> list[str]:
+    faults = list(found)
+    if faults and not settings.allow_known_issues:
+        other = "vulkan" if settings.backend == "rocm" else "rocm"
+        way_out = (
+            f"To avoid this, set ollama_backend: {other}. To try anyway, set "
+            "ollama_allow_known_issues: true."
+        )
+        raise DeployError("\n".join([*faults, way_out]))
+    return [f"{fault} ollama_allow_known_issues lets the run go on." for fault in faults]

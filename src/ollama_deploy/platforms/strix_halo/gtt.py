@@ -1,0 +1,134 @@
+"""The limit on the RAM that the GPU may take, and other people's boot options that bear on it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ollama_deploy.errors import DeployError
+from ollama_deploy.platforms.strix_halo.change import Change
+from ollama_deploy.platforms.strix_halo.facts import (
+    COMMAND_LINE,
+    PAGE_BYTES,
+    Amd,
+    Boot,
+    HandSetOption,
+)
+from ollama_deploy.sizing.machines import tuned_gtt_bytes
+from ollama_deploy.units import GIB, MIB, format_bytes
+
+TTM = "ttm.pages_limit"
+AMDTTM = "amdttm.pages_limit"
+GTTSIZE = "amdgpu.gttsize"
+
+
+class Limit(NamedTuple):
+    size_bytes: int  # once the options are in effect
+    options: tuple[str, ...] = ()  # none if the limit is left as it is
+    exact: bool = False  # a higher one will not do
+
+
+def choose(amd: Amd, asked_bytes: int | None, ram_bytes: int, carve_out_bytes: int) -> Limit:
+    if asked_bytes and asked_bytes > ram_bytes:
+        raise DeployError(
+            f"ollama_gtt_size is {format_bytes(asked_bytes)}, but Linux has only "
+            f"{format_bytes(ram_bytes)} of RAM, beside a BIOS carve-out of "
+            f"{format_bytes(carve_out_bytes)}. Lower it, or leave it out."
+        )
+    size_bytes = asked_bytes or _automatic_bytes(amd.boot, ram_bytes)
+    names = (TTM, AMDTTM) if amd.amdttm_pages else (TTM,)
+    tuned_by_hand = (
+        any(option.name == names[-1] for option in amd.boot.hand_set)
+        and amd.limit_bytes >= size_bytes
+        and not _requested_bytes(amd.boot)
+    )
+    # The two pools do not add up, so a limit below the carve-out gains nothing.
+    if not asked_bytes and (tuned_by_hand or size_bytes <= carve_out_bytes):
+        return Limit(min(amd.limit_bytes, ram_bytes))
+    pages = size_bytes // PAGE_BYTES
+    return Limit(
+        min(pages * PAGE_BYTES, _gttsize_bytes(amd.boot) or size_bytes),
+        tuple(f"{name}={pages}" for name in names),
+        exact=asked_bytes is not None,
+    )
+
+
+def changes(limit: Limit, amd: Amd) -> Iterator[Change]:
+    surplus_bytes = amd.limit_bytes - limit.size_bytes
+    if not limit.options or abs(surplus_bytes) < MIB or (surplus_bytes > 0 and not limit.exact):
+        return
+    options = " ".join(limit.options)
+    if not amd.boot.has_grub:
+        cause = f"Add {options} to the kernel's command line in your boot loader, and reboot."
+    elif set(limit.options) <= set(amd.boot.command_line):
+        cause = (
+            f"The kernel was given {options}, so something overrides it: see "
+            "`journalctl -k | grep -i gtt`, and look for amdgpu.gttsize and amdgpu-dkms."
+        )
+    else:
+        cause = (
+            f"/proc/cmdline lacks {options}. Check that this system's GRUB is the one that boots "
+            "it, run `update-grub`, and reboot."
+        )
+    yield Change(
+        f"a GPU memory limit of {format_bytes(limit.size_bytes)}",
+        f"The limit is still {format_bytes(amd.limit_bytes)}. {cause} To plan for the present "
+        f"limit instead, set ollama_gtt_size: {amd.limit_bytes // MIB}MiB.",
+    )
+
+
+def notes(limit: Limit, amd: Amd) -> Iterator[str]:
+    for option in _hand_set(amd.boot):
+        if effect := _effect(option, limit, amd):
+            yield f"{option.name}={option.value}, in {option.file}, {effect}"
+    if amd.amdttm_pages:
+        yield "amdgpu-dkms is loaded. AMD advises the kernel's own driver on this chip: remove it."
+
+
+def _effect(option: HandSetOption, limit: Limit, amd: Amd) -> str | None:
+    if option.name == GTTSIZE:
+        cap_bytes = _gttsize_bytes(amd.boot)
+        if cap_bytes and cap_bytes <= limit.size_bytes:
+            return (
+                f"is deprecated, and holds the GPU to {format_bytes(cap_bytes)} whatever {TTM} "
+                "says. Remove it and reboot."
+            )
+        return f"is deprecated, and gives the GPU nothing beyond {TTM}. Remove it."
+    if option.name == AMDTTM and not amd.amdttm_pages:
+        return "does nothing without amdgpu-dkms. Remove it."
+    if not limit.options or f"{option.name}={option.value}" in limit.options:
+        return None
+    return f"is left as it is, but {limit.options[0]} overrides it. ollama_gtt_size chooses that."
+
+
+def _automatic_bytes(boot: Boot, ram_bytes: int) -> int:
+    """MemTotal shifts with every kernel, and one step of the rounding is not worth a reboot."""
+    tuned_bytes, requested_bytes = tuned_gtt_bytes(ram_bytes), _requested_bytes(boot)
+    is_near = requested_bytes and abs(tuned_bytes - requested_bytes) <= GIB
+    return requested_bytes if is_near else tuned_bytes
+
+
+def _requested_bytes(boot: Boot) -> int:
+    options = (
+        dict(word.partition("=")[::2] for word in boot.request.options) if boot.request else {}
+    )
+    return int(options.get(TTM, 0)) * PAGE_BYTES
+
+
+def _gttsize_bytes(boot: Boot) -> int | None:
+    """Its default is -1."""
+    values = [option.value for option in _hand_set(boot) if option.name == GTTSIZE]
+    return int(values[-1]) * MIB if values and values[-1].isdecimal() else None
+
+
+def _hand_set(boot: Boot) -> list[HandSetOption]:
+    """Those in files, and any that reached the kernel by a way that the survey does not know."""
+    in_files = {option.name for option in boot.hand_set}
+    ours = boot.request.options if boot.request else ()
+    running = dict(word.partition("=")[::2] for word in boot.command_line if word not in ours)
+    return [
+        *(option for option in boot.hand_set if option.name in (TTM, AMDTTM, GTTSIZE)),
+        *(
+            HandSetOption(file=COMMAND_LINE, name=name, value=running[name])
+            for name in (GTTSIZE, AMDTTM)
+            if name in running and name not in in_files
+        ),
+    ]

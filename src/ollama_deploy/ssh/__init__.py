@@ -1,0 +1,1 @@
+"""Reaching a host over SSH: the first contact of a run, and the tunnel."""

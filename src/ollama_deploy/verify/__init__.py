@@ -1,0 +1,1 @@
+"""From the evidence that a host gathers to a verdict on its server."""

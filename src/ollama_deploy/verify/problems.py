@@ -1,0 +1,133 @@
+"""Compare the running server with the plan. Each problem names its cause and its remedy."""
+
+import math
+import re
+from collections.abc import Iterator
+
+from ollama_deploy.deploy.deployment import Deployment
+from ollama_deploy.deploy.served import ServedModel
+from ollama_deploy.inventory.bind import is_loopback
+from ollama_deploy.sizing.hardware import Backend
+from ollama_deploy.sizing.plan import PlannedModel
+from ollama_deploy.verify import offload
+from ollama_deploy.verify.evidence import Evidence, ModelEvidence
+from ollama_deploy.verify.logs import read_load
+
+RERUN = "Run site.yml to bring it back to the plan."
+
+
+def find_problems(deployment: Deployment, evidence: Evidence) -> list[str]:
+    """Only the first stage that fails is reported, since the later ones follow from it."""
+    problems = list(_server_problems(deployment, evidence))
+    if problems or evidence.passed_before:
+        return problems
+    backend = deployment.platform.hardware.backend
+    return (
+        list(offload.driver_problems(backend, evidence))
+        or list(_model_problems(deployment, evidence))
+        or list(_residence_problems(deployment, evidence))
+    )
+
+
+def _server_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
+    bind = deployment.bind
+    for found in evidence.listeners:
+        if found.port == bind.port and not found.ours:
+            yield (
+                f"Port {bind.port} is held by {found.program} (pid {found.pid}), which is not the "
+                "Ollama service. Stop it, and run site.yml."
+            )
+        elif found.ours and bind.is_private and not is_loopback(found.address):
+            yield f"The server listens on {found.address}:{found.port}, not on loopback. {RERUN}"
+    if not (evidence.pid and evidence.version):
+        yield f"The Ollama service is not answering at {deployment.url}. {RERUN}"
+        return
+    if evidence.version != deployment.installation.version:
+        yield (
+            f"The server is Ollama {evidence.version}, but the plan is for "
+            f"{deployment.installation.version}. Check ollama_version. {RERUN}"
+        )
+    actual, planned = evidence.environment, deployment.environment
+    for name, value in planned.public.items():
+        if name not in actual or actual[name] not in (value, None):
+            has = f"{name}={actual[name]}" if name in actual else f"no {name}"
+            yield f"The running server has {has}, but the plan needs {value}. {RERUN}"
+    for name in actual.keys() & planned.unset:
+        yield f"The running server has {name} set, but the plan needs it unset. {RERUN}"
+
+
+def _model_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
+    probed = {found.serve_as: found for found in evidence.models}
+    backend = deployment.platform.hardware.backend
+    for planned, served in zip(deployment.plan.models, deployment.models, strict=True):
+        found = probed.get(served.serve_as)
+        if found is None:
+            problems = ["was not checked."]
+        elif found.error or found.running is None:
+            problems = [_failure(found, backend)]
+        else:
+            problems = [
+                *offload.placement_problems(backend, found.running, found.log),
+                *_setting_problems(planned, found),
+                *_answer_problems(served, found, backend),
+            ]
+        yield from (f"{served.serve_as} {problem}" for problem in problems)
+
+
+def _failure(found: ModelEvidence, backend: Backend) -> str:
+    # Either Ollama's limit or our own wait, which is that limit and more.
+    if not found.load_seconds and "timed out" in (found.error or ""):
+        return (
+            f"did not load in time: {str(found.error).rstrip(' -')}.\nRaise OLLAMA_LOAD_TIMEOUT in "
+            "ollama_environment, or in the file that sets it, and check the speed of the store's "
+            "disk."
+        )
+    errors = [line for line in found.log if re.search("(?i)error|failed", line)][-3:]
+    return "\n".join(
+        [
+            f"did not load and answer: {found.error or 'it was gone right after loading'}.",
+            *errors,
+            offload.cause_in(found.log, backend)
+            or "If memory ran out, stop other programs or lower its `context`. If its files are "
+            "missing or damaged, run site.yml with -e ollama_full_check=true.",
+        ]
+    )
+
+
+def _setting_problems(planned: PlannedModel, found: ModelEvidence) -> Iterator[str]:
+    load = read_load(found.log)
+    for what, actual, wanted in (
+        ("a context of {}", found.running and found.running.context_length, planned.context),
+        ("{} slots", load.slots, planned.parallel),
+        ("a {} cache", None if planned.embedding else load.cache_type, planned.kv_cache_type),
+    ):
+        if actual not in (None, wanted):
+            warnings = [line for line in found.log if "level=WARN" in line]
+            cause = f"The server said: {warnings[-1]}" if warnings else RERUN
+            yield f"loaded with {what.format(actual)}, but the plan has {wanted}. {cause}"
+
+
+def _answer_problems(served: ServedModel, found: ModelEvidence, backend: str) -> Iterator[str]:
+    remedy = "Run site.yml with -e ollama_full_check=true to check its files."
+    if other := {"rocm": "vulkan", "vulkan": "rocm"}.get(backend):
+        remedy = (
+            f"That is a known kind of {backend} fault: set ollama_backend: {other}. "
+            "If it fails there too, run with -e ollama_full_check=true to check its files."
+        )
+    if served.embedding and not (any(found.vector) and all(map(math.isfinite, found.vector))):
+        yield f"returned no usable vector. {remedy}"
+    for question, reply in zip(served.questions, found.replies, strict=True):
+        if question.is_failed_by(reply.text):
+            yield (
+                f"failed the {question.label} test: it said {reply.text[:120]!r} where "
+                f"'{question.answer}' was expected. {remedy}"
+            )
+
+
+def _residence_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
+    for model in deployment.models:
+        if model.resident and model.serve_as not in evidence.still_loaded:
+            yield (
+                f"{model.serve_as} is resident, but Ollama unloaded it to make room for another. "
+                "Lower a resident model's `context`, or make fewer of them resident."
+            )
