@@ -7,6 +7,7 @@ from ollama_deploy.errors import BadInputError, did_you_mean
 from ollama_deploy.frozen import Frozen
 
 DEFAULT_OLLAMA_VERSION = "0.40.16"
+MAX_MODELS = 64  # in one request
 
 CacheType = Literal["f16", "q8_0", "q4_0"]
 Priority = Literal["balanced", "quality", "context", "concurrency", "speed"]
