@@ -33,7 +33,9 @@ def test_it_installs_the_version_asked_for_even_a_broken_one(lab, host):
     assert host.run(f"ls {LIBRARIES}").stdout == ""
 
     lab.server.mirror.publish_broken(NEXT_VERSION)
-    assert install(lab, host, NEXT_VERSION).returncode == 0
+    result = install(lab, host, NEXT_VERSION)
+    assert result.returncode == 0
+    assert "# 100.0%" in result.stderr  # curl's bar, from which the playbook reads progress.
     host.wait_until("journalctl --unit=ollama | grep -q 'broken on purpose'")
 
 

@@ -22,14 +22,17 @@ die() {
     exit 1
 }
 
+# As in the official script, curl draws a bar with the percentage on standard error.
+fetch() { curl -fSL --progress-bar "$mirror/download/$1$query"; }
+
 # HAZARD: the download is unpacked over the live files as it arrives, with no checksum.
 unpack() {
     progress "Fetching $1"
     if curl -fsIL "$mirror/download/$1.tar.zst$query" >/dev/null; then
         has zstd || die "zstd is needed to unpack this release"
-        curl -fsSL "$mirror/download/$1.tar.zst$query" | zstd -d | as_root tar -x -C "$prefix"
+        fetch "$1.tar.zst" | zstd -d | as_root tar -x -C "$prefix"
     else
-        curl -fsSL "$mirror/download/$1.tgz$query" | as_root tar -xz -C "$prefix"
+        fetch "$1.tgz" | as_root tar -xz -C "$prefix"
     fi
 }
 
