@@ -5,9 +5,10 @@ import re
 import pytest
 
 from ollama_deploy.models.describe import describe_model
+from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.planner import plan
-from ollama_deploy.sizing.request import ModelRequest, PlanRequest
+from ollama_deploy.sizing.request import PlanRequest
 from ollama_deploy.units import GIB
 from tests.integration.support import DROP_INS, TAG
 from tests.lab.assets.releases import CURRENT_VERSION

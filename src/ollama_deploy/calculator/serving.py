@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ollama_deploy.calculator.engines import EngineRules
 from ollama_deploy.errors import BadInputError
+from ollama_deploy.models.architectures import OLLAMA_SPELLINGS
 from ollama_deploy.models.description import Variant
-from ollama_deploy.sizing.architectures import OLLAMA_SPELLINGS
 from ollama_deploy.sizing.cache import kv_cache_bytes, recurrent_state_bytes
 from ollama_deploy.sizing.compute import compute_bytes
 from ollama_deploy.sizing.estimate import Estimate

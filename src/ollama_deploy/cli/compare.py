@@ -10,7 +10,7 @@ from ollama_deploy.cli.output import print_json, print_table
 from ollama_deploy.report import comparison
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.presets import all_presets, find_preset
-from ollama_deploy.sizing.request import DEFAULT_OLLAMA_VERSION
+from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION
 
 
 def compare(

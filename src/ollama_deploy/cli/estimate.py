@@ -14,8 +14,8 @@ from ollama_deploy.cli.estimating import Model, chosen_context, chosen_target
 from ollama_deploy.cli.options import parsed, unless_auto
 from ollama_deploy.cli.output import print_json
 from ollama_deploy.report.estimate import estimate_lines
-from ollama_deploy.sizing.request import DEFAULT_OLLAMA_VERSION
 from ollama_deploy.units import parse_count, parse_tokens
+from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION
 
 
 def estimate(

@@ -23,11 +23,11 @@ from ollama_deploy.models.describe import describe_model, describe_models
 from ollama_deploy.models.description import Variant
 from ollama_deploy.models.files import config_path
 from ollama_deploy.models.quants import known_quant
+from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.candidates import DEFAULT_MIN_CONTEXT
-from ollama_deploy.sizing.engines import parse_version
 from ollama_deploy.sizing.loads import variant_geometry
-from ollama_deploy.sizing.request import ModelRequest
 from ollama_deploy.units import MIB, format_tokens, parse_bytes
+from ollama_deploy.versions import parse_version
 
 
 class Model(NamedTuple):

@@ -11,7 +11,7 @@ from ollama_deploy.report.plan import plan_lines
 from ollama_deploy.sizing import planner
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.plan import Plan
-from ollama_deploy.sizing.request import DEFAULT_OLLAMA_VERSION
+from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION
 
 
 def plan(

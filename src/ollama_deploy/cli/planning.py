@@ -13,9 +13,10 @@ from ollama_deploy.models.describe import describe_models
 from ollama_deploy.models.description import Description
 from ollama_deploy.models.files import config_path
 from ollama_deploy.models.quants import parse_quant
-from ollama_deploy.sizing.engines import parse_version
-from ollama_deploy.sizing.request import ModelRequest, PlanRequest, parse_cache_type, parse_priority
+from ollama_deploy.models.request import ModelRequest
+from ollama_deploy.sizing.request import PlanRequest, parse_cache_type, parse_priority
 from ollama_deploy.units import parse_count, parse_tokens
+from ollama_deploy.versions import parse_version
 
 Quants = Annotated[
     list[str] | None,

@@ -26,9 +26,9 @@ from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.models.description import Description
 from ollama_deploy.platforms import choice as platforms
 from ollama_deploy.platforms.interface import Platform
-from ollama_deploy.sizing.engines import parse_version
 from ollama_deploy.sizing.plan import Plan
 from ollama_deploy.survey import StoreFacts, Survey
+from ollama_deploy.versions import parse_version
 
 
 class Deployment(Frozen):

@@ -6,8 +6,9 @@ Such a release takes their files for garbage, so nothing may be pruned or delete
 import re
 
 from ollama_deploy.models.names import DEFAULT_HOST, DEFAULT_NAMESPACE
-from ollama_deploy.sizing.engines import NEWEST_KNOWN_VERSION, Version, parse_version
+from ollama_deploy.sizing.engines import NEWEST_KNOWN_VERSION
 from ollama_deploy.survey import StoreFacts
+from ollama_deploy.versions import Version, parse_version
 
 # Where each generation of Ollama keeps its names, and the first release to look there.
 _FOLDER_READ_SINCE: dict[str, Version] = {"manifests-v2": (0, 40, 0)}

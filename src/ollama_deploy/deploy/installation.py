@@ -7,8 +7,8 @@ from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.sizing.hardware import Backend
-from ollama_deploy.sizing.request import DEFAULT_OLLAMA_VERSION
 from ollama_deploy.survey import Survey
+from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION
 
 
 class Installation(Frozen):

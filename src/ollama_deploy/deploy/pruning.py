@@ -4,8 +4,8 @@ from ollama_deploy.deploy.hidden_names import sees_every_name, users_hidden_mode
 from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.settings import Settings
-from ollama_deploy.sizing.engines import parse_version
 from ollama_deploy.survey import StoreFacts, Survey
+from ollama_deploy.versions import parse_version
 
 NO_PRUNE = "OLLAMA_NOPRUNE"
 SPARES_NEW_FILES_SINCE = (0, 21, 0)  # before which, pruning would break a pull in progress

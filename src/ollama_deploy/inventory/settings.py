@@ -12,9 +12,9 @@ from ollama_deploy.inventory.bind import Bind, parse_bind
 from ollama_deploy.inventory.extras import ALIASES, parse_extras
 from ollama_deploy.models.names import default_serve_as, is_file, parse_name, stored_name
 from ollama_deploy.models.quants import parse_quant
+from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.request import (
     CacheType,
-    ModelRequest,
     Priority,
     parse_cache_type,
     parse_priority,

@@ -4,10 +4,9 @@ from pathlib import Path
 
 from ollama_deploy.models import config_layers
 from ollama_deploy.models import config_names as names
+from ollama_deploy.models.architectures import ARCHITECTURES, EXPENSIVE_CASE, MAX_LAYERS, Recurrence
 from ollama_deploy.models.config_file import Config, read_config
 from ollama_deploy.models.description import Blueprint, Metadata
-from ollama_deploy.sizing.architectures import ARCHITECTURES, EXPENSIVE_CASE, Recurrence
-from ollama_deploy.sizing.keys import MAX_LAYERS
 from ollama_deploy.tables import letters
 
 

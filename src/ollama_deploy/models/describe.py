@@ -18,10 +18,11 @@ from ollama_deploy.models.names import ModelName, is_file
 from ollama_deploy.models.quants import parse_quant
 from ollama_deploy.models.release import Release
 from ollama_deploy.models.repository import NotCachedError, Repository
+from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.models.search import Search
 from ollama_deploy.models.sources import guess_source, with_sources
 from ollama_deploy.models.tagged import spelled_quant
-from ollama_deploy.sizing.request import DEFAULT_OLLAMA_VERSION, ModelRequest
+from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION
 
 if TYPE_CHECKING:
     from ollama_deploy.models.transport import Transport

@@ -4,7 +4,7 @@ import platform
 from dataclasses import dataclass
 
 from ollama_deploy.models.lists import LIST_TYPE, MANIFEST_TYPE
-from ollama_deploy.sizing.engines import Version, parse_version
+from ollama_deploy.versions import Version, parse_version
 
 _LISTS_SINCE = (0, 40, 0)
 

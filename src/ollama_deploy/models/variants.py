@@ -1,12 +1,12 @@
 """Turn a GGUF header into the Variant that sizing works from."""
 
 from ollama_deploy.errors import BadInputError
+from ollama_deploy.models.architectures import MAX_LAYERS
 from ollama_deploy.models.description import Metadata, Variant
 from ollama_deploy.models.errors import ShardedError
 from ollama_deploy.models.gguf import Header
 from ollama_deploy.models.tensor_types import FILE_TYPES
 from ollama_deploy.models.weights import weights_from_tensors
-from ollama_deploy.sizing.keys import MAX_LAYERS
 
 
 def variant_from_header(header: Header, tag: str, quant: str, file_bytes: int) -> Variant:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.quants import bits_per_weight, known_quant, nominal_bits
+from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.conversion import converted_bytes
 from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.loads import SizedModel
 from ollama_deploy.sizing.plan import Rejection
-from ollama_deploy.sizing.request import ModelRequest, Situation
+from ollama_deploy.sizing.request import Situation
 from ollama_deploy.units import format_bytes, format_tokens
 
 DEFAULT_MIN_CONTEXT = 4096

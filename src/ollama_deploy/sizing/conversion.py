@@ -8,7 +8,8 @@ import re
 
 from ollama_deploy.models.description import Variant
 from ollama_deploy.models.names import HUGGING_FACE_HOSTS
-from ollama_deploy.sizing.engines import Engine, parse_version
+from ollama_deploy.sizing.engines import Engine
+from ollama_deploy.versions import parse_version
 
 CONVERTS_SINCE = (0, 40, 2)
 _ARCHITECTURES = re.compile(

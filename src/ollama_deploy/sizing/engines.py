@@ -8,15 +8,13 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.description import Variant
 from ollama_deploy.sizing.geometry import Geometry
 from ollama_deploy.sizing.keys import Keys
-from ollama_deploy.sizing.request import DEFAULT_OLLAMA_VERSION
 from ollama_deploy.sizing.runners import GO_ENGINE, LLAMA_RUNNER, LLAMA_SERVER, Runner, Setting
+from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION, VERSION, parse_version
 
 EngineName = Literal["ollama", "llama.cpp"]
-Version = tuple[int, int, int]
 
 LLAMA_SERVER_SINCE = (0, 30, 0)
 NEWEST_KNOWN_VERSION = "0.40.16"  # any later release gets its rules
@@ -37,7 +35,6 @@ _GO_ENGINE_ARCHITECTURES = re.compile(
     "|llama4|mistral3|mllama|nemotron_h(_moe|_omni)?|nomic-bert|olmo3|qwen25vl|qwen3next"
     "|qwen3(5|vl)?(moe)?"
 )
-_VERSION = re.compile(r"[vV]?(\d{1,9})\.(\d{1,9})(?:\.(\d{1,9}))?(?:[-+].*)?")
 _MIN_CONTEXT = 4
 _MIN_VISION_CONTEXT = 2048
 
@@ -77,7 +74,7 @@ class Engine:
 
     def too_old_for(self, variant: Variant) -> bool:
         # A publisher's `requires` may be any text.
-        if self.name != "ollama" or not _VERSION.fullmatch(variant.requires or ""):
+        if self.name != "ollama" or not VERSION.fullmatch(variant.requires or ""):
             return False
         return parse_version(self.ollama_version) < parse_version(str(variant.requires))
 
@@ -101,20 +98,6 @@ class Engine:
         if flash_attention and _old_runners_allow_flash_attention(variant):
             return Setting(context, parallel, asked.cache_type, batch)
         return Setting(context, parallel, "f16", batch, flash_attention=False)
-
-
-def parse_version(text: str) -> Version:
-    """A release candidate counts as its release.
-
-    >>> parse_version("v0.33.0-rc2"), parse_version("0.24")
-    ((0, 33, 0), (0, 24, 0))
-    """
-    match = _VERSION.fullmatch(text.strip())
-    if match is None:
-        raise BadInputError(
-            f"'{text}' is not an Ollama version. Write it like {DEFAULT_OLLAMA_VERSION}."
-        )
-    return int(match[1]), int(match[2]), int(match[3] or 0)
 
 
 def _old_runners_allow_flash_attention(variant: Variant) -> bool:

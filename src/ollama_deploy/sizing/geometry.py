@@ -4,8 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ollama_deploy.models.description import Metadata
-from ollama_deploy.sizing.architectures import (
+from ollama_deploy.models.architectures import (
     ARCHITECTURES,
     EXPENSIVE_CASE,
     OLLAMA_SPELLINGS,
@@ -13,6 +12,7 @@ from ollama_deploy.sizing.architectures import (
     Recurrence,
     Window,
 )
+from ollama_deploy.models.description import Metadata
 from ollama_deploy.sizing.keys import Keys
 
 _LARGEST_VOCABULARY = 262144  # assumed for a file that gives none

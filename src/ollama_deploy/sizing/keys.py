@@ -1,9 +1,8 @@
 """Read the numbers in a GGUF header's keys, refusing those that no model could have."""
 
 from ollama_deploy.errors import BadInputError
+from ollama_deploy.models.architectures import MAX_LAYERS
 from ollama_deploy.models.description import Metadata
-
-MAX_LAYERS = 4096
 
 
 class Keys:

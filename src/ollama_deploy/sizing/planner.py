@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.description import Description
 from ollama_deploy.models.names import default_serve_as, stored_name
+from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing import notes
 from ollama_deploy.sizing.candidates import CONTEXT_LADDER
 from ollama_deploy.sizing.environment import server_environment
@@ -14,7 +15,7 @@ from ollama_deploy.sizing.host_caches import bound_host_caches
 from ollama_deploy.sizing.plan import Plan, PlannedModel, Rejection
 from ollama_deploy.sizing.problem import Outcome, Pick, Problem, Selection
 from ollama_deploy.sizing.refusal import refusal
-from ollama_deploy.sizing.request import Choices, ModelRequest, PlanRequest, Situation
+from ollama_deploy.sizing.request import Choices, PlanRequest, Situation
 from ollama_deploy.sizing.search import Search
 from ollama_deploy.sizing.speed import load_speed
 

@@ -5,9 +5,9 @@ from enum import Enum, auto
 from itertools import combinations
 
 from ollama_deploy.models.description import Description
+from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.candidates import CONTEXT_LADDER
 from ollama_deploy.sizing.problem import Outcome, Problem
-from ollama_deploy.sizing.request import ModelRequest
 from ollama_deploy.sizing.search import Search
 from ollama_deploy.units import format_bytes, format_count, format_tokens
 

@@ -5,24 +5,15 @@ from typing import Literal, TypeVar, get_args
 
 from ollama_deploy.errors import BadInputError, did_you_mean
 from ollama_deploy.frozen import Frozen
+from ollama_deploy.models.request import ModelRequest
+from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION
 
-DEFAULT_OLLAMA_VERSION = "0.40.16"
 MAX_MODELS = 64  # in one request
 
 CacheType = Literal["f16", "q8_0", "q4_0"]
 Priority = Literal["balanced", "quality", "context", "concurrency", "speed"]
 
 _Word = TypeVar("_Word", bound=str)
-
-
-class ModelRequest(Frozen):
-    name: str
-    quant: tuple[str, ...] = ()
-    sources: tuple[str, ...] = ()
-    context: int | None = None
-    min_context: int | None = None
-    serve_as: str | None = None
-    resident: bool = False
 
 
 class PlanRequest(Frozen):

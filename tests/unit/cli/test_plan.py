@@ -3,11 +3,12 @@ import sys
 import pytest
 
 from ollama_deploy.models.describe import describe_models
+from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.report.plan import plan_lines
 from ollama_deploy.sizing.hardware import Gpu
 from ollama_deploy.sizing.machines import nvidia_hardware
 from ollama_deploy.sizing.planner import plan
-from ollama_deploy.sizing.request import ModelRequest, PlanRequest
+from ollama_deploy.sizing.request import PlanRequest
 from ollama_deploy.units import GIB, MIB
 
 STRIX = "plan qwen3.5:122b-a10b --hardware strix-halo-128 --kv-cache-type q8_0 --offline"

@@ -7,7 +7,8 @@ import pytest
 from ollama_deploy.models import transport
 from ollama_deploy.models.describe import describe_models
 from ollama_deploy.models.holdings import Holdings
-from ollama_deploy.sizing.request import DEFAULT_OLLAMA_VERSION, ModelRequest
+from ollama_deploy.models.request import ModelRequest
+from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION
 from tests.unit.models.fake_registry import FakeRegistry
 from tests.unit.models.ggufs import weights_of
 

@@ -7,7 +7,7 @@ import pytest
 
 from ollama_deploy.models.describe import describe_model, describe_models
 from ollama_deploy.models.names import stored_name
-from ollama_deploy.sizing.request import ModelRequest
+from ollama_deploy.models.request import ModelRequest
 from tests.unit.models.ggufs import gguf_bytes, weights_of, write_gguf
 
 

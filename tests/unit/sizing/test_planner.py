@@ -4,10 +4,11 @@ import pytest
 
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.description import Blob, Description
+from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.machines import cpu_hardware
 from ollama_deploy.sizing.planner import plan
 from ollama_deploy.sizing.presets import find_preset
-from ollama_deploy.sizing.request import ModelRequest, PlanRequest, Situation
+from ollama_deploy.sizing.request import PlanRequest, Situation
 from ollama_deploy.units import GIB
 from tests.unit.sizing.builders import cards, description_of, keys_of
 

@@ -6,11 +6,12 @@ from itertools import product
 import pytest
 
 from ollama_deploy.models.quants import bits_per_weight
+from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.batches import BATCHES, batch_limit, starting_batch
 from ollama_deploy.sizing.planner import plan
 from ollama_deploy.sizing.presets import find_preset
 from ollama_deploy.sizing.problem import Pick, Problem, Selection
-from ollama_deploy.sizing.request import ModelRequest, PlanRequest, Situation
+from ollama_deploy.sizing.request import PlanRequest, Situation
 from ollama_deploy.units import GIB, MIB
 from tests.unit.sizing.builders import description_of, keys_of
 

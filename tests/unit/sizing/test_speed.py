@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from ollama_deploy.models.describe import describe_model
+from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.models.weights import Tensor, weights_from_tensors
 from ollama_deploy.report.verdict import _speeds
 from ollama_deploy.sizing.hardware import Bus, Gpu
@@ -15,7 +16,7 @@ from ollama_deploy.sizing.machines import cpu_hardware, nvidia_hardware, strix_h
 from ollama_deploy.sizing.planner import plan
 from ollama_deploy.sizing.presets import find_preset
 from ollama_deploy.sizing.reads import Reads, weight_reads
-from ollama_deploy.sizing.request import ModelRequest, PlanRequest
+from ollama_deploy.sizing.request import PlanRequest
 from ollama_deploy.sizing.speed import speed_on, speed_over
 from ollama_deploy.tables import table
 from ollama_deploy.units import GIB

@@ -7,9 +7,9 @@ from typing import Literal
 
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.platforms.interface import Planned
-from ollama_deploy.sizing.engines import parse_version
 from ollama_deploy.sizing.hardware import Backend
 from ollama_deploy.tables import table
+from ollama_deploy.versions import parse_version
 
 
 class KnownIssue(Frozen):

@@ -4,8 +4,9 @@ import re
 
 from ollama_deploy.errors import DeployError
 from ollama_deploy.platforms.strix_halo.facts import Amd
-from ollama_deploy.sizing.engines import LLAMA_SERVER_SINCE, parse_version
+from ollama_deploy.sizing.engines import LLAMA_SERVER_SINCE
 from ollama_deploy.survey import Release
+from ollama_deploy.versions import parse_version
 
 GFX1151 = 110501
 

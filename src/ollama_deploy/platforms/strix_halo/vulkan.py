@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from ollama_deploy.errors import DeployError
 from ollama_deploy.platforms.strix_halo.facts import Amd
-from ollama_deploy.sizing.engines import parse_version
 from ollama_deploy.survey import Survey
+from ollama_deploy.versions import parse_version
 
 PACKAGES = ("mesa-vulkan-drivers", "vulkan-tools")
 FIRST_RELEASE = "0.12.11"

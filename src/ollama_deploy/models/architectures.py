@@ -6,6 +6,8 @@ Read from `src/models/*.cpp` and `llama_model::create_memory`. Names are `genera
 from dataclasses import dataclass
 from enum import Enum, auto
 
+MAX_LAYERS = 4096  # a file that claims more is damaged
+
 
 class Recurrence(Enum):
     """Which layers keep a state of fixed size."""
