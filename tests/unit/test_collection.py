@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from ollama_deploy.cli.app import main
-from ollama_deploy.inventory.settings import Settings, parse_settings
+from ollama_deploy.inventory.settings import VARIABLES, parse_settings
 
 PROJECT = Path(__file__).parents[2]
 SPEC = yaml.safe_load((PROJECT / "roles/plan/meta/argument_specs.yml").read_text())
@@ -42,7 +42,7 @@ def test_ansible_doc_documents_everything(kind, pattern):
 
 
 def test_the_argument_spec_has_every_setting_with_its_real_default():
-    assert OPTIONS.keys() == {f"ollama_{name}" for name in Settings.model_fields}
+    assert OPTIONS.keys() == VARIABLES
     models = {"ollama_models": ["qwen3:8b"]}
     documented = {name: option.get("default") for name, option in OPTIONS.items()}
     assert parse_settings(documented | models) == parse_settings(models)

@@ -140,6 +140,15 @@ argument_specs:
         description: Format the volume if every byte of it is zero.
 
       # Reaching and rebooting hosts
+      ollama_target:
+        type: raw
+        description: The hosts that the playbooks act on.
+      ollama_ignore_variables:
+        type: raw
+        description: Names of your own variables that look like a misspelling of one of these.
+      ollama_keep_release:
+        type: raw
+        description: Keep a copy of the installed release beside the model store.
       ollama_serial:
         type: raw
         description: >-

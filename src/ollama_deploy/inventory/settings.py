@@ -10,6 +10,7 @@ from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory import values
 from ollama_deploy.inventory.bind import Bind, parse_bind
 from ollama_deploy.inventory.extras import ALIASES, parse_extras
+from ollama_deploy.inventory.other_names import PREFIX, review_names
 from ollama_deploy.models.names import default_serve_as, is_file, parse_name, stored_name
 from ollama_deploy.models.quants import parse_quant
 from ollama_deploy.models.request import ModelRequest
@@ -21,7 +22,6 @@ from ollama_deploy.sizing.request import (
 )
 from ollama_deploy.units import parse_bytes, parse_count, parse_tokens
 
-PREFIX = "ollama_"
 MAX_MODELS = 64
 Parsed = TypeVar("Parsed", bound=Frozen)
 
@@ -131,8 +131,11 @@ class Settings(Frozen):
     volume: Annotated[str | None, _by(values.parse_path)] = None
     volume_mount: Annotated[str, _by(values.parse_own_folder)] = "/mnt/ollama"
     allow_format: Flag = False
+    keep_release: Annotated[bool | None, _auto_or(values.parse_flag)] = None
 
-    serial: Annotated[str | None, _by(values.parse_text)] = None
+    target: Annotated[str | None, _by(values.parse_pattern)] = None
+    serial: Annotated[int | str | list[int | str], _by(values.parse_serial)] = 0
+    ignore_variables: Annotated[tuple[str, ...], _each(values.parse_text)] = ()
     boot_wait_seconds: Annotated[int, _by(parse_count)] = 300
     accept_host_key: Flag = False
     allow_reboot: Flag = False
@@ -154,14 +157,22 @@ class Settings(Frozen):
     docker_cgroupfs: Flag = False
     container_toolkit_url: Url = "https://nvidia.github.io/libnvidia-container"
 
+    notes: tuple[str, ...] = ()  # for the plan to print; the one field that is not a variable
+
     @property
     def route(self) -> Literal["native", "docker"]:
         return "docker" if self.install_method == "docker" else "native"
 
 
-def parse_settings(variables: Mapping[str, object]) -> Settings:
-    """From the inventory's variables, each with its prefix."""
-    given = {name.removeprefix(PREFIX): value for name, value in variables.items()}
+VARIABLES = frozenset(PREFIX + name for name in Settings.model_fields if name != "notes")
+
+
+def parse_settings(variables: Mapping[str, object], *, needs_models: bool = True) -> Settings:
+    """From every `ollama_` variable in scope. Only the values of VARIABLES are read."""
+    own = {"ignore_variables": variables.get("ollama_ignore_variables")}
+    names = variables.keys() - _parse(Settings, own, PREFIX).ignore_variables
+    notes = review_names(names - VARIABLES, VARIABLES, ModelSettings.model_fields.keys() - {"name"})
+    given = {name.removeprefix(PREFIX): variables[name] for name in names & VARIABLES}
     if isinstance(extras := values.structured(given.get("environment")), Mapping):
         given["environment"] = {name: v for name, v in extras.items() if name not in ALIASES}
         for name in ALIASES.keys() & extras.keys():
@@ -170,8 +181,9 @@ def parse_settings(variables: Mapping[str, object]) -> Settings:
                     f"{PREFIX}{ALIASES[name]} and {name} in ollama_environment differ. Keep one."
                 )
             given[ALIASES[name]] = extras[name]
-    settings = _parse(Settings, given, PREFIX)
-    _require_models(settings.models)
+    settings = _parse(Settings, given | {"notes": notes}, PREFIX)
+    if needs_models:
+        _require_models(settings.models)
     _require_agreement(settings)
     return settings
 

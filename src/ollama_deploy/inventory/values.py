@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import PurePosixPath
+from typing import Any
 from urllib.parse import urlsplit
 
 import yaml
@@ -157,3 +158,30 @@ def parse_image(value: object) -> str:
     if not re.fullmatch(r"\w[\w./:@-]*", text := parse_text(value), re.ASCII):
         raise BadInputError(f"'{text}' is not an image. Write it like ollama/ollama:0.24.0.")
     return text
+
+
+def parse_pattern(value: object) -> str:
+    """Hosts, as a play's `hosts` takes them."""
+    return ",".join(map(parse_text, parse_list(value)))
+
+
+def parse_serial(value: object) -> int | str | list[int | str]:
+    """Batch sizes, as a play's `serial` takes them.
+
+    >>> parse_serial("2"), parse_serial("25%"), parse_serial("1, 50%"), parse_serial([])
+    (2, '25%', [1, '50%'], 0)
+    """
+    sizes = [_batch_size(item) for item in parse_list(value)] or [0]
+    return sizes if len(sizes) > 1 else sizes[0]
+
+
+def _batch_size(value: Any) -> int | str:
+    try:
+        if isinstance(value, str) and value.endswith("%"):
+            return f"{int(value[:-1])}%"
+        return int(value)
+    except (TypeError, ValueError, OverflowError):
+        raise BadInputError(
+            f"'{value}' is not a number of hosts. Write a whole number such as 2, a whole "
+            "percentage such as 25%, or a list of those."
+        ) from None
