@@ -76,11 +76,27 @@ class ActionModule(ActionBase):
             }
         for warning in outcome["warnings"]:
             Display().warning(warning)
+        escalation, becomes = outcome["escalation"], self._connection.become is not None
+        method = self._play_context.become_method if becomes else "sudo"
         return {
             "changed": outcome["key_accepted"],
-            "escalation": outcome["escalation"],
+            "escalation": escalation,
+            "become": becomes and escalation != "none",
+            "become_method": "ollama_deploy.core.sudo_rs" if escalation == "sudo_rs" else method,
+            "is_local": self._connection.transport == "local",
+            "login": self._login(variables["inventory_hostname"]),
             # With this fact in place, Ansible does not look for a Python again.
             "ansible_facts": {"discovered_interpreter_python": outcome["python"]},
+        }
+
+    def _login(self, name: str) -> dict[str, Any]:
+        connection = self._connection
+        options = filter(connection.has_option, from_core("ssh.login", "option_names")())
+        return {
+            "name": name,
+            "connection": connection.transport,
+            "host": self._play_context.remote_addr,  # Only the ssh plugin has this option.
+            **{option: connection.get_option(option) for option in options},
         }
 
     def _sudo(self) -> dict[str, Any]:

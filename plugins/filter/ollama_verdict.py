@@ -21,13 +21,13 @@ options:
     type: str
     required: true
   login:
-    description: Its connection variables, for the lines on how to connect.
+    description: The C(login) from M(ollama_deploy.core.ollama_connect).
     type: dict
     required: true
 """
 
 EXAMPLES = r"""
-verdict: "{{ probed.evidence | ollama_deploy.core.ollama_verdict(deployment, 'gpu', {}) }}"
+verdict: "{{ probed.evidence | ollama_deploy.core.ollama_verdict(deployment, 'gpu', login) }}"
 """
 
 RETURN = r"""

@@ -5,6 +5,7 @@ DOCUMENTATION = r"""
 module: ollama_connect
 short_description: Wait for a host, and check that modules can run on it
 description:
+  - Internal to this collection's roles. Its options and results may change in any release.
   - Waits for SSH, cloud-init and the end of the boot. On a host that is ready, it costs one shell
     command, which also finds the Python that later tasks use.
   - Records a new host's key, in check mode too, unless the SSH settings are stricter than that.
@@ -30,6 +31,27 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+become:
+  description:
+    - What later tasks should use as C(become).
+    - False for a root login on a host without sudo. Otherwise, what this task had.
+  type: bool
+  returned: success
+become_method:
+  description:
+    - What later tasks should use as C(become_method).
+    - V(ollama_deploy.core.sudo_rs) on a host with sudo-rs. Otherwise what this task had, or V(sudo)
+      if it ran without C(become).
+  type: str
+  returned: success
+is_local:
+  description: Whether the host is reached by Ansible's local connection.
+  type: bool
+  returned: success
+login:
+  description: The connection's settings, for the summary's C(ssh) command. It holds no password.
+  type: dict
+  returned: success
 escalation:
   description:
     - V(none) for a root login on a host without sudo, which needs C(become) switched off.

@@ -19,7 +19,6 @@ from ollama_deploy.models.description import Description
 from ollama_deploy.models.holdings import NOTHING_HELD, Holdings
 from ollama_deploy.report.deployment import deployment_lines, misfit_lines
 from ollama_deploy.report.verdict import summary_lines
-from ollama_deploy.ssh.tunnel.login import CONNECTION_VARIABLES, Login
 from ollama_deploy.survey import Survey
 from ollama_deploy.verify.evidence import Evidence
 from ollama_deploy.verify.problems import find_problems
@@ -54,7 +53,6 @@ def check_settings(variables: Data) -> Data:
     return {
         **settings.model_dump(mode="json"),
         "store": named_store(settings),
-        "login_pattern": f"^({'|'.join(CONNECTION_VARIABLES)})$",
     }
 
 
@@ -92,5 +90,5 @@ def judge(evidence: Data, planned: Data, host_name: str, login: Data) -> Data:
     found = Evidence.model_validate(evidence)
     if problems := find_problems(deployment, found):
         return {"problems": problems}
-    summary = summary_lines(deployment, found, host_name, Login.from_variables(host_name, login))
+    summary = summary_lines(deployment, found, host_name, login)
     return {"problems": [], "summary": "\n".join(summary)}

@@ -21,10 +21,7 @@
       ansible.builtin.set_fact:
         __ollama_verdict: >-
           {{ __ollama_probe.evidence | default(__ollama_host.survey.server.evidence)
-             | ollama_deploy.core.ollama_verdict(__ollama, inventory_hostname, __ollama_login) }}
-      vars:
-        __ollama_login_names: "{{ query('ansible.builtin.varnames', __ollama_settings.login_pattern) }}"
-        __ollama_login: "{{ dict(__ollama_login_names | zip(query('ansible.builtin.vars', *__ollama_login_names))) }}"
+             | ollama_deploy.core.ollama_verdict(__ollama, inventory_hostname, __ollama_contact.login) }}
 
     - name: Fail
       when: __ollama_verdict.problems | length > 0

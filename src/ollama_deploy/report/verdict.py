@@ -1,12 +1,13 @@
 """The summary that ends a run which passed verification."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from ollama_deploy.deploy.deployment import Deployment
 from ollama_deploy.deploy.served import ServedModel
 from ollama_deploy.report.phrases import rate_range, setting_summary
 from ollama_deploy.sizing.plan import PlannedModel
-from ollama_deploy.ssh.tunnel.login import Login
+from ollama_deploy.ssh.forwarding import forward_command
 from ollama_deploy.units import format_bytes
 from ollama_deploy.verify.evidence import Evidence, ModelEvidence
 from ollama_deploy.verify.logs import Load, read_load
@@ -15,7 +16,7 @@ NANOSECONDS = 1e9
 
 
 def summary_lines(
-    deployment: Deployment, evidence: Evidence, host_name: str, login: Login
+    deployment: Deployment, evidence: Evidence, host_name: str, login: Mapping[str, Any]
 ) -> list[str]:
     backend = deployment.platform.hardware.backend
     place = "the CPU" if backend == "cpu" else f"the GPU ({backend})"
@@ -77,11 +78,13 @@ def _prediction(planned: PlannedModel) -> str:
     return f" (predicted {rate_range(planned.tokens_per_second)}{mark})"
 
 
-def _how_to_connect(deployment: Deployment, host_name: str, login: Login) -> Iterator[str]:
+def _how_to_connect(
+    deployment: Deployment, host_name: str, login: Mapping[str, Any]
+) -> Iterator[str]:
     url = deployment.url
-    if not login.is_local:
+    if command := forward_command(login, deployment.bind):
         yield f"Connect with: ollama-deploy tunnel {host_name} -i INVENTORY"
-        yield f"  or with: {login.forward_command(deployment.bind)}"
+        yield f"  or with: {command}"
         url = "http://127.0.0.1:11434"
     yield f"API: {url}, and for OpenAI clients {url}/v1"
     if networks := deployment.service.allow_from:

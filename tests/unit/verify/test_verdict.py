@@ -6,7 +6,6 @@ import pytest
 
 from ollama_deploy.deploy.questions import questions_for
 from ollama_deploy.report.verdict import summary_lines
-from ollama_deploy.ssh.tunnel.login import Login
 from ollama_deploy.verify.evidence import Evidence
 from ollama_deploy.verify.problems import find_problems
 from tests.unit.deploy.builders import deployment
@@ -66,7 +65,7 @@ def test_a_healthy_gpu_server_passes(backend, runner):
     found = evidence(backend, log=runner(LIBRARIES[backend]))
 
     assert find_problems(planned(backend), found) == []
-    summary = summary_lines(planned(backend), found, "gpu", Login.from_variables("gpu", {}))
+    summary = summary_lines(planned(backend), found, "gpu", {"name": "gpu"})
     assert f"on the GPU ({backend})" in summary[0]
     assert "measured 48 MiB" in "\n".join(summary)
 
