@@ -21,7 +21,7 @@ from ollama_deploy.sizing.speed import Speed, speed_on, speed_over
 from ollama_deploy.units import MIB, format_bytes
 
 
-class Target(NamedTuple):
+class EngineSetup(NamedTuple):
     engine: EngineRules
     ollama_version: str
     hardware: Hardware | None = None  # as the engine is offered it
@@ -44,7 +44,7 @@ class _Sized(NamedTuple):
     notes: list[str]
 
 
-def calculate(subject: Subject, asked: Asked, target: Target) -> Calculation:
+def calculate(subject: Subject, asked: Asked, target: EngineSetup) -> Calculation:
     model, hardware = subject.model, target.hardware
     if isinstance(model, Bare):
         sized = _bare(model, asked, target)
@@ -62,7 +62,7 @@ def calculate(subject: Subject, asked: Asked, target: Target) -> Calculation:
     )
 
 
-def _bare(model: Bare, asked: Asked, target: Target) -> _Sized:
+def _bare(model: Bare, asked: Asked, target: EngineSetup) -> _Sized:
     estimate = estimate_from_parts(
         model.tag, model.quant, target.engine, asked, weights_bytes=model.weights_bytes
     )
@@ -72,7 +72,7 @@ def _bare(model: Bare, asked: Asked, target: Target) -> _Sized:
     return _Sized(estimate, on, reads, unused)
 
 
-def _under_llama_cpp(variant: Variant, asked: Asked, target: Target) -> _Sized:
+def _under_llama_cpp(variant: Variant, asked: Asked, target: EngineSetup) -> _Sized:
     engine = Engine(
         "ollama" if target.engine.name == "ollama" else "llama.cpp", target.ollama_version
     )
@@ -87,7 +87,7 @@ def _under_llama_cpp(variant: Variant, asked: Asked, target: Target) -> _Sized:
     )
 
 
-def _under_another_engine(variant: Variant, asked: Asked, target: Target) -> _Sized:
+def _under_another_engine(variant: Variant, asked: Asked, target: EngineSetup) -> _Sized:
     engine, hardware = target.engine, target.hardware
     served = Served(variant, engine, gpus=max(len(hardware.gpus), 1) if hardware else 1)
     estimate, geometry, on = served.estimate(asked), served.geometry, None
@@ -137,7 +137,7 @@ def _overhead_bytes(engine: EngineRules, hardware: Hardware) -> int:
     return engine.overhead_mib * MIB
 
 
-def _speed(sized: _Sized, target: Target) -> Speed:
+def _speed(sized: _Sized, target: EngineSetup) -> Speed:
     unmeasured = [] if target.engine.is_llama_cpp else [target.engine.title]
     if sized.reads and target.hardware and sized.fit:
         return speed_on(sized.reads, target.hardware, sized.fit.gpu_bytes, unmeasured)
@@ -146,7 +146,7 @@ def _speed(sized: _Sized, target: Target) -> Speed:
     return Speed()
 
 
-def _target_notes(sized: _Sized, target: Target) -> Iterator[str]:
+def _target_notes(sized: _Sized, target: EngineSetup) -> Iterator[str]:
     engine, hardware, quant = target.engine, target.hardware, sized.estimate.quant
     yield from engine.notes
     if engine.gguf_note and known_quant(quant) and "Q" in quant:

@@ -10,7 +10,7 @@ from ollama_deploy.sizing.planner import plan
 from ollama_deploy.sizing.request import PlanRequest
 
 
-class Entry(NamedTuple):
+class PresetPlan(NamedTuple):
     preset: str
     hardware: Hardware
     plan: Plan
@@ -18,11 +18,13 @@ class Entry(NamedTuple):
 
 def plan_on_each(
     request: PlanRequest, descriptions: Sequence[Description], machines: Mapping[str, Hardware]
-) -> list[Entry]:
+) -> list[PresetPlan]:
     """Smallest machine first."""
     ordered = sorted(machines.items(), key=lambda item: item[1].usable_bytes)
-    return [Entry(key, machine, plan(request, descriptions, machine)) for key, machine in ordered]
+    return [
+        PresetPlan(key, machine, plan(request, descriptions, machine)) for key, machine in ordered
+    ]
 
 
-def smallest_that_fits(entries: Sequence[Entry]) -> Entry | None:
+def smallest_that_fits(entries: Sequence[PresetPlan]) -> PresetPlan | None:
     return next((entry for entry in entries if entry.plan.fits), None)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ollama_deploy.calculator.comparison import Entry, plan_on_each, smallest_that_fits
+from ollama_deploy.calculator.comparison import PresetPlan, plan_on_each, smallest_that_fits
 from ollama_deploy.cli import machine, options, planning
 from ollama_deploy.cli.output import print_json, print_table
 from ollama_deploy.report import comparison
@@ -74,7 +74,7 @@ def _machines(texts: list[str] | None, gpus: int) -> dict[str, Hardware]:
     return machines
 
 
-def _fields(entry: Entry) -> dict[str, object]:
+def _fields(entry: PresetPlan) -> dict[str, object]:
     plan = entry.plan
     verdict = {"fits": plan.fits, "refusal": plan.refusal, "notes": plan.notes}
     return {"hardware": entry.preset} | plan.models[0].model_dump() | verdict

@@ -5,7 +5,7 @@ from math import inf
 from typing import NamedTuple
 
 from ollama_deploy.amounts import parse_margin, parse_parameters, parse_percent
-from ollama_deploy.calculator.calculation import Target
+from ollama_deploy.calculator.calculation import EngineSetup
 from ollama_deploy.calculator.engines import EngineRules, engine_rules, parse_engine
 from ollama_deploy.calculator.formats import engine_for, parse_format
 from ollama_deploy.calculator.subject import (
@@ -46,7 +46,7 @@ class Model(NamedTuple):
         reader = engine_for(self.quant or "")
         return reader.name if reader else "ollama"
 
-    def subject(self, target: Target, registry: str | None, *, offline: bool) -> Subject:
+    def subject(self, target: EngineSetup, registry: str | None, *, offline: bool) -> Subject:
         engine, version = target.engine, target.ollama_version
         stated = Stated(
             unless_auto("--params", parse_parameters, self.params),
@@ -72,14 +72,14 @@ class Model(NamedTuple):
 
 def chosen_target(
     engine_name: str, machine: Machine, ollama_version: str, reserve: str | None = None
-) -> Target:
+) -> EngineSetup:
     parsed("--ollama-version", parse_version, ollama_version)
     engine, hardware = engine_rules(engine_name), machine.hardware()
     if reserve is not None:
         if hardware is None:
             raise BadInputError("--reserve adjusts a machine, and none is named. Add --hardware.")
         engine = parsed("--reserve", lambda text: _reserving(engine, text), reserve)
-    return Target(engine, ollama_version, hardware and engine.offered(hardware), machine.bus())
+    return EngineSetup(engine, ollama_version, hardware and engine.offered(hardware), machine.bus())
 
 
 def chosen_context(tokens: int | None, depth: int, subject: Subject) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ollama_deploy.calculator.comparison import Entry, smallest_that_fits
+from ollama_deploy.calculator.comparison import PresetPlan, smallest_that_fits
 from ollama_deploy.report.phrases import rate_range
 from ollama_deploy.report.plain import wrapped
 from ollama_deploy.units import format_bytes, format_tokens
@@ -11,7 +11,7 @@ HEADINGS = ("Preset", "Usable", "Needs", "Quant", "Context", "Slots", "Cache", "
 NUMBER_COLUMNS = (1, 2, 4, 5, 7)
 
 
-def comparison_row(entry: Entry) -> tuple[str, ...]:
+def comparison_row(entry: PresetPlan) -> tuple[str, ...]:
     (model,) = entry.plan.models
     sizes = (format_bytes(model.usable_bytes), format_bytes(model.required_bytes))
     setting = (model.quant, format_tokens(model.context), str(model.parallel), model.kv_cache_type)
@@ -20,7 +20,7 @@ def comparison_row(entry: Entry) -> tuple[str, ...]:
     return (entry.preset, *sizes, *(setting if entry.plan.fits else ("no fit", "", "", "")), speed)
 
 
-def comparison_footer(entries: Sequence[Entry]) -> list[str]:
+def comparison_footer(entries: Sequence[PresetPlan]) -> list[str]:
     lines = []
     if any(entry.plan.models[0].speed_caveat for entry in entries):
         lines.append("* uncalibrated: the measurements do not cover this case.")

@@ -8,7 +8,7 @@ from ollama_deploy.models.description import Variant
 from ollama_deploy.sizing.cache import CELL_PADDING
 from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.hardware import Hardware
-from ollama_deploy.sizing.loads import Load, SizedModel
+from ollama_deploy.sizing.loads import ModelLoad, SizedModel
 from ollama_deploy.sizing.placement import Placement, Shortfall, over_load_limit, place
 from ollama_deploy.sizing.runners import Setting
 
@@ -50,7 +50,7 @@ def estimate(variant: Variant, setting: Setting, engine: Engine | None = None) -
     return estimate_of(SizedModel(variant, engine or Engine()).load(setting))
 
 
-def estimate_of(load: Load) -> Estimate:
+def estimate_of(load: ModelLoad) -> Estimate:
     variant = load.model.variant
     return Estimate(
         tag=variant.tag,

@@ -22,7 +22,7 @@ _MAX_SLOTS = 256
 
 
 @dataclass(frozen=True)
-class Load:
+class ModelLoad:
     model: "SizedModel"
     setting: Setting  # as granted
     weights_bytes: int  # the projector's included
@@ -57,9 +57,9 @@ class SizedModel:
         self.has_experts = self.keys.number("expert_count") > 1
         self.runner = engine.runner(variant)
         self.projector_bytes = variant.projector_bytes + variant.weights.projector_bytes
-        self._loads: dict[Setting, Load] = {}
+        self._loads: dict[Setting, ModelLoad] = {}
 
-    def load(self, asked: Setting) -> Load:
+    def load(self, asked: Setting) -> ModelLoad:
         if asked not in self._loads:
             self._loads[asked] = self._size(self.engine.grant(asked, self.variant, self.geometry))
         return self._loads[asked]
@@ -99,11 +99,11 @@ class SizedModel:
             return f"Ollama gives {self.variant.tag} at least {format_tokens(granted)} tokens"
         return None
 
-    def _size(self, setting: Setting) -> Load:
+    def _size(self, setting: Setting) -> ModelLoad:
         geometry, runner = self.geometry, self.runner
         snapshot_bytes = checkpoint_bytes(geometry, setting, runner) * setting.parallel
         state_bytes = recurrent_state_bytes(geometry, setting.parallel)
-        return Load(
+        return ModelLoad(
             model=self,
             setting=setting,
             weights_bytes=self.variant.weights.total_bytes + self.variant.projector_bytes,

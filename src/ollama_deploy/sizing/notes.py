@@ -7,7 +7,7 @@ from ollama_deploy.sizing.batches import batch_limit, whole_image_tokens
 from ollama_deploy.sizing.engines import NEWEST_KNOWN_VERSION, Engine
 from ollama_deploy.sizing.geometry import Geometry
 from ollama_deploy.sizing.hardware import Hardware
-from ollama_deploy.sizing.loads import Load, SizedModel
+from ollama_deploy.sizing.loads import ModelLoad, SizedModel
 from ollama_deploy.sizing.runners import Setting
 from ollama_deploy.units import format_bytes, format_count, format_tokens
 
@@ -49,7 +49,7 @@ def architecture_notes(tag: str, geometry: Geometry) -> Iterator[str]:
         )
 
 
-def model_notes(load: Load, asked: Setting) -> Iterator[str]:
+def model_notes(load: ModelLoad, asked: Setting) -> Iterator[str]:
     model, granted = load.model, load.setting
     tag = model.variant.tag
     yield from architecture_notes(tag, model.geometry)
@@ -65,7 +65,7 @@ def model_notes(load: Load, asked: Setting) -> Iterator[str]:
         )
 
 
-def load_limit_notes(load: Load, hardware: Hardware) -> Iterator[str]:
+def load_limit_notes(load: ModelLoad, hardware: Hardware) -> Iterator[str]:
     limit = hardware.load_limit
     if limit and limit.proven_bytes < load.total_bytes <= limit.max_bytes:
         yield (
@@ -75,7 +75,7 @@ def load_limit_notes(load: Load, hardware: Hardware) -> Iterator[str]:
         )
 
 
-def backend_limit_notes(load: Load, hardware: Hardware) -> Iterator[str]:
+def backend_limit_notes(load: ModelLoad, hardware: Hardware) -> Iterator[str]:
     """For an exact setting, which is sized as it is given."""
     limit = batch_limit(load.model, load.setting.context, hardware.backend)
     if limit and load.setting.batch > limit.batch:
@@ -84,7 +84,7 @@ def backend_limit_notes(load: Load, hardware: Hardware) -> Iterator[str]:
         yield f"A plan would use 1 slot: {hardware.one_slot_reason}."
 
 
-def image_notes(load: Load, hardware: Hardware) -> Iterator[str]:
+def image_notes(load: ModelLoad, hardware: Hardware) -> Iterator[str]:
     """Ollama sets both of llama.cpp's batch sizes alike, so a large image does not abort it."""
     tokens, batch = whole_image_tokens(load.model), load.setting.batch
     if tokens > batch and batch_limit(load.model, load.setting.context, hardware.backend):
@@ -103,7 +103,7 @@ def held_memory_notes(hardware: Hardware) -> Iterator[str]:
         yield f"Other programs hold {format_bytes(hardware.ram_held_bytes)} of RAM."
 
 
-def shared_runner_notes(residents: Sequence[Load]) -> Iterator[str]:
+def shared_runner_notes(residents: Sequence[ModelLoad]) -> Iterator[str]:
     for first, second in combinations(residents, 2):
         one, other = first.model.variant, second.model.variant
         if one.weights_id == other.weights_id and first.setting != second.setting:

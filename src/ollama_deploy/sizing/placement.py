@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ollama_deploy.sizing import scheduler
 from ollama_deploy.sizing.hardware import Backend, Hardware, LoadLimit
-from ollama_deploy.sizing.loads import Load
+from ollama_deploy.sizing.loads import ModelLoad
 from ollama_deploy.sizing.runners import LLAMA_RUNNER, LLAMA_SERVER
 from ollama_deploy.units import GIB, MIB, format_bytes
 
@@ -34,7 +34,7 @@ class Placement(NamedTuple):
     shortfall: Shortfall | None
 
 
-def place(loads: Sequence[Load], hardware: Hardware, *, spread: bool) -> Placement:
+def place(loads: Sequence[ModelLoad], hardware: Hardware, *, spread: bool) -> Placement:
     """Put every layer of every load on the GPUs, or in RAM if there are none.
 
     Several loads on several cards are always spread: otherwise each card's share would depend on
@@ -81,7 +81,7 @@ def over_load_limit(total_bytes: int, limit: LoadLimit | None, *, frugal: bool) 
     return None
 
 
-def _cards(loads: Sequence[Load], hardware: Hardware, *, spread: bool) -> list[int]:
+def _cards(loads: Sequence[ModelLoad], hardware: Hardware, *, spread: bool) -> list[int]:
     free = hardware.usable_gpu_bytes
     roomiest = max(range(len(free)), key=free.__getitem__)
     if len(free) == 1:
@@ -98,13 +98,13 @@ def _cards(loads: Sequence[Load], hardware: Hardware, *, spread: bool) -> list[i
     return [card for card in range(len(free)) if free[card] > fixed_bytes] or [roomiest]
 
 
-def _gpu_bytes(loads: Sequence[Load], hardware: Hardware, cards: int) -> int:
+def _gpu_bytes(loads: Sequence[ModelLoad], hardware: Hardware, cards: int) -> int:
     # Layers are not cut, so each boundary between cards may strand nearly one.
     stranded_bytes = (cards - 1) * sum(_layer_bytes(load) for load in loads)
     return _divisible_bytes(loads) + cards * _card_bytes(loads, hardware) + stranded_bytes
 
 
-def _divide(loads: Sequence[Load], hardware: Hardware, cards: list[int]) -> tuple[int, ...]:
+def _divide(loads: Sequence[ModelLoad], hardware: Hardware, cards: list[int]) -> tuple[int, ...]:
     """The engine shares out layers in proportion to each card's room."""
     card_bytes = _card_bytes(loads, hardware)
     free = hardware.usable_gpu_bytes
@@ -116,11 +116,11 @@ def _divide(loads: Sequence[Load], hardware: Hardware, cards: list[int]) -> tupl
     )
 
 
-def _divisible_bytes(loads: Sequence[Load]) -> int:
+def _divisible_bytes(loads: Sequence[ModelLoad]) -> int:
     return sum(load.gpu_bytes - load.compute_bytes - load.model.projector_bytes for load in loads)
 
 
-def _card_bytes(loads: Sequence[Load], hardware: Hardware) -> int:
+def _card_bytes(loads: Sequence[ModelLoad], hardware: Hardware) -> int:
     """What every card in use must hold, however few layers it gets."""
     margin_bytes = max(
         max(load.model.runner.gpu_margin_bytes, _vision_bytes(load)) for load in loads
@@ -133,7 +133,7 @@ def _card_bytes(loads: Sequence[Load], hardware: Hardware) -> int:
     )
 
 
-def _working_bytes(load: Load, hardware: Hardware) -> int:
+def _working_bytes(load: ModelLoad, hardware: Hardware) -> int:
     working_bytes = load.compute_bytes
     if hardware.backend in ("cuda", "rocm"):
         working_bytes += load.dequantized_layer_bytes
@@ -143,27 +143,27 @@ def _working_bytes(load: Load, hardware: Hardware) -> int:
     return working_bytes + DRIVER_CONTEXT_BYTES[hardware.backend]
 
 
-def _layer_bytes(load: Load) -> int:
+def _layer_bytes(load: ModelLoad) -> int:
     cached_layers = max(load.model.geometry.attention.total(), 1)
     return load.model.variant.weights.largest_layer_bytes + load.kv_cache_bytes // cached_layers
 
 
-def _vision_bytes(load: Load) -> int:
+def _vision_bytes(load: ModelLoad) -> int:
     return VISION_WORKSPACE_BYTES if load.model.projector_bytes else 0
 
 
-def _host_bytes(load: Load) -> int:
+def _host_bytes(load: ModelLoad) -> int:
     tables_bytes = load.model.variant.weights.input_bytes
     return tables_bytes + load.host_compute_bytes + MIN_CHECKPOINTS * load.checkpoint_bytes
 
 
-def _cpu_bytes(load: Load) -> int:
+def _cpu_bytes(load: ModelLoad) -> int:
     # A tied output layer is copied here too, whenever the engine repacks it for the CPU.
     extra_bytes = load.model.variant.weights.tied_output_bytes + _vision_bytes(load)
     return load.total_bytes + extra_bytes + MIN_CHECKPOINTS * load.checkpoint_bytes
 
 
-def _eviction(loads: Sequence[Load], hardware: Hardware) -> Shortfall | None:
+def _eviction(loads: Sequence[ModelLoad], hardware: Hardware) -> Shortfall | None:
     """Whichever load comes last must pass Ollama's test against what the others leave."""
     if len(loads) == 1 or loads[0].model.runner is not LLAMA_SERVER:
         return None

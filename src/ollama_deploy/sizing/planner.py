@@ -13,10 +13,10 @@ from ollama_deploy.sizing.estimate import estimate_of, max_context
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.host_caches import bound_host_caches
 from ollama_deploy.sizing.plan import Plan, PlannedModel, Rejection
-from ollama_deploy.sizing.problem import Outcome, Pick, Problem, Selection
+from ollama_deploy.sizing.problem import Outcome, Pick, Problem, Proposal
 from ollama_deploy.sizing.refusal import refusal
 from ollama_deploy.sizing.request import Choices, PlanRequest, Situation
-from ollama_deploy.sizing.search import Search
+from ollama_deploy.sizing.search import PlanSearch
 from ollama_deploy.sizing.speed import load_speed
 
 _BARE_MACHINE = Situation()
@@ -34,11 +34,11 @@ def plan(
     deployed = _deployed_outcome(problem)
     unsafe = deployed if deployed and _was_unsafe(problem, deployed) else None
     # A plan that is replaced for its own safety keeps its quants, so nothing is downloaded.
-    search = Search(problem, quants_of=unsafe.selection if unsafe else None)
+    search = PlanSearch(problem, quants_of=unsafe.proposal if unsafe else None)
     outcome, kept = search.best, None
     if deployed and not unsafe:
         outcome, kept = deployed, situation.deployed
-    selection = outcome.selection
+    proposal = outcome.proposal
 
     default_context = _default_context(problem, outcome, kept)
     has_host_caches = problem.engine.uses_llama_server
@@ -46,8 +46,8 @@ def plan(
     return Plan(
         fits=outcome.shortfall is None,
         usable_bytes=hardware.usable_bytes,
-        kv_cache_type=selection.cache_type,
-        parallel=selection.parallel,
+        kv_cache_type=proposal.cache_type,
+        parallel=proposal.parallel,
         spread=outcome.spread,
         default_context=default_context,
         host_caches=host_caches,
@@ -55,8 +55,8 @@ def plan(
         environment=server_environment(
             backend=hardware.backend,
             default_context=default_context,
-            parallel=selection.parallel,
-            cache_type=selection.cache_type,
+            parallel=proposal.parallel,
+            cache_type=proposal.cache_type,
             loaded_models=len(problem.groups[0]),
             spread=outcome.spread,
             host_caches=host_caches,
@@ -103,7 +103,7 @@ def _deployed_outcome(problem: Problem) -> Outcome | None:
             return None
         picks.append(Pick(quants, choice.context, choice.batch))
     spread = problem.request.spread or (choices.spread and len(problem.hardware.gpus) > 1)
-    outcome = problem.judge(Selection(parallel, choices.kv_cache_type, tuple(picks), spread))
+    outcome = problem.judge(Proposal(parallel, choices.kv_cache_type, tuple(picks), spread))
     return None if outcome.shortfall else outcome
 
 
@@ -111,7 +111,7 @@ def _was_unsafe(problem: Problem, deployed: Outcome) -> bool:
     """Whether the backend's limits took slots or batch from the deployed choices."""
     choices = problem.situation.deployed
     assert choices is not None
-    return deployed.selection.parallel < choices.parallel or any(
+    return deployed.proposal.parallel < choices.parallel or any(
         load.setting.batch < choice.batch
         for load, choice in zip(deployed.loads, choices.models, strict=True)
     )
@@ -133,7 +133,7 @@ def _default_context(problem: Problem, outcome: Outcome, kept: Choices | None) -
                 )
                 for load in outcome.loads
             )
-            trial = problem.judge(outcome.selection._replace(picks=picks, spread=outcome.spread))
+            trial = problem.judge(outcome.proposal._replace(picks=picks, spread=outcome.spread))
             if trial.shortfall is None and trial.spread == outcome.spread:
                 return context
     return lowest
@@ -162,7 +162,7 @@ def _planned(problem: Problem, outcome: Outcome, index: int) -> PlannedModel:
     )
 
 
-def _rejected(problem: Problem, search: Search, outcome: Outcome) -> Iterator[Rejection]:
+def _rejected(problem: Problem, search: PlanSearch, outcome: Outcome) -> Iterator[Rejection]:
     if outcome.shortfall:
         for index in outcome.culprits:
             tag = outcome.loads[index].model.variant.tag
@@ -198,9 +198,9 @@ def _with_quants(
         yield Rejection(candidate=name, reason=rejection.reason)
 
 
-def _displaced_by_stored(problem: Problem, search: Search) -> Iterator[Rejection]:
+def _displaced_by_stored(problem: Problem, search: PlanSearch) -> Iterator[Rejection]:
     """Name the quant that an empty store would have got."""
-    afresh = Search(problem, keep_stored=False)
+    afresh = PlanSearch(problem, keep_stored=False)
     explained = {rejection.candidate for rejection in search.rejected}
     for kept, fresh in zip(search.best.loads, afresh.best.loads, strict=True):
         better = fresh.model.variant
@@ -220,20 +220,20 @@ def _decisions(outcome: Outcome) -> list[object]:
 
 
 def _notes(problem: Problem, outcome: Outcome, *, replanned: bool) -> Iterator[str]:
-    selection, hardware = outcome.selection, problem.hardware
+    proposal, hardware = outcome.proposal, problem.hardware
     yield from notes.release_notes(problem.engine)
     if replanned:
         yield (
             f"The deployed plan has a larger batch or more slots than suit {hardware.backend} on "
             "this chip, so it is planned again with the same quants."
         )
-    if selection.parallel < (pinned := problem.request.parallel or 1):
+    if proposal.parallel < (pinned := problem.request.parallel or 1):
         yield (
             f"The server gets 1 slot, not {pinned}: Ollama gives these models no more, and "
             f"{hardware.one_slot_reason}."
         )
     for description, load in zip(problem.descriptions, outcome.loads, strict=True):
-        asked = load.setting._replace(parallel=selection.parallel, cache_type=selection.cache_type)
+        asked = load.setting._replace(parallel=proposal.parallel, cache_type=proposal.cache_type)
         yield from description.notes
         yield from notes.model_notes(load, asked)
         if outcome.shortfall is None:

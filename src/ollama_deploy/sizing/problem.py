@@ -9,7 +9,7 @@ from ollama_deploy.sizing.batches import DEFAULT_BATCH, planned_batch, starting_
 from ollama_deploy.sizing.candidates import candidates_for, disk_shortage, missing_blobs
 from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.hardware import Hardware
-from ollama_deploy.sizing.loads import Load, SizedModel
+from ollama_deploy.sizing.loads import ModelLoad, SizedModel
 from ollama_deploy.sizing.placement import Placement, Shortfall, over_load_limit, place
 from ollama_deploy.sizing.request import CacheType, PlanRequest, Situation
 from ollama_deploy.sizing.runners import Setting
@@ -23,20 +23,20 @@ class Pick(NamedTuple):
     batch: int = DEFAULT_BATCH  # lowered where the backend has a limit
 
 
-class Selection(NamedTuple):
+class Proposal(NamedTuple):
     parallel: int
     cache_type: CacheType
     picks: tuple[Pick, ...]
     spread: bool = False  # even where Ollama's own placement would do
 
-    def with_pick(self, index: int, pick: Pick) -> "Selection":
+    def with_pick(self, index: int, pick: Pick) -> "Proposal":
         return self._replace(picks=(*self.picks[:index], pick, *self.picks[index + 1 :]))
 
 
 @dataclass(frozen=True)
 class Outcome:
-    selection: Selection
-    loads: tuple[Load, ...]
+    proposal: Proposal
+    loads: tuple[ModelLoad, ...]
     placements: tuple[Placement, ...]  # one for each of the problem's groups
     spread: bool
     shortfall: Shortfall | None
@@ -67,41 +67,41 @@ class Problem:
         self.slot_counts = self._slot_counts()
         self.cache_types = self._cache_types()
 
-    def cheapest(self) -> Selection:
+    def cheapest(self) -> Proposal:
         backend = self.hardware.backend
         picks = tuple(
             Pick(model.quants, model.contexts[0], starting_batch(model.smallest, backend))
             for model in self.models
         )
-        return Selection(self.slot_counts[0], self.cache_types[0], picks, self.request.spread)
+        return Proposal(self.slot_counts[0], self.cache_types[0], picks, self.request.spread)
 
-    def judge(self, selection: Selection) -> Outcome:
+    def judge(self, proposal: Proposal) -> Outcome:
         """Leave placement to Ollama if that works, and otherwise have it spread every model."""
-        loads = tuple(self._load(selection, pick) for pick in selection.picks)
+        loads = tuple(self._load(proposal, pick) for pick in proposal.picks)
         several_cards = len(self.hardware.gpus) > 1
-        spread = selection.spread or (several_cards and len(self.groups[0]) > 1)
-        outcome = self._judge(selection, loads, spread=spread)
+        spread = proposal.spread or (several_cards and len(self.groups[0]) > 1)
+        outcome = self._judge(proposal, loads, spread=spread)
         if outcome.shortfall and several_cards and not spread:
-            return self._judge(selection, loads, spread=True)
+            return self._judge(proposal, loads, spread=True)
         return outcome
 
-    def _judge(self, selection: Selection, loads: tuple[Load, ...], *, spread: bool) -> Outcome:
+    def _judge(self, proposal: Proposal, loads: tuple[ModelLoad, ...], *, spread: bool) -> Outcome:
         placements = tuple(
             place([loads[index] for index in group], self.hardware, spread=spread)
             for group in self.groups
         )
         for index, load in enumerate(loads):
-            if shortfall := self._own_shortfall(selection, index, load):
-                return Outcome(selection, loads, placements, spread, shortfall, (index,))
+            if shortfall := self._own_shortfall(proposal, index, load):
+                return Outcome(proposal, loads, placements, spread, shortfall, (index,))
         for group, placement in zip(self.groups, placements, strict=True):
             if placement.shortfall:
-                return Outcome(selection, loads, placements, spread, placement.shortfall, group)
+                return Outcome(proposal, loads, placements, spread, placement.shortfall, group)
         everyone = tuple(range(len(loads)))
-        return Outcome(selection, loads, placements, spread, self._disk_shortfall(loads), everyone)
+        return Outcome(proposal, loads, placements, spread, self._disk_shortfall(loads), everyone)
 
-    def _own_shortfall(self, selection: Selection, index: int, load: Load) -> Shortfall | None:
-        model, pick = load.model, selection.picks[index]
-        asked = self._setting(model, pick, selection.parallel, selection.cache_type)
+    def _own_shortfall(self, proposal: Proposal, index: int, load: ModelLoad) -> Shortfall | None:
+        model, pick = load.model, proposal.picks[index]
+        asked = self._setting(model, pick, proposal.parallel, proposal.cache_type)
         if obstacle := model.obstacle(asked) or model.context_obstacle(asked):
             return Shortfall(obstacle)
         if load.setting.parallel > 1 and (reason := self.hardware.one_slot_reason):
@@ -115,7 +115,7 @@ class Problem:
         frugal = load.total_bytes <= smallest.load(least).total_bytes
         return over_load_limit(load.total_bytes, self.hardware.load_limit, frugal=frugal)
 
-    def _disk_shortfall(self, loads: tuple[Load, ...]) -> Shortfall | None:
+    def _disk_shortfall(self, loads: tuple[ModelLoad, ...]) -> Shortfall | None:
         if self.situation.disk_free_bytes is None:
             return None
         blobs: dict[str, int] = {}
@@ -125,9 +125,9 @@ class Problem:
         reason = disk_shortage(pull_bytes, self.situation)
         return Shortfall(reason, pull_bytes - self.situation.disk_free_bytes) if reason else None
 
-    def _load(self, selection: Selection, pick: Pick) -> Load:
+    def _load(self, proposal: Proposal, pick: Pick) -> ModelLoad:
         loads = (
-            model.load(self._setting(model, pick, selection.parallel, selection.cache_type))
+            model.load(self._setting(model, pick, proposal.parallel, proposal.cache_type))
             for model in pick.quants
         )
         # Files of one model can differ in their trained length.

@@ -6,7 +6,7 @@ from ollama_deploy.models.description import Variant
 from ollama_deploy.sizing.cache import token_bytes
 from ollama_deploy.sizing.geometry import Geometry
 from ollama_deploy.sizing.keys import Keys
-from ollama_deploy.sizing.loads import Load
+from ollama_deploy.sizing.loads import ModelLoad
 from ollama_deploy.sizing.parameters import routed_parameters
 from ollama_deploy.sizing.request import CacheType
 from ollama_deploy.sizing.runners import LLAMA_SERVER
@@ -23,7 +23,7 @@ def generates(variant: Variant, geometry: Geometry) -> bool:
     return not (variant.embedding or geometry.encoder)
 
 
-def load_reads(load: Load, depth: int) -> Reads:
+def load_reads(load: ModelLoad, depth: int) -> Reads:
     model, setting = load.model, load.setting
     cache_bytes = cache_read_bytes(model.geometry, min(depth, setting.context), setting.cache_type)
     return weight_reads(model.variant)._replace(cache_bytes=cache_bytes)

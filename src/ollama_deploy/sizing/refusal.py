@@ -8,7 +8,7 @@ from ollama_deploy.models.description import Description
 from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.candidates import CONTEXT_LADDER
 from ollama_deploy.sizing.problem import Outcome, Problem
-from ollama_deploy.sizing.search import Search
+from ollama_deploy.sizing.search import PlanSearch
 from ollama_deploy.units import format_bytes, format_count, format_tokens
 
 
@@ -31,7 +31,7 @@ def refusal(problem: Problem, failed: Outcome) -> str:
 
 def _remedy(problem: Problem, failed: Outcome) -> str:
     for relaxed in _relaxations(problem, failed):
-        nearest = Search(relaxed, keep_stored=False).best
+        nearest = PlanSearch(relaxed, keep_stored=False).best
         if nearest.shortfall is None:
             settings = "; ".join(
                 _describe(nearest, index)
@@ -50,7 +50,7 @@ def _remedy(problem: Problem, failed: Outcome) -> str:
 
 
 def _relaxations(problem: Problem, failed: Outcome) -> Iterator[Problem]:
-    """The failed selection with one thing given up, then two, and so on."""
+    """The failed proposal with one thing given up, then two, and so on."""
     for count in range(1, len(_Concession) + 1):
         for given_up in combinations(_Concession, count):
             models = [
@@ -64,8 +64,8 @@ def _relaxations(problem: Problem, failed: Outcome) -> Iterator[Problem]:
             request = problem.request.model_copy(
                 update={
                     "models": tuple(model for model, _ in models),
-                    "parallel": failed.selection.parallel if keep_slots else None,
-                    "kv_cache_type": failed.selection.cache_type if keep_cache else None,
+                    "parallel": failed.proposal.parallel if keep_slots else None,
+                    "kv_cache_type": failed.proposal.cache_type if keep_cache else None,
                 }
             )
             descriptions = [description for _, description in models]
@@ -85,7 +85,7 @@ def _relax_model(
     relaxed = ModelRequest(
         name=model.name,
         quant=tuple(variant.quant for variant in variants),
-        context=None if free_context else failed.selection.picks[index].context,
+        context=None if free_context else failed.proposal.picks[index].context,
         min_context=_least_context(failed, index) if free_context else None,
         resident=model.resident and _Concession.RESIDENCE not in given_up,
     )
@@ -101,6 +101,6 @@ def _describe(outcome: Outcome, index: int) -> str:
     load = outcome.loads[index]
     return (
         f"{load.model.variant.tag} ({load.model.variant.quant}, "
-        f"{format_tokens(outcome.selection.picks[index].context)} tokens, "
+        f"{format_tokens(outcome.proposal.picks[index].context)} tokens, "
         f"{format_count(load.setting.parallel, 'slot')}, {load.setting.cache_type} cache)"
     )

@@ -1,7 +1,7 @@
 """Ollama's own estimates. They allocate nothing, but they decide placement and eviction."""
 
 from ollama_deploy.sizing.cache import FLOAT_BYTES
-from ollama_deploy.sizing.loads import Load
+from ollama_deploy.sizing.loads import ModelLoad
 from ollama_deploy.units import GIB, MIB
 
 _HEADROOM_PERCENT = 80
@@ -19,7 +19,7 @@ _GRAPHS_BY_SCORES = (
 )
 
 
-def predicted_bytes(load: Load) -> int:
+def predicted_bytes(load: ModelLoad) -> int:
     """From 0.30: the file, plus an f16 cache in every layer whatever the model really keeps."""
     keys, geometry = load.model.keys, load.model.geometry
     kv_heads = max(min(keys.per_layer("attention.head_count_kv", default=1)), 1)
@@ -28,19 +28,19 @@ def predicted_bytes(load: Load) -> int:
     return load.model.variant.file_bytes + 4 * keys.layers * kv_heads * head_length * tokens
 
 
-def free_bytes_for_one_card(load: Load) -> int:
+def free_bytes_for_one_card(load: ModelLoad) -> int:
     """From 0.30: with this much free on a card, the model is locked to it, fitting or not."""
     return _with_headroom(predicted_bytes(load))
 
 
-def free_bytes_to_join(load: Load) -> int:
+def free_bytes_to_join(load: ModelLoad) -> int:
     """From 0.30: with less than this still free, loading the model evicts another."""
     surcharges = (size for batch, size in _BATCH_SURCHARGES if load.setting.batch >= batch)
     surcharge = 0 if load.model.variant.embedding else next(surcharges, 0)
     return _with_headroom(predicted_bytes(load) + surcharge)
 
 
-def llama_runner_graph_bytes(load: Load) -> int:
+def llama_runner_graph_bytes(load: ModelLoad) -> int:
     """Before 0.30: what the llama runner sets aside on a GPU, as if it had no flash attention."""
     geometry, setting = load.model.geometry, load.setting
     kv_heads = max((shape.kv_heads for shape in geometry.attention), default=1)

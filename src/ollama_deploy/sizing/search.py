@@ -1,4 +1,4 @@
-"""Find the best selection that fits, noting why each better one does not.
+"""Find the best proposal that fits, noting why each better one does not.
 
 Plans are ranked term by term, and every term costs memory. So the best plan is reached from the
 cheapest by raising one term after another as far as it will go, with no backtracking. Until the
@@ -10,7 +10,7 @@ from collections.abc import Callable
 from ollama_deploy.sizing.batches import BATCHES, batch_limit
 from ollama_deploy.sizing.loads import SizedModel
 from ollama_deploy.sizing.plan import Rejection
-from ollama_deploy.sizing.problem import Outcome, Problem, Selection
+from ollama_deploy.sizing.problem import Outcome, Problem, Proposal
 from ollama_deploy.sizing.reads import weight_reads
 from ollama_deploy.sizing.request import Priority
 from ollama_deploy.units import format_bytes, format_count, format_tokens
@@ -18,9 +18,9 @@ from ollama_deploy.units import format_bytes, format_count, format_tokens
 WORKING_CONTEXT = 65536  # worth more than a better quant; what coding agents ask for
 
 
-class Search:
+class PlanSearch:
     def __init__(
-        self, problem: Problem, *, keep_stored: bool = True, quants_of: Selection | None = None
+        self, problem: Problem, *, keep_stored: bool = True, quants_of: Proposal | None = None
     ) -> None:
         self._problem = problem
         self._reasons: dict[str, str] = {}
@@ -40,21 +40,21 @@ class Search:
         return [Rejection(candidate=name, reason=reason) for name, reason in self._reasons.items()]
 
     @property
-    def _selection(self) -> Selection:
-        return self.best.selection
+    def _proposal(self) -> Proposal:
+        return self.best.proposal
 
-    def _judge(self, selection: Selection) -> Outcome:
+    def _judge(self, proposal: Proposal) -> Outcome:
         """f16 can be the cheaper: each card reads a quantized layer through an f16 copy of it."""
         failures = []
         for cache_type in self._cache_types:
-            outcome = self._problem.judge(selection._replace(cache_type=cache_type))
+            outcome = self._problem.judge(proposal._replace(cache_type=cache_type))
             if outcome.shortfall is None:
                 return outcome
             failures.append(outcome)
         return failures[0]
 
-    def _accept(self, selection: Selection, candidate: str | None = None, where: str = "") -> bool:
-        outcome = self._judge(selection)
+    def _accept(self, proposal: Proposal, candidate: str | None = None, where: str = "") -> bool:
+        outcome = self._judge(proposal)
         if outcome.shortfall is None:
             self.best = outcome
         elif candidate:
@@ -64,8 +64,8 @@ class Search:
     def _keep_quants(self, by_model: list[tuple[SizedModel, ...]]) -> None:
         for index, quants in enumerate(by_model):
             if quants:
-                pick = self._selection.picks[index]._replace(quants=quants)
-                self._accept(self._selection.with_pick(index, pick))
+                pick = self._proposal.picks[index]._replace(quants=quants)
+                self._accept(self._proposal.with_pick(index, pick))
 
     def _raise_to_working_context(self) -> None:
         self._raise_context(up_to=WORKING_CONTEXT)
@@ -76,33 +76,33 @@ class Search:
             (context, index)
             for index, model in enumerate(self._problem.models)
             for context in model.contexts
-            if context > self._selection.picks[index].context and context <= (up_to or context)
+            if context > self._proposal.picks[index].context and context <= (up_to or context)
         )
         stuck: set[int] = set()
         for context, index in steps:
             if index in stuck:
                 continue
-            pick = self._selection.picks[index]._replace(context=context)
+            pick = self._proposal.picks[index]._replace(context=context)
             candidate = self._about(index, f"{format_tokens(context)} tokens")
-            if not self._accept(self._selection.with_pick(index, pick), candidate):
+            if not self._accept(self._proposal.with_pick(index, pick), candidate):
                 stuck.add(index)
 
     def _raise_quant(self) -> None:
-        for index, pick in enumerate(self._selection.picks):
+        for index, pick in enumerate(self._proposal.picks):
             where = f"at {format_tokens(pick.context)} tokens, "
             for quant in pick.quants:
-                selection = self._selection.with_pick(index, pick._replace(quants=(quant,)))
-                if self._accept(selection, quant.variant.tag, where):
+                proposal = self._proposal.with_pick(index, pick._replace(quants=(quant,)))
+                if self._accept(proposal, quant.variant.tag, where):
                     break
 
     def _raise_speed(self) -> None:
         """Of all the choices, only the weights change what a request's first token reads."""
-        for index, pick in enumerate(self._selection.picks):
+        for index, pick in enumerate(self._proposal.picks):
             reads = {quant: weight_reads(quant.variant).weights_bytes for quant in pick.quants}
             for least in sorted(set(reads.values())):
                 fastest = tuple(quant for quant in reads if reads[quant] == least)
-                selection = self._selection.with_pick(index, pick._replace(quants=fastest))
-                if self._accept(selection, fastest[0].variant.tag):
+                proposal = self._proposal.with_pick(index, pick._replace(quants=fastest))
+                if self._accept(proposal, fastest[0].variant.tag):
                     break
             for quant, size in reads.items():
                 if size > least:
@@ -114,18 +114,18 @@ class Search:
     def _raise_slots(self) -> None:
         for slots in self._problem.slot_counts[1:]:
             if not self._accept(
-                self._selection._replace(parallel=slots), format_count(slots, "slot")
+                self._proposal._replace(parallel=slots), format_count(slots, "slot")
             ):
                 break
 
     def _raise_cache_type(self) -> None:
         self._cache_types = self._cache_types[-1:]
-        self._accept(self._selection, f"{self._cache_types[0]} cache")
-        self._cache_types = (self._selection.cache_type,)
+        self._accept(self._proposal, f"{self._cache_types[0]} cache")
+        self._cache_types = (self._proposal.cache_type,)
 
     def _raise_batch(self) -> None:
         for batch in BATCHES[1:]:
-            for index, pick in enumerate(self._selection.picks):
+            for index, pick in enumerate(self._proposal.picks):
                 model, candidate = pick.quants[0], self._about(index, f"batch {batch}")
                 if 2 * pick.batch != batch or batch > pick.context or model.variant.embedding:
                     continue
@@ -133,22 +133,22 @@ class Search:
                 if limit and batch > limit.batch:
                     self._reasons[candidate] = limit.reason
                 else:
-                    selection = self._selection.with_pick(index, pick._replace(batch=batch))
-                    self._accept(selection, candidate)
+                    proposal = self._proposal.with_pick(index, pick._replace(batch=batch))
+                    self._accept(proposal, candidate)
 
     def _about(self, index: int, choice: str) -> str:
         models = self._problem.request.models
         return f"{models[index].name} with {choice}" if len(models) > 1 else choice
 
 
-_Term = Callable[[Search], None]
+_Term = Callable[[PlanSearch], None]
 _BALANCED: tuple[_Term, ...] = (
-    Search._raise_to_working_context,
-    Search._raise_quant,
-    Search._raise_context,
-    Search._raise_slots,
-    Search._raise_cache_type,
-    Search._raise_batch,
+    PlanSearch._raise_to_working_context,
+    PlanSearch._raise_quant,
+    PlanSearch._raise_context,
+    PlanSearch._raise_slots,
+    PlanSearch._raise_cache_type,
+    PlanSearch._raise_batch,
 )
 
 
@@ -158,8 +158,8 @@ def _led_by(first: _Term) -> tuple[_Term, ...]:
 
 _ORDERS: dict[Priority, tuple[_Term, ...]] = {
     "balanced": _BALANCED,
-    "quality": _led_by(Search._raise_quant),
-    "context": _led_by(Search._raise_context),
-    "concurrency": _led_by(Search._raise_slots),
-    "speed": _led_by(Search._raise_speed),
+    "quality": _led_by(PlanSearch._raise_quant),
+    "context": _led_by(PlanSearch._raise_context),
+    "concurrency": _led_by(PlanSearch._raise_slots),
+    "speed": _led_by(PlanSearch._raise_speed),
 }

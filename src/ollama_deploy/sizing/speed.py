@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.sizing.hardware import Bus, Hardware
-from ollama_deploy.sizing.loads import Load
+from ollama_deploy.sizing.loads import ModelLoad
 from ollama_deploy.sizing.reads import Reads, generates, load_reads
 from ollama_deploy.tables import table
 
@@ -71,7 +71,7 @@ def read_ms(size_bytes: float, gb_s: float) -> float:
     return size_bytes / gb_s / 1e6
 
 
-def load_speed(load: Load, hardware: Hardware, gpu_bytes: Sequence[int], depth: int) -> Speed:
+def load_speed(load: ModelLoad, hardware: Hardware, gpu_bytes: Sequence[int], depth: int) -> Speed:
     if not generates(load.model.variant, load.model.geometry):
         return Speed()
     return speed_on(load_reads(load, depth), hardware, gpu_bytes)

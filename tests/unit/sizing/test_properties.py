@@ -10,7 +10,7 @@ from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.batches import BATCHES, batch_limit, starting_batch
 from ollama_deploy.sizing.planner import plan
 from ollama_deploy.sizing.presets import find_preset
-from ollama_deploy.sizing.problem import Pick, Problem, Selection
+from ollama_deploy.sizing.problem import Pick, Problem, Proposal
 from ollama_deploy.sizing.request import PlanRequest, Situation
 from ollama_deploy.units import GIB, MIB
 from tests.unit.sizing.builders import description_of, keys_of
@@ -176,7 +176,7 @@ def test_the_search_agrees_with_brute_force(case):
     ranks = [
         case.rank(slots, cache, [(p.quants[0].variant.quant, p.context, p.batch) for p in chosen])
         for slots, cache, *chosen in product(problem.slot_counts, problem.cache_types, *picks)
-        if problem.judge(Selection(slots, cache, tuple(chosen))).shortfall is None
+        if problem.judge(Proposal(slots, cache, tuple(chosen))).shortfall is None
     ]
     result = case.plan()
     assert (case.rank_of(result) if result.fits else None) == max(ranks, default=None)
