@@ -2,11 +2,15 @@
 
 import hashlib
 import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import httpx
 import pytest
 
 from tests.lab.assets.releases import ARCHIVE, CURRENT_VERSION, ROCM_ARCHIVE
+from tests.lab.server import transfer
+from tests.lab.server.link import BURST_SECONDS, Link
 from tests.lab.server.registry import LIST_TYPE, MANIFEST_TYPE
 
 MANIFEST = "/v2/library/smol/manifests/135m"
@@ -128,6 +132,26 @@ def test_a_slow_transfer_arrives_whole(loopback_server, client, blob):
     started = time.monotonic()
     assert client.get(blob).content == CONTENT
     assert time.monotonic() - started >= 0.5
+
+
+def test_a_link_queues_bytes_and_saves_up_little_idle_time():
+    link = Link(bytes_per_second=100)
+    waits = [link.reserve(100, now) for now in (0, 0, 1.5, 60)]
+    assert waits == pytest.approx([seconds - BURST_SECONDS for seconds in (1, 2, 1.5, 1)])
+
+
+def test_the_connections_of_a_client_share_one_link(loopback_server, blob, monkeypatch):
+    def fetch(source):
+        with httpx.Client(transport=httpx.HTTPTransport(local_address=source)) as client:
+            return client.get(f"{loopback_server.url}/storage/{blob.rpartition('/')[2]}").content
+
+    waits = []  # The clock stands still, so each wait is the length of the queue.
+    monkeypatch.setattr(transfer, "time", SimpleNamespace(monotonic=lambda: 0, sleep=waits.append))
+    loopback_server.limit_links(len(CONTENT))
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(fetch, ["127.0.0.1"] * 3 + ["127.0.0.2"])) == [CONTENT] * 4
+
+    assert sorted(waits) == pytest.approx([seconds - BURST_SECONDS for seconds in (1, 1, 2, 3)])
 
 
 def test_a_range_can_be_ignored(loopback_server, client, blob):

@@ -18,9 +18,13 @@ class Mirror:
         #: The text served as /install.sh; a test may replace it.
         self.install_script = INSTALL_SCRIPT.read_text().replace("@MIRROR@", url)
 
+    def publish(self, version: str, files: Path) -> None:
+        """Offer a folder of release files, in place of any release of that version."""
+        self._releases[version] = files
+
     def publish_broken(self, version: str) -> None:
         """Offer a release with good checksums and a binary that does not start."""
-        self._releases[version] = broken_release(version)
+        self.publish(version, broken_release(version))
 
     def answer(self, path: str, query: str) -> Reply:
         if path == "/install.sh":

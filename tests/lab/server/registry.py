@@ -27,13 +27,17 @@ class Registry:
         self.signs_ranges = True
         self._storage_url = storage_url
         self._lists: dict[str, bytes] = {}
-        self._manifests = {
+        self._manifests: dict[str, bytes] = {}
+        self._blobs: dict[str, Path | bytes] = {}
+        self.add_store(store)
+
+    def add_store(self, store: Path) -> None:
+        """Offer every model of a store, with its blobs read from disk."""
+        self._manifests |= {
             f"{path.parent.parent.name}/{path.parent.name}:{path.name}": path.read_bytes()
             for path in store.glob("manifests/*/*/*/*")
         }
-        self._blobs: dict[str, Path | bytes] = {
-            path.name.replace("-", ":"): path for path in store.glob("blobs/*")
-        }
+        self._blobs |= {path.name.replace("-", ":"): path for path in store.glob("blobs/*")}
 
     def manifest(self, name: str) -> dict[str, Any]:
         """A tag's plain manifest. For a child of a list, name the tag that it was made from."""

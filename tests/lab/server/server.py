@@ -3,6 +3,7 @@
 import contextlib
 import re
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
@@ -11,6 +12,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from tests.lab.server.faults import Fault
+from tests.lab.server.link import Link
 from tests.lab.server.listener import Listener
 from tests.lab.server.mirror import RELEASES_PATH, Mirror
 from tests.lab.server.registry import Registry
@@ -29,6 +31,7 @@ class Server:
     ) -> None:
         self._on_request = on_request
         self._lock = threading.Lock()
+        self._links: defaultdict[str, Link] | None = None
         self._listener = Listener(address, 0, self._respond)
         self.address = address
         self.port: int = self._listener.server_address[1]
@@ -53,6 +56,10 @@ class Server:
         fault = Fault(path, **settings)
         self.faults.append(fault)
         return fault
+
+    def limit_links(self, bytes_per_second: int) -> None:
+        """Give each client a link of this speed, shared by all its connections."""
+        self._links = defaultdict(lambda: Link(bytes_per_second))
 
     @contextlib.contextmanager
     def down(self) -> Iterator[None]:
@@ -84,11 +91,16 @@ class Server:
         else:
             reply = self.mirror.answer(path, url.query)
         has_body = method == "GET" and reply.status == HTTPStatus.OK
+        fault = self._take_fault(request, has_body=has_body)
         try:
-            send(handler, request, reply, self._take_fault(request, has_body=has_body))
+            send(handler, request, reply, fault, self._link_to(request.client))
         finally:
             if self._on_request:
                 self._on_request(request)
+
+    def _link_to(self, client: str) -> Link | None:
+        with self._lock:  # Parts of a pull arrive together, and must not get a link each.
+            return None if self._links is None else self._links[client]
 
     def _take_fault(self, request: Request, *, has_body: bool) -> Fault:
         with self._lock:

@@ -7,6 +7,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 
 from tests.lab.server.faults import Fault
+from tests.lab.server.link import Link
 from tests.lab.server.replies import Reply
 
 CHUNK_BYTES = 256 * 1024
@@ -24,7 +25,9 @@ class Request:
     bytes_served: int = 0
 
 
-def send(handler: BaseHTTPRequestHandler, request: Request, reply: Reply, fault: Fault) -> None:
+def send(
+    handler: BaseHTTPRequestHandler, request: Request, reply: Reply, fault: Fault, link: Link | None
+) -> None:
     if fault.drop:
         handler.close_connection = True
         return
@@ -48,7 +51,7 @@ def send(handler: BaseHTTPRequestHandler, request: Request, reply: Reply, fault:
         return
 
     allowed = span[: fault.cut_after][: fault.stall_after]
-    _send_body(handler, request, reply, allowed, fault)
+    _send_body(handler, request, reply, allowed, fault, link)
     if len(allowed) < len(span):
         if fault.stall_after is not None:
             handler.rfile.read()  # Returns when the client gives up or the server stops.
@@ -69,7 +72,12 @@ def requested_span(header: str | None, size: int) -> range | None:
 
 
 def _send_body(
-    handler: BaseHTTPRequestHandler, request: Request, reply: Reply, span: range, fault: Fault
+    handler: BaseHTTPRequestHandler,
+    request: Request,
+    reply: Reply,
+    span: range,
+    fault: Fault,
+    link: Link | None,
 ) -> None:
     rate = fault.bytes_per_second
     # Ten chunks a second, so that a slow transfer does not look like a stalled one.
@@ -83,6 +91,8 @@ def _send_body(
                 chunk[middle - offset] ^= 0xFF
             if rate := fault.bytes_per_second:  # A test may lift the limit midway.
                 time.sleep(len(chunk) / rate)
+            if link:
+                time.sleep(link.reserve(len(chunk), time.monotonic()))
             # Counted first, so that the log is complete by the time the client has the reply.
             request.bytes_served += len(chunk)
             handler.wfile.write(chunk)
