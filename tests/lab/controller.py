@@ -24,6 +24,8 @@ class Task:
     #: ok, changed, skipped, failed, ignored or unreachable.
     status: str
     result: dict[str, Any]
+    #: Since the result before it, on any host, so that the tasks' times add up to the play's.
+    seconds: float = 0
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 
 from ansible.plugins.callback import CallbackBase
 
@@ -11,6 +12,9 @@ class CallbackModule(CallbackBase):
     CALLBACK_TYPE = "aggregate"
     CALLBACK_NAME = "lab_record"
     CALLBACK_NEEDS_ENABLED = False
+
+    def v2_playbook_on_start(self, playbook):
+        self._last_result_at = time.monotonic()
 
     def v2_runner_on_ok(self, result):
         self._record_task(result, "changed" if result.is_changed() else "ok")
@@ -29,7 +33,9 @@ class CallbackModule(CallbackBase):
 
     def _record_task(self, result, status):
         task = {"host": result.host.name, "name": result.task_name, "status": status}
-        self._record({"task": task | {"result": dict(result.result)}})
+        now = time.monotonic()
+        seconds, self._last_result_at = now - self._last_result_at, now
+        self._record({"task": task | {"result": dict(result.result), "seconds": seconds}})
 
     def _record(self, event):
         with open(os.environ["LAB_RECORD"], "a") as record:
