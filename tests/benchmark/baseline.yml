@@ -17,6 +17,15 @@
         cmd: curl -fsSL {{ ollama_install_script_url }} | OLLAMA_VERSION={{ ollama_version }} sh
         creates: /usr/local/bin/ollama
 
+    - name: Give the store on the volume to Ollama's user
+      ansible.builtin.file:
+        path: "{{ ollama_models_dir }}"
+        state: directory
+        owner: ollama
+        group: ollama
+        mode: "0755"
+      when: ollama_models_dir is defined
+
     - name: Create the drop-in folder
       ansible.builtin.file:
         path: /etc/systemd/system/ollama.service.d
@@ -31,6 +40,9 @@
           [Service]
           Environment=OLLAMA_CONTEXT_LENGTH={{ ollama_models[0].context }}
           Environment=OLLAMA_NUM_PARALLEL={{ ollama_parallel }}
+          {% if ollama_models_dir is defined %}
+          Environment=OLLAMA_MODELS={{ ollama_models_dir }}
+          {% endif %}
       register: drop_in
 
     - name: Start or restart Ollama
