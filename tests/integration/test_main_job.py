@@ -73,8 +73,9 @@ def test_the_command_line_plans_the_same(job, module_lab, capsys, monkeypatch):
     command = (
         f"plan smol:135m --hardware cpu --memory 4GiB --ollama-version {CURRENT_VERSION} --json"
     )
+    monkeypatch.setattr("sys.argv", ["", *command.split(), "--registry", module_lab.server.url])
     with pytest.raises(SystemExit, match="0"):
-        main([*command.split(), "--registry", module_lab.server.url])
+        main()
     printed = json.loads(capsys.readouterr().out)
     [deployed] = [task.result["plan"] for task in job.first.tasks if "plan" in task.result]
     # The preset assumes a bandwidth, and a real CPU's is unknown.

@@ -67,9 +67,10 @@ def test_an_ansible_without_the_core_says_what_to_do(tmp_path):
     assert "cannot import ollama-deploy's core" in failed.stdout + failed.stderr
 
 
-def test_init_keeps_files_that_exist(tmp_path):
+def test_init_keeps_files_that_exist(tmp_path, monkeypatch):
     (tmp_path / "site.yml").write_text("mine")
+    monkeypatch.setattr("sys.argv", ["ollama-deploy", "init", str(tmp_path)])
     with pytest.raises(SystemExit, match="0"):
-        main(["init", str(tmp_path)])
+        main()
     assert (tmp_path / "site.yml").read_text() == "mine"
     assert (tmp_path / "inventories/strix/hosts.yml").exists()

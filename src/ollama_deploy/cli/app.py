@@ -23,18 +23,17 @@ def build_app(commands: Sequence[str]) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in commands:
-        app.command()(getattr(import_module(f"ollama_deploy.cli.{name}"), name))
+        app.command(name)(getattr(import_module(f"ollama_deploy.cli.{name}"), name))
     return app
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    words = sys.argv[1:] if arguments is None else arguments
+def main() -> None:
     # Imports are most of a command's time, so only the one that is named is loaded.
-    named = [word for word in words[:1] if word in COMMANDS]
+    named = [word for word in sys.argv[1:2] if word in COMMANDS]
     if isinstance(sys.stdout, io.TextIOWrapper):  # bars and currencies, in a locale without them
         sys.stdout.reconfigure(errors="replace")
     try:
-        build_app(named or COMMANDS)(words, prog_name="ollama-deploy")
+        build_app(named or COMMANDS)(prog_name="ollama-deploy")
     except DeployError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(error.exit_status)

@@ -1,14 +1,13 @@
 """`ollama-deploy estimate --engine colibri`."""
 
+from functools import partial
 from typing import Annotated, NamedTuple
-
-import typer
 
 from ollama_deploy.amounts import parse_gb_s
 from ollama_deploy.calculator.colibri import Streaming, find_model, model_like, stream
 from ollama_deploy.cli.estimating import Model
 from ollama_deploy.cli.machine import Machine
-from ollama_deploy.cli.options import given, parsed, unless_auto
+from ollama_deploy.cli.options import Text, given, option, parsed, unless_auto
 from ollama_deploy.cli.output import print_json
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.config import read_blueprint
@@ -17,29 +16,16 @@ from ollama_deploy.report.colibri import streaming_lines
 from ollama_deploy.units import parse_bytes
 
 _FASTEST_SSD_GB_S = 200  # beyond any array, so a larger figure was meant as MB/s
-
-
-def _option(metavar: str, help: str) -> object:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel="Colibri")
-
-
-Disk = Annotated[str | None, _option("SIZE", "Free space on the SSD.")]
-SsdSpeed = Annotated[str | None, _option("GB/S", "The SSD's read speed.")]
-MinMemory = Annotated[str | None, _option("SIZE", "Replaces the published minimum of RAM.")]
-ExpertBytes = Annotated[str | None, _option("SIZE", "Replaces the experts read for each token.")]
+_option = partial(option, panel="Colibri")
 
 
 class Storage(NamedTuple):
-    """The options as they were typed."""
-
-    disk: str | None
-    ssd_speed: str | None
-    min_memory: str | None
-    expert_bytes: str | None
-
-    def require_unused(self) -> None:
-        for flag in given(_by_flag(self._asdict())):
-            raise BadInputError(f"{flag} applies to Colibri. Add --engine colibri, or drop it.")
+    disk: Annotated[Text, _option("SIZE", "Free space on the SSD.")] = None
+    ssd_speed: Annotated[Text, _option("GB/S", "The SSD's read speed.")] = None
+    min_memory: Annotated[Text, _option("SIZE", "Replaces the published minimum of RAM.")] = None
+    expert_bytes: Annotated[Text, _option("SIZE", "Replaces the experts read for each token.")] = (
+        None
+    )
 
 
 def estimate_colibri(model: Model, machine: Machine, storage: Storage) -> Streaming:
@@ -53,9 +39,7 @@ def estimate_colibri(model: Model, machine: Machine, storage: Storage) -> Stream
         }
         missing = ", ".join(what for what, value in needed.items() if not value)
         raise BadInputError(f"An estimate for Colibri needs more. Add {missing}.")
-    typed = model._replace(name=None, weights=None)._asdict()
-    typed |= machine._replace(name=None, memory=None)._asdict()
-    for flag in given(_by_flag(typed)):
+    for flag in given(model, ("name", "weights")) | given(machine, ("hardware_name", "memory")):
         raise BadInputError(
             f"{flag} does not apply to Colibri, whose sizes are published. Drop it."
         )
@@ -80,10 +64,6 @@ def show_streaming(result: Streaming, *, as_json: bool) -> None:
         print_json({"engine": "colibri"} | result.model_dump() | {"tokens_per_second": rate})
     else:
         print(*streaming_lines(result), sep="\n")
-
-
-def _by_flag(fields: dict[str, str | None]) -> dict[str, str | None]:
-    return {f"--{field.replace('_', '-')}": text for field, text in fields.items()}
 
 
 def _ram_bytes(machine: Machine) -> int | None:

@@ -5,52 +5,29 @@ from typing import Annotated
 import typer
 
 from ollama_deploy.calculator.comparison import PresetPlan, plan_on_each, smallest_that_fits
-from ollama_deploy.cli import machine, options, planning
+from ollama_deploy.cli import options
+from ollama_deploy.cli.options import Text, option, parsed, unless_auto, with_groups
 from ollama_deploy.cli.output import print_json, print_table
+from ollama_deploy.cli.planning import Wishes
 from ollama_deploy.report import comparison
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.presets import all_presets, find_preset
-from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION
+from ollama_deploy.units import parse_count
 
 
+@with_groups(omit=("resident", "spread"))
 def compare(
     model: Annotated[str, typer.Argument(metavar="MODEL", help=options.MODEL_HELP)],
-    hardware_names: Annotated[
-        list[str] | None,
-        typer.Option("--hardware", metavar="NAME", help="Only these presets: l40s,h100."),
-    ] = None,
-    gpus: Annotated[
-        str | None, typer.Option(metavar="N", help="How many, of the presets that are cards.")
-    ] = None,
-    quant: planning.Quants = None,
-    sources: planning.Sources = None,
-    context: planning.Context = "auto",
-    min_context: planning.MinContext = "auto",
-    parallel: planning.Parallel = "auto",
-    kv_cache_type: planning.CacheType = "auto",
-    priority: planning.Priority = "balanced",
-    depth: options.Depth = "0",
-    params: options.Params = None,
-    ollama_version: options.OllamaVersion = DEFAULT_OLLAMA_VERSION,
-    registry: options.Registry = None,
-    offline: options.Offline = False,
+    *,
+    hardware: Annotated[list[str] | None, option("NAME", "Only these presets: l40s,h100.")] = None,
+    gpus: Annotated[Text, option("N", "How many, of the presets that are cards.")] = None,
+    wishes: Wishes,
     as_json: options.Json = False,
 ) -> None:
     """Show the best plan and its speed on each preset, smallest machine first."""
-    machines = _machines(hardware_names, machine.Machine(gpus=gpus).cards())
-    request = planning.Wishes(
-        quant,
-        sources,
-        context,
-        min_context,
-        parallel,
-        kv_cache_type,
-        priority,
-        depth,
-        ollama_version,
-    ).request([model])
-    descriptions = planning.described(request, params, registry, offline=offline)
-    entries = plan_on_each(request, descriptions, machines)
+    machines = _machines(hardware, unless_auto("--gpus", parse_count, gpus) or 1)
+    request = wishes.request([model])
+    entries = plan_on_each(request, wishes.describe(request.models), machines)
     smallest = smallest_that_fits(entries)
     if as_json:
         fields = {"model": model, "fits": bool(smallest), "smallest": smallest and smallest.preset}
@@ -59,13 +36,12 @@ def compare(
         rows = [comparison.comparison_row(entry) for entry in entries]
         print_table(comparison.HEADINGS, rows, comparison.NUMBER_COLUMNS)
         print(*comparison.comparison_footer(entries), sep="\n")
-    if smallest is None:
-        raise typer.Exit(1)
+    raise typer.Exit(0 if smallest else 1)
 
 
 def _machines(texts: list[str] | None, gpus: int) -> dict[str, Hardware]:
     names = filter(str.strip, ",".join(texts or ()).split(","))
-    presets = [options.parsed("--hardware", find_preset, name) for name in names] or all_presets()
+    presets = [parsed("--hardware", find_preset, name) for name in names] or all_presets()
     machines = {}
     for preset in presets:
         cards = gpus if preset.kind == "nvidia" else 1

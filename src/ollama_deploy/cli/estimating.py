@@ -1,8 +1,11 @@
 """From the options of `estimate` and `cost`, to what is sized and what it runs on."""
 
 from dataclasses import replace
+from functools import partial
 from math import inf
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+import typer
 
 from ollama_deploy.amounts import parse_margin, parse_parameters, parse_percent
 from ollama_deploy.calculator.calculation import EngineSetup
@@ -15,8 +18,9 @@ from ollama_deploy.calculator.subject import (
     config_subject,
     gguf_subject,
 )
+from ollama_deploy.cli import options
 from ollama_deploy.cli.machine import Machine
-from ollama_deploy.cli.options import parsed, unless_auto
+from ollama_deploy.cli.options import Text, option, parsed, unless_auto
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.config import read_blueprint
 from ollama_deploy.models.describe import describe_model, describe_models
@@ -29,15 +33,19 @@ from ollama_deploy.sizing.loads import variant_geometry
 from ollama_deploy.units import MIB, format_tokens, parse_bytes
 from ollama_deploy.versions import parse_version
 
+_ENGINES = "ollama, llama.cpp, vllm, sglang, mlx, omlx or exllamav3; for estimate, colibri too."
+EngineOption = Annotated[Text, option("NAME", _ENGINES, show_default="ollama")]
+_option = partial(option, panel="Weights")
+
 
 class Model(NamedTuple):
-    """The options as they were typed."""
-
-    name: str | None
-    params: str | None
-    active_params: str | None
-    weights: str | None
-    quant: str | None
+    name: Annotated[Text, typer.Argument(metavar="[MODEL]", help=options.MODEL_HELP)] = None
+    quant: Annotated[
+        Text, _option("FORMAT", "Q4_K_M, MLX-4bit, AWQ, FP8, EXL3-3.5, or bits for each weight.")
+    ] = None
+    params: options.Params = None
+    active_params: Annotated[Text, _option("COUNT", "Those that one token of an MoE uses.")] = None
+    weights: Annotated[Text, _option("SIZE", "The size of the model's files.")] = None
 
     def engine(self, text: str | None) -> str:
         """With none named, a format that Ollama cannot load selects the engine that can."""

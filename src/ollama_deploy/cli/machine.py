@@ -1,78 +1,47 @@
 """The options that describe a machine."""
 
+from functools import partial
 from typing import Annotated, NamedTuple
 
-import typer
-
 from ollama_deploy.amounts import parse_gb_s, parse_margin
-from ollama_deploy.cli.options import parsed, unless_auto
+from ollama_deploy.cli.options import Text, given, option, parsed, unless_auto
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.sizing.hardware import Backend, Bus, Hardware
 from ollama_deploy.sizing.presets import Preset, find_preset
 from ollama_deploy.sizing.request import parse_word
 from ollama_deploy.units import parse_bytes, parse_count
 
-_PANEL = "Machine"
 _STRIX_HALO_BACKENDS: tuple[Backend, ...] = ("vulkan", "rocm")
-
-
-def _option(*flags: str, metavar: str, help: str) -> object:
-    return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel=_PANEL)
-
-
-Name = Annotated[
-    str | None,
-    _option("--hardware", metavar="NAME", help="A preset; 'ollama-deploy hardware' lists them."),
-]
-Gpus = Annotated[str | None, _option(metavar="N", help="How many of that card.")]
-Memory = Annotated[
-    str | None,
-    _option(
-        metavar="SIZE",
-        help="Replaces the preset's memory: of each card, or else RAM. Alone, an NVIDIA card.",
-    ),
-]
-Usable = Annotated[
-    str | None,
-    _option(
-        "--usable",
-        "--wired-limit",
-        metavar="SIZE",
-        help="The part of RAM that models may use, such as a Mac's raised wired limit.",
-    ),
-]
-Bandwidth = Annotated[
-    str | None, _option(metavar="GB/S", help="Replaces the preset's memory bandwidth.")
-]
-Overhead = Annotated[
-    str | None,
-    _option(metavar="SIZE", help="Replaces the driver's and the engine's margin on each GPU."),
-]
-BackendName = Annotated[
-    str | None, _option("--backend", metavar="NAME", help="Strix Halo: vulkan or rocm.")
-]
-MaxLoad = Annotated[
-    str | None,
-    _option(metavar="SIZE", help="Strix Halo: the largest load to risk, in place of 85GiB."),
-]
+_USABLE_HELP = "The part of RAM that models may use, such as a Mac's raised wired limit."
+_option = partial(option, panel="Machine")
 
 
 class Machine(NamedTuple):
-    """The options as they were typed."""
-
-    name: str | None = None
-    gpus: str | None = None
-    memory: str | None = None
-    usable: str | None = None
-    bandwidth: str | None = None
-    overhead: str | None = None
-    backend: str | None = None
-    max_load: str | None = None
+    hardware_name: Annotated[
+        Text, _option("NAME", "A preset; 'ollama-deploy hardware' lists them.", "--hardware")
+    ] = None
+    gpus: Annotated[Text, _option("N", "How many of that card.")] = None
+    memory: Annotated[
+        Text,
+        _option(
+            "SIZE",
+            "Replaces the preset's memory: of each card, or else RAM. Alone, an NVIDIA card.",
+        ),
+    ] = None
+    usable: Annotated[Text, _option("SIZE", _USABLE_HELP, "--usable", "--wired-limit")] = None
+    bandwidth: Annotated[Text, _option("GB/S", "Replaces the preset's memory bandwidth.")] = None
+    overhead: Annotated[
+        Text, _option("SIZE", "Replaces the driver's and the engine's margin on each GPU.")
+    ] = None
+    backend: Annotated[Text, _option("NAME", "Strix Halo: vulkan or rocm.")] = None
+    max_load: Annotated[
+        Text, _option("SIZE", "Strix Halo: the largest load to risk, in place of 85GiB.")
+    ] = None
 
     def preset(self) -> Preset | None:
         memory_bytes = unless_auto("--memory", parse_bytes, self.memory)
-        if self.name is not None:
-            return parsed("--hardware", find_preset, self.name)
+        if self.hardware_name is not None:
+            return parsed("--hardware", find_preset, self.hardware_name)
         return Preset("GPU", "nvidia", "GPU", memory_bytes) if memory_bytes else None
 
     def cards(self) -> int:
@@ -84,12 +53,8 @@ class Machine(NamedTuple):
 
     def hardware(self) -> Hardware | None:
         if (preset := self.preset()) is None:
-            for field in ("gpus", "usable", "overhead", "backend", "max_load"):
-                if getattr(self, field) is not None:
-                    raise BadInputError(
-                        f"--{field.replace('_', '-')} adjusts a machine, and none is named. "
-                        "Add --hardware."
-                    )
+            for flag in given(self, ignore=("memory", "bandwidth")):
+                raise BadInputError(f"{flag} adjusts a machine, and none is named. Add --hardware.")
             return None
         return preset.hardware(
             gpus=self.cards(),

@@ -1,62 +1,72 @@
-"""Options that several commands share. Values arrive as text, for the core's own parsers."""
+"""How options are declared, grouped and parsed. Values arrive as text, for the core's parsers."""
 
-from collections.abc import Callable
-from typing import Annotated, TypeVar
+from collections.abc import Callable, Collection
+from inspect import Parameter, Signature, signature
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import typer
 
 from ollama_deploy.errors import BadInputError
 
 _Value = TypeVar("_Value")
-_WEIGHTS = "Weights"
+_Command = Callable[..., None]
+Text = str | None
 
 MODEL_HELP = "An Ollama name, an hf.co/USER/REPO:QUANT name, a GGUF file or a config.json."
 
-Params = Annotated[
-    str | None,
-    typer.Option(metavar="COUNT", help="All the parameters: 70B.", rich_help_panel=_WEIGHTS),
-]
-ActiveParams = Annotated[
-    str | None,
-    typer.Option(
-        metavar="COUNT", help="Those that one token of an MoE uses.", rich_help_panel=_WEIGHTS
-    ),
-]
-Weights = Annotated[
-    str | None,
-    typer.Option(metavar="SIZE", help="The size of the model's files.", rich_help_panel=_WEIGHTS),
-]
-Format = Annotated[
-    str | None,
-    typer.Option(
-        "--quant",
-        metavar="FORMAT",
-        help="Q4_K_M, MLX-4bit, AWQ, FP8, EXL3-3.5, or bits for each weight.",
-        rich_help_panel=_WEIGHTS,
-    ),
-]
-EngineName = Annotated[
-    str | None,
-    typer.Option(
-        "--engine",
-        metavar="NAME",
-        help="ollama, llama.cpp, vllm, sglang, mlx, omlx or exllamav3; for estimate, colibri too.",
-        show_default="ollama",
-    ),
-]
-Depth = Annotated[
-    str, typer.Option(metavar="TOKENS", help="For the speed: tokens already in the context.")
-]
-OllamaVersion = Annotated[
-    str, typer.Option(metavar="VERSION", help="The release whose rules apply.")
-]
-Registry = Annotated[
-    str | None, typer.Option(metavar="URL", help="A mirror to ask in place of Ollama's library.")
-]
-Offline = Annotated[
-    bool, typer.Option("--offline", help="Use only the cache and the built-in catalogue.")
-]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+def option(metavar: str, help: str, *flags: str, panel: Text = None, **more: Any) -> object:
+    return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel=panel, **more)
+
+
+def switch(flag: str, help: str) -> object:
+    return typer.Option(flag, help=help)
+
+
+Params = Annotated[Text, option("COUNT", "All the parameters: 70B.", panel="Weights")]
+Parallel = Annotated[str, option("N", "Requests served at once.")]
+Depth = Annotated[str, option("TOKENS", "For the speed: tokens already in the context.")]
+OllamaVersion = Annotated[str, option("VERSION", "The release whose rules apply.")]
+Registry = Annotated[Text, option("URL", "A mirror to ask in place of Ollama's library.")]
+Offline = Annotated[bool, switch("--offline", "Use only the cache and the built-in catalogue.")]
+Json = Annotated[bool, switch("--json", "Print one JSON object.")]
+
+
+def with_groups(omit: Collection[str] = ()) -> Callable[[_Command], _Command]:
+    """Let a command take a NamedTuple of options as one parameter, which Typer cannot do.
+
+    The command line gets an option for each field, except those in `omit`.
+    """
+
+    def decorate(command: _Command) -> _Command:
+        groups, flat = {}, []
+        for name, parameter in signature(command).parameters.items():
+            if hasattr(group := parameter.annotation, "_fields"):
+                groups[name] = group
+                flat += [f for f in signature(group).parameters.values() if f.name not in omit]
+            else:
+                flat.append(parameter)
+
+        def run(**values: Any) -> None:
+            for name, group in groups.items():
+                values[name] = group(**{f: values.pop(f) for f in group._fields if f not in omit})
+            command(**values)
+
+        run.__doc__ = command.__doc__
+        by_keyword = [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in flat]
+        run.__signature__ = Signature(by_keyword)  # type: ignore[attr-defined]
+        return run
+
+    return decorate
+
+
+def given(group: NamedTuple, ignore: Collection[str] = ()) -> dict[str, str]:
+    """By flag, the options of a group that have a value. `ignore` names fields."""
+    return {
+        f"--{field.replace('_', '-')}": text
+        for field, text in group._asdict().items()
+        if text is not None and field not in ignore
+    }
 
 
 def parsed(flag: str, parse: Callable[[str], _Value], text: str) -> _Value:
@@ -67,9 +77,5 @@ def parsed(flag: str, parse: Callable[[str], _Value], text: str) -> _Value:
         raise BadInputError(f"{flag}: {error}") from error
 
 
-def unless_auto(flag: str, parse: Callable[[str], _Value], text: str | None) -> _Value | None:
+def unless_auto(flag: str, parse: Callable[[str], _Value], text: Text) -> _Value | None:
     return None if text is None or text.strip().lower() == "auto" else parsed(flag, parse, text)
-
-
-def given(options: dict[str, str | None]) -> list[str]:
-    return [flag for flag, text in options.items() if text is not None]

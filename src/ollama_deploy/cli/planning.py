@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
-import typer
-
 from ollama_deploy.amounts import parse_depth, parse_parameters
-from ollama_deploy.cli.options import parsed, unless_auto
+from ollama_deploy.cli import options
+from ollama_deploy.cli.options import option, parsed, switch, unless_auto
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.describe import describe_models
 from ollama_deploy.models.description import Description
@@ -16,43 +15,32 @@ from ollama_deploy.models.quants import parse_quant
 from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.request import PlanRequest, parse_cache_type, parse_priority
 from ollama_deploy.units import parse_count, parse_tokens
-from ollama_deploy.versions import parse_version
-
-Quants = Annotated[
-    list[str] | None,
-    typer.Option("--quant", metavar="QUANT", help="One quant, or several: Q8_0,Q4_K_M."),
-]
-Sources = Annotated[
-    list[str] | None,
-    typer.Option("--source", metavar="MODEL", help="Another quant to consider. Repeatable."),
-]
-Context = Annotated[
-    str, typer.Option(metavar="TOKENS", help="Tokens for each request, such as 64K.")
-]
-MinContext = Annotated[
-    str, typer.Option(metavar="TOKENS", help="The least that an automatic context may be.")
-]
-Parallel = Annotated[str, typer.Option(metavar="N", help="Requests served at once.")]
-CacheType = Annotated[str, typer.Option(metavar="TYPE", help="f16, q8_0 or q4_0.")]
-Priority = Annotated[
-    str, typer.Option(metavar="NAME", help="balanced, quality, context, concurrency or speed.")
-]
+from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION, parse_version
 
 
 class Wishes(NamedTuple):
-    """The options as they were typed."""
-
-    quants: list[str] | None
-    sources: list[str] | None
-    context: str
-    min_context: str
-    parallel: str
-    kv_cache_type: str
-    priority: str
-    depth: str
-    ollama_version: str
-    resident: bool = False
-    spread: bool = False
+    quants: Annotated[
+        list[str] | None, option("QUANT", "One quant, or several: Q8_0,Q4_K_M.", "--quant")
+    ] = None
+    sources: Annotated[
+        list[str] | None, option("MODEL", "Another quant to consider. Repeatable.", "--source")
+    ] = None
+    context: Annotated[str, option("TOKENS", "Tokens for each request, such as 64K.")] = "auto"
+    min_context: Annotated[str, option("TOKENS", "The least that an automatic context may be.")] = (
+        "auto"
+    )
+    parallel: options.Parallel = "auto"
+    kv_cache_type: Annotated[str, option("TYPE", "f16, q8_0 or q4_0.")] = "auto"
+    priority: Annotated[
+        str, option("NAME", "balanced, quality, context, concurrency or speed.")
+    ] = "balanced"
+    resident: Annotated[bool, switch("--resident", "Keep all the models loaded together.")] = False
+    spread: Annotated[bool, switch("--spread", "Use every GPU, even if one would do.")] = False
+    depth: options.Depth = "0"
+    params: options.Params = None
+    ollama_version: options.OllamaVersion = DEFAULT_OLLAMA_VERSION
+    registry: options.Registry = None
+    offline: options.Offline = False
 
     def request(self, models: Sequence[str]) -> PlanRequest:
         if self.sources and len(models) > 1:
@@ -83,24 +71,20 @@ class Wishes(NamedTuple):
             depth=parsed("--depth", parse_depth, self.depth),
         )
 
-
-def described(
-    request: PlanRequest, params: str | None, registry: str | None, *, offline: bool
-) -> list[Description]:
-    configs = {model: path for model in request.models if (path := config_path(model.name))}
-    parameters = unless_auto("--params", parse_parameters, params)
-    if parameters and len(configs) != 1:
-        raise BadInputError(
-            f"--params counts the parameters of one config.json, and {len(configs)} are named. "
-            "Drop it, or plan that model alone."
+    def describe(self, models: Sequence[ModelRequest]) -> list[Description]:
+        configs = {model: path for model in models if (path := config_path(model.name))}
+        parameters = unless_auto("--params", parse_parameters, self.params)
+        if parameters and len(configs) != 1:
+            raise BadInputError(
+                f"--params counts the parameters of one config.json, and {len(configs)} are named. "
+                "Drop it, or plan that model alone."
+            )
+        ggufs = [model for model in models if model not in configs]
+        found = describe_models(
+            ggufs, registry=self.registry, offline=self.offline, ollama_version=self.ollama_version
         )
-    ggufs = [model for model in request.models if model not in configs]
-    version = request.ollama_version
-    found = iter(describe_models(ggufs, registry=registry, offline=offline, ollama_version=version))
-    return [
-        _describe_config(model, configs[model], parameters) if model in configs else next(found)
-        for model in request.models
-    ]
+        described = dict(zip(ggufs, found, strict=True))
+        return [described.get(m) or _describe_config(m, configs[m], parameters) for m in models]
 
 
 def _describe_config(model: ModelRequest, path: Path, parameters: int | None) -> Description:

@@ -1,12 +1,11 @@
 """The options of `cost` that say what the machine and the API cost."""
 
+from functools import partial
 from typing import Annotated, NamedTuple
-
-import typer
 
 from ollama_deploy.amounts import Price, parse_daily_hours, parse_months, parse_price, parse_watts
 from ollama_deploy.calculator.cost import Hosting, owned, rented
-from ollama_deploy.cli.options import given, parsed
+from ollama_deploy.cli.options import Text, given, option, parsed
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.sizing.presets import Preset
 from ollama_deploy.tables import table
@@ -24,19 +23,17 @@ _MEANINGS = {
     "--electricity": "per kWh",
     "--api-price": "per million generated tokens",
 }
+_option = partial(option, panel="Prices")
 
 
-def _option(metavar: str, help: str) -> object:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel="Prices")
-
-
-ApiPrice = Annotated[str | None, _option("PRICE", "The API's, per million generated tokens.")]
-Purchase = Annotated[str | None, _option("PRICE", "Owned: of all the hardware.")]
-Lifetime = Annotated[str | None, _option("PERIOD", "Owned: how long it serves, such as 3y.")]
-Power = Annotated[str | None, _option("WATTS", "Owned: what it draws while it generates.")]
-Electricity = Annotated[str | None, _option("PRICE", "Owned: per kWh.")]
-Hourly = Annotated[str | None, _option("PRICE", "Rented: per hour, for the whole machine.")]
-Hours = Annotated[str, _option("N", "Hours a day that the machine is on, or rented.")]
+class Prices(NamedTuple):
+    api_price: Annotated[Text, _option("PRICE", "The API's, per million generated tokens.")] = None
+    price: Annotated[Text, _option("PRICE", "Owned: of all the hardware.")] = None
+    lifetime: Annotated[Text, _option("PERIOD", "Owned: how long it serves, such as 3y.")] = None
+    power: Annotated[Text, _option("WATTS", "Owned: what it draws while it generates.")] = None
+    electricity: Annotated[Text, _option("PRICE", "Owned: per kWh.")] = None
+    hourly: Annotated[Text, _option("PRICE", "Rented: per hour, for the whole machine.")] = None
+    hours: Annotated[str, _option("N", "Hours a day that the machine is on, or rented.")] = "24"
 
 
 class Quote(NamedTuple):
@@ -46,17 +43,15 @@ class Quote(NamedTuple):
     notes: list[str]
 
 
-def quote(typed: dict[str, str | None], hours: str, preset: Preset | None, cards: int) -> Quote:
-    """`typed` maps each price flag to its text."""
-    hours_a_day = parsed("--hours", parse_daily_hours, hours)
-    owning = [flag for flag in _MEANINGS if flag != "--api-price"]
-    is_rental = typed["--hourly"] is not None
-    if is_rental and (mixed := given({flag: typed[flag] for flag in owning})):
+def quote(typed: Prices, preset: Preset | None, cards: int) -> Quote:
+    hours_a_day = parsed("--hours", parse_daily_hours, typed.hours)
+    is_rental = typed.hourly is not None
+    if is_rental and (mixed := list(given(typed, ignore=("api_price", "hourly", "hours")))):
         raise BadInputError(
             f"--hourly is for a rental, and {mixed[0]} for owned hardware. Drop one of them."
         )
-    defaults, notes = ({}, []) if is_rental else _defaults(typed, preset, cards)
-    texts = defaults | {flag: text for flag, text in typed.items() if text is not None}
+    defaults, notes = _defaults(typed, preset, cards) if preset and not is_rental else ({}, [])
+    texts = defaults | given(typed)
     prices = {flag: _price(flag, texts[flag]) for flag in _PER if flag in texts}
     _require(texts, ["--api-price"] if is_rental else list(_MEANINGS))
     if is_rental:
@@ -72,20 +67,16 @@ def quote(typed: dict[str, str | None], hours: str, preset: Preset | None, cards
     return Quote(hosting, prices["--api-price"].amount, _currency(prices), notes)
 
 
-def _defaults(
-    typed: dict[str, str | None], preset: Preset | None, cards: int
-) -> tuple[dict[str, str], list[str]]:
-    if preset is None:
-        return {}, []
+def _defaults(typed: Prices, preset: Preset, cards: int) -> tuple[dict[str, str], list[str]]:
     row, defaults, notes = table("prices").get(preset.key, {}), {}, []
-    if typed["--price"] is None and "price" in row:
+    if typed.price is None and "price" in row:
         defaults["--price"] = f"${cards * row['price']}"
         alone = ", without a computer around it" if preset.kind == "nvidia" else ""
         notes.append(
             f"The price is the {preset.name}'s at its launch in {row['priced']}, "
             f"${row['price']:,}{alone}. Give today's with --price."
         )
-    if typed["--power"] is None and "watts" in row:
+    if typed.power is None and "watts" in row:
         defaults["--power"] = str(cards * row["watts"])
         notes.append(f"The power is the {preset.name}'s TDP, {row['watts']} W; --power sets it.")
     return defaults, notes

@@ -1,4 +1,5 @@
 import json
+import sys
 from typing import NamedTuple
 
 import pytest
@@ -20,12 +21,13 @@ class Result(NamedTuple):
 
 
 @pytest.fixture
-def command(capsys):
+def command(capsys, monkeypatch):
     """Run a command line, given as words separated by spaces and then any further arguments."""
 
     def command(line, *more):
+        monkeypatch.setattr(sys, "argv", ["ollama-deploy", *line.split(), *map(str, more)])
         with pytest.raises(SystemExit) as exited:
-            main([*line.split(), *map(str, more)])
+            main()
         return Result(exited.value.code, *capsys.readouterr())
 
     return command

@@ -46,8 +46,9 @@ def test_an_ascii_terminal_gets_its_report(monkeypatch):
     terminal = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
     monkeypatch.setattr(terminal, "isatty", lambda: True)
     monkeypatch.setattr(sys, "stdout", terminal)
+    monkeypatch.setattr(sys, "argv", ["ollama-deploy", "estimate", "gemma3:27b", "--offline"])
     with pytest.raises(SystemExit, match="0"):
-        main(["estimate", "gemma3:27b", "--offline"])
+        main()
 
 
 @pytest.mark.parametrize(
