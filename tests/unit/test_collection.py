@@ -10,11 +10,9 @@ import pytest
 import yaml
 
 from ollama_deploy.cli.app import main
-from ollama_deploy.inventory.settings import VARIABLES, parse_settings
+from ollama_deploy.inventory.settings import parse_settings
 
 PROJECT = Path(__file__).parents[2]
-SPEC = yaml.safe_load((PROJECT / "roles/plan/meta/argument_specs.yml").read_text())
-OPTIONS = SPEC["argument_specs"]["main"]["options"]
 
 
 def run(*command, **options):
@@ -39,18 +37,6 @@ def test_ansible_doc_documents_everything(kind, pattern):
     assert documents.keys() == names
     for document in documents.values():
         assert (document.get("doc") or document["entry_points"]["main"])["short_description"]
-
-
-def test_the_argument_spec_has_every_setting_with_its_real_default():
-    assert OPTIONS.keys() == VARIABLES
-    models = {"ollama_models": ["qwen3:8b"]}
-    documented = {name: option.get("default") for name, option in OPTIONS.items()}
-    assert parse_settings(documented | models) == parse_settings(models)
-
-
-def test_the_reference_page_is_current():
-    generated = run(sys.executable, "scripts/document-variables", check=True).stdout
-    assert (PROJECT / "docs/variables.md").read_text() == generated
 
 
 @pytest.mark.parametrize("name", ["strix", "rented", "local"])

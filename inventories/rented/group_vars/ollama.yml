@@ -1,5 +1,5 @@
 ---
-# Every variable is described by: ansible-doc -t role ollama_deploy.core.plan
+# Every variable is described by: ansible-doc -t role ollama_deploy.core.ollama
 ollama_models:
   - name: qwen3:32b
     preload: true

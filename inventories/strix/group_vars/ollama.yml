@@ -1,5 +1,5 @@
 ---
-# Every variable is described by: ansible-doc -t role ollama_deploy.core.plan
+# Every variable is described by: ansible-doc -t role ollama_deploy.core.ollama
 ollama_models:
   - qwen3.5:122b-a10b
 ollama_kv_cache_type: q8_0

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Callable, Mapping
 
-from ollama_deploy.errors import BadInputError, did_you_mean
+from ollama_deploy.errors import BadInputError
 from ollama_deploy.inventory.values import (
+    UNSET,
     ollama_duration,
     parse_flag,
     parse_seconds,
@@ -25,7 +26,7 @@ DECIDED_BY_PLAN = frozenset(PLANNED_VARIABLES)
 _TUNING = re.compile(
     r"(OLLAMA|LLAMA|GGML|HSA|CUDA)_(?!.*(KEY|TOKEN|SECRET|PASS)).*|.*_VISIBLE_DEVICES|(?i:\w+_proxy)"
 )
-_SETTING_TO_USE = {
+SETTING_TO_USE = {
     "CUDA_VISIBLE_DEVICES": "ollama_gpus",
     "OLLAMA_CONTEXT_LENGTH": "`context` on a model in ollama_models",
     "OLLAMA_FLASH_ATTENTION": "ollama_kv_cache_type",
@@ -63,9 +64,26 @@ _CONVERSIONS: dict[str, Callable[[object], str]] = {
 }
 
 
+def fold_aliases(given: dict[str, object]) -> dict[str, object]:
+    """The settings, with OLLAMA_HOST and the like moved out of `environment` to their own keys."""
+    if not isinstance(extras := structured(given.get("environment")), Mapping):
+        return given
+    moved = {}
+    for name, setting in ALIASES.items():
+        if extras.get(name) in UNSET:
+            continue
+        if given.get(setting) not in (*UNSET, extras[name]):
+            raise BadInputError(
+                f"ollama_{setting} and {name} in ollama_environment set the same thing to "
+                "different values. Keep one of the two."
+            )
+        moved[setting] = extras[name]
+    return given | moved | {"environment": {k: v for k, v in extras.items() if k not in ALIASES}}
+
+
 def parse_extras(value: object) -> dict[str, str]:
     if not isinstance(value, Mapping):
-        raise BadInputError("Needs lines of `NAME: value`.")
+        raise BadInputError("The value is not a mapping. Write one `NAME: value` on each line.")
     extras = {}
     for name, given in value.items():
         _require_free_name(str(name))
@@ -82,9 +100,7 @@ def is_secret(name: str, value: str) -> bool:
 
 
 def secrets_in(value: object) -> dict[str, str]:
-    extras = structured(value)
-    assert isinstance(extras, Mapping), "the settings have been checked"
-    parsed = parse_extras({name: given for name, given in extras.items() if name not in ALIASES})
+    parsed = parse_extras(fold_aliases({"environment": value})["environment"] or {})
     return {name: text for name, text in sorted(parsed.items()) if is_secret(name, text)}
 
 
@@ -96,9 +112,13 @@ def _require_free_name(name: str) -> None:
     if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         # Only up to the "=": what follows it may be a secret.
         raise BadInputError(f"'{name.partition('=')[0]}' is not a name. Write `NAME: value`.")
-    if name in DECIDED_BY_PLAN or name in _SETTING_TO_USE:
-        remedy = f"Set {_SETTING_TO_USE[name]}" if name in _SETTING_TO_USE else "Leave it out"
-        raise BadInputError(f"{name} is decided by the plan, which counts on it. {remedy} instead.")
+    if name in DECIDED_BY_PLAN or name in SETTING_TO_USE:
+        instead = f" Set {SETTING_TO_USE[name]} instead." if name in SETTING_TO_USE else ""
+        raise BadInputError(
+            f"{name} is decided by the plan, since the models' sizes depend on it. "
+            f"Leave it out.{instead}"
+        )
     if name.upper().startswith("OLLAMA_") and name != name.upper():
-        known = [*_CONVERSIONS, *ALIASES, *_SETTING_TO_USE]
-        raise BadInputError(f"Ollama reads only names in capitals.{did_you_mean(name, known)}")
+        raise BadInputError(
+            f"Ollama would not read '{name}'. Write it in capitals: {name.upper()}."
+        )

@@ -1,52 +1,85 @@
-"""Variables that start with `ollama_` and are not ours: a typo is refused, the rest let through."""
+"""Other people's `ollama_` variables: a near miss of ours is refused, and the rest let through."""
 
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Collection, Iterable, Mapping
 
 from ollama_deploy.errors import BadInputError
+from ollama_deploy.inventory.extras import SETTING_TO_USE
 
 PREFIX = "ollama_"
-# What other Ollama roles call a thing, by what to use here.
-_EQUIVALENTS = {
-    "ollama_host, as in 127.0.0.1:8080": "port bind bind_address listen_address listen_port",
-    "`resident` on the models in ollama_models": "max_loaded_models",
-    "`context` on a model in ollama_models": "context_length num_ctx",
-    "ollama_parallel": "num_parallel",
-    "ollama_gpus or ollama_backend": "gpu",
+# What to use here, and what other Ollama roles call it after the prefix.
+_USUAL_NAMES = {
+    "ollama_host, such as 127.0.0.1:8080": "port bind bind_address listen_address listen_port",
+    "ollama_allow_from": "allowed_hosts allowed_ips allowed_networks",
+    "ollama_models": "pull_models models_to_pull default_models",
+    "`name` on a model in ollama_models": "name",
+    "`context` on a model in ollama_models": "num_ctx context_size",
+    "`preload` on a model in ollama_models": "preload_models",
+    "ollama_models_dir": "models_path models_directory model_path data_dir",
+    "ollama_version": "ver",
+    "ollama_docker_image": "image image_name image_tag container_image container_image_tag",
+    "ollama_environment": "env env_vars extra_env environment_vars service_environment",
+    "ollama_backend, or ollama_gpus to choose cards": "gpu gpu_type enable_gpu gpu_enabled",
+    "the playbook ollama_deploy.core.uninstall": "uninstall",
+    "OLLAMA_ORIGINS in ollama_environment": "origins",
+    "OLLAMA_DEBUG in ollama_environment": "debug",
+}
+# Many roles also name a variable after one of Ollama's own, as in ollama_num_parallel.
+EQUIVALENTS = {name.lower(): use for name, use in SETTING_TO_USE.items()} | {
+    PREFIX + name: use for use, names in _USUAL_NAMES.items() for name in names.split()
 }
 
 
 def review_names(
-    names: Iterable[str], ours: Collection[str], options: Collection[str]
+    names: Iterable[str], ours: Collection[str], model_options: Collection[str]
 ) -> list[str]:
-    """Notes on the names that look meant for us. `options` are those of a model."""
-    usual = {PREFIX + name: use for use, words in _EQUIVALENTS.items() for name in words.split()}
+    """Refuse the near misses among `names`, and return a note for each that we have another for."""
     # A plural is more often someone's list, such as ollama_hosts, than a slip.
-    usual |= {f"{name}s": name for name in ours}
+    equivalents = EQUIVALENTS | {f"{name}s": name for name in ours}
     notes, faults = [], []
     for name in sorted(names):
-        option = name.removeprefix(PREFIX)
-        if name in usual:
-            notes.append(f"{name} has no effect on this role. The equivalent is {usual[name]}.")
+        if name in equivalents:
+            notes.append(
+                f"{name} has no effect on ollama-deploy, whose equivalent is {equivalents[name]}. "
+                f"To hide this note, list {name} in ollama_ignore_variables."
+            )
         elif meant := next((known for known in sorted(ours) if _is_typo(name, known)), None):
             faults.append(f"'{name}' is not a setting. Did you mean '{meant}'?")
-        elif option in options:
+        elif option := next((known for known in model_options if _same(name, known)), None):
             faults.append(
                 f"'{name}' is not a setting. Put `{option}` under a model's name in ollama_models."
             )
     if faults:
-        remedy = "If a variable is your own, list its name in ollama_ignore_variables."
+        remedy = "If it is a variable of your own, list its name in ollama_ignore_variables."
         raise BadInputError("\n".join([*faults, remedy]))
     return notes
 
 
+def require_no_results(variables: Mapping[str, object]) -> None:
+    """A `register` outranks the inventory, so skipping it could drop a value without a word."""
+    for name, value in variables.items():
+        if isinstance(value, Mapping) and "changed" in value:
+            raise BadInputError(
+                f"{name} is a setting of ollama-deploy, but it holds the result of a task. Rename "
+                f"that task's `register`, or list {name} in ollama_ignore_variables to use the "
+                "setting's default."
+            )
+
+
+def _same(name: str, known: str) -> bool:
+    """But for case, underscores and doubled letters."""
+    bare = (word.lower().removeprefix(PREFIX).replace("_", "") for word in (name, known))
+    return len({re.sub(r"(.)\1+", r"\1", word) for word in bare}) == 1
+
+
 def _is_typo(name: str, known: str) -> bool:
-    """The same but for case and underscores, or for one letter added, lost, changed or swapped."""
-    name, known = name.lower().removeprefix(PREFIX), known.removeprefix(PREFIX)
-    if name.replace("_", "") == known.replace("_", ""):
+    """Also with one letter added, lost, changed, or swapped with the next."""
+    if _same(name, known):
         return True
-    same = max(n for n in range(len(known) + 1) if name.startswith(known[:n]))
-    typed, meant = name[same:], known[same:]
+    name, known = name.lower().removeprefix(PREFIX), known.removeprefix(PREFIX)
+    shared = max(n for n in range(len(known) + 1) if name.startswith(known[:n]))
+    typed, meant = name[shared:], known[shared:]
     # These make another word: ollama_host2, ollama_vhost, ollama_cpus.
-    if typed.isdigit() or (same == 0 and len(known) <= 4):
+    if typed.isdigit() or (shared == 0 and len(known) <= 4):
         return False
     return typed[1:] in (meant, meant[1:]) or typed in (meant[1:], meant[1::-1] + meant[2:])

@@ -1,7 +1,11 @@
-"""The inventory's `ollama_` variables, checked and converted before anything else happens."""
+"""The inventory's `ollama_` variables, checked and converted before anything else happens.
+
+scripts/document-variables makes the role's defaults, its argument spec and the reference pages
+from the fields below, the text under each, and the `Group:` comments.
+"""
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BeforeValidator, Field, ValidationError
 
@@ -9,8 +13,8 @@ from ollama_deploy.errors import BadInputError, did_you_mean
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory import values
 from ollama_deploy.inventory.bind import Bind, parse_bind
-from ollama_deploy.inventory.extras import ALIASES, parse_extras
-from ollama_deploy.inventory.other_names import PREFIX, review_names
+from ollama_deploy.inventory.extras import fold_aliases, parse_extras
+from ollama_deploy.inventory.other_names import PREFIX, require_no_results, review_names
 from ollama_deploy.models.names import default_serve_as, is_file, parse_name, stored_name
 from ollama_deploy.models.quants import parse_quant
 from ollama_deploy.models.request import ModelRequest
@@ -65,17 +69,28 @@ def _served_name(value: object) -> str:
 
 Flag = Annotated[bool, _by(values.parse_flag)]
 Url = Annotated[str, _by(values.parse_url)]
+Backend = Literal["auto", "vulkan", "rocm", "cuda", "cpu"]
+InstallMethod = Literal["script", "archive", "docker"]
 
 
 class ModelSettings(Frozen):
+    # Group: Options of a model
     name: Annotated[str, _by(_registry_name)]
+    """The model in its registry, such as `qwen3:8b` or `hf.co/USER/REPO:Q6_K`. Required."""
     quant: Annotated[tuple[str, ...], _each(lambda value: parse_quant(str(value)))] = ()
+    """A quant such as `q8_0`, or a list to choose from. Empty or `auto` is any."""
     sources: Annotated[tuple[str, ...], _each(_registry_name)] = ()
+    """Other tags of the same model that the plan may choose, such as `hf.co/USER/REPO:Q6_K`."""
     context: Annotated[int | None, _auto_or(parse_tokens)] = None
+    """Tokens of context for each request, such as `64K`."""
     min_context: Annotated[int | None, _auto_or(parse_tokens)] = None
+    """The smallest context that the plan may choose. `auto` is 4096."""
     serve_as: Annotated[str | None, _by(_served_name)] = None
+    """The name that clients ask for. Unset is the model's name plus `-fit`."""
     resident: Flag = False
+    """Size the model to stay in memory together with the other resident models."""
     preload: Flag = False
+    """Load the model during the run and keep it loaded. This makes it resident."""
 
     def request(self) -> ModelRequest:
         fields = self.model_dump(exclude={"preload"})
@@ -90,72 +105,138 @@ def _model(entry: object) -> ModelSettings:
             f"The entry {dict(entry)} has no name. Write `- name: MODEL:TAG`, with no space "
             "after the colon inside the name, and indent its options under it."
         )
-    return _parse(ModelSettings, entry)
+    options = ModelSettings.model_fields
+    if unknown := next((str(key) for key in entry if key not in options), None):
+        hint = did_you_mean(unknown, options) or f" The options are {', '.join(options)}."
+        if PREFIX + unknown in VARIABLES:
+            hint = f" Set {PREFIX}{unknown}, which applies to every model."
+        raise BadInputError(f"'{unknown}', under {entry['name']}, is not a model's option.{hint}")
+    return _parse(ModelSettings, entry, f"{entry['name']}: ")
 
 
 class Settings(Frozen):
-    """Each field is the inventory variable of that name, after the prefix."""
-
-    models: Annotated[tuple[ModelSettings, ...], _each(_model), Field(max_length=MAX_MODELS)] = ()
+    # Group: Models and sizing
+    models: Annotated[tuple[ModelSettings, ...], _each(_model)] = ()
+    """Required. The models to serve, at most 64. Each is a name, or a mapping of its options."""
     parallel: Annotated[int | None, _auto_or(parse_count)] = None
-    kv_cache_type: Annotated[CacheType | None, _auto_or(lambda v: parse_cache_type(str(v)))] = None
-    priority: Annotated[Priority, _by(lambda value: parse_priority(str(value)))] = "balanced"
-    backend: Annotated[
-        Literal["auto", "vulkan", "rocm", "cuda", "cpu"],
-        _by(values.one_of("auto", "vulkan", "rocm", "cuda", "cpu")),
-    ] = "auto"
+    """How many requests a model serves at once (its slots). Each has the whole context."""
+    kv_cache_type: Annotated[CacheType | None, _auto_or(parse_cache_type)] = None
+    """The precision of the context's cache: `f16`, `q8_0` or `q4_0`. `auto` never takes `q4_0`."""
+    priority: Annotated[Priority, _by(parse_priority)] = "balanced"
+    """What the plan favours: `balanced`, `quality`, `context`, `concurrency` or `speed`."""
+    backend: Annotated[Backend, _by(values.one_of(*get_args(Backend)))] = "auto"
+    """`cuda`, `vulkan`, `rocm` or `cpu`. `auto` is CUDA on NVIDIA, Vulkan on Strix Halo, and the
+    CPU on a host with no GPU."""
 
+    # Group: Installation
     version: Annotated[str | None, _by(values.parse_version)] = None
-    install_method: Annotated[
-        Literal["script", "archive", "docker"], _by(values.one_of("script", "archive", "docker"))
-    ] = "script"
+    """The release, such as `0.24.0`. Unset keeps what is installed, and a bare host gets
+    DEFAULT_OLLAMA_VERSION. A change upgrades or downgrades, and is undone if verification fails."""
+    install_method: Annotated[InstallMethod, _by(values.one_of(*get_args(InstallMethod)))] = (
+        "script"
+    )
+    """`script` (the official install script), `archive` (checksummed release files) or `docker`."""
     install_script_url: Url = "https://ollama.com/install.sh"
+    """Where the install script is."""
     release_url: Url = "https://github.com/ollama/ollama/releases/download"
+    """Where the release files are, in a `vVERSION` folder for each. `archive` and ROCm use it."""
     docker_image: Annotated[str | None, _by(values.parse_image)] = None
-
-    host: Annotated[Bind | None, _by(parse_bind)] = None
-    allow_from: Annotated[tuple[str, ...], _each(values.parse_network)] = ()
-    keep_alive: Annotated[float | None, _by(values.parse_seconds)] = None
-    sandbox: Annotated[bool | None, _auto_or(values.parse_flag)] = None
-    max_queue: Annotated[int | None, _by(parse_count)] = None
-    environment: Annotated[dict[str, str], _by(parse_extras), Field(exclude=True)] = {}
-
-    registry: Annotated[str | None, _by(values.parse_url)] = None
-    models_dir: Annotated[str | None, _by(values.parse_own_folder)] = None
-    update_models: Flag = False
-    full_check: Flag = False
-    prune_models: Flag = False
-    remove_models: Flag = False
-    pull_stall_seconds: Annotated[int, _by(parse_count)] = 120
-    pull_tries: Annotated[int, _by(parse_count)] = 5
-    volume: Annotated[str | None, _by(values.parse_path)] = None
-    volume_mount: Annotated[str, _by(values.parse_own_folder)] = "/mnt/ollama"
-    allow_format: Flag = False
+    """The image for `docker`. Unset is `ollama/ollama:VERSION`, with `-rocm` for ROCm."""
     keep_release: Annotated[bool | None, _auto_or(values.parse_flag)] = None
+    """Keep a copy of the installed release beside the model store, so that a new VM on the same
+    volume need not download it. `auto` does so when the store is on a mount of its own."""
 
+    # Group: Server
+    host: Annotated[Bind | None, _by(parse_bind)] = None
+    """Where to listen. Unset is `127.0.0.1:11434`. Beyond loopback it needs `ollama_allow_from`."""
+    allow_from: Annotated[tuple[str, ...], _each(values.parse_network)] = ()
+    """Addresses and networks that may connect. With it the server listens on every interface,
+    behind an nftables table that drops everyone else."""
+    keep_alive: Annotated[float | None, _by(values.parse_seconds)] = None
+    """How long an idle model stays loaded, such as `30m`, `1d` or `forever`. Unset keeps a value
+    that was set by hand on the host, or else Ollama's 5 minutes."""
+    max_queue: Annotated[int | None, _by(parse_count)] = None
+    """How many requests may wait. Unset keeps a value set by hand, or else Ollama's 512."""
+    sandbox: Annotated[bool | None, _auto_or(values.parse_flag)] = None
+    """Whether systemd confines the service. `auto` does, unless the unit also runs commands of
+    your own, which the sandbox might break."""
+    environment: Annotated[dict[str, str], _by(parse_extras), Field(exclude=True)] = {}
+    """More environment variables for the server, as `NAME: value`. Engine tuning and proxies
+    without credentials go in the systemd drop-in, the rest in a file that only root can read."""
+
+    # Group: Model store
+    registry: Annotated[str | None, _by(values.parse_url)] = None
+    """The URL of a mirror to use in place of Ollama's registry."""
+    models_dir: Annotated[str | None, _by(values.parse_own_folder)] = None
+    """The folder of the model store. Unset keeps it where it is. A change moves no files."""
+    update_models: Flag = False
+    """Pull a model again when the registry has other files under its tag."""
+    full_check: Flag = False
+    """Hash every file of the planned models, and not only those that changed."""
+    prune_models: Flag = False
+    """Delete the models that an earlier run deployed and the plan no longer uses, and let Ollama
+    delete the files that belong to no model."""
+    remove_models: Flag = False
+    """Make `uninstall.yml` delete every model in the store."""
+    pull_stall_seconds: Annotated[int, _by(parse_count)] = 120
+    """How long a pull may go without new bytes before it is retried."""
+    pull_tries: Annotated[int, _by(parse_count)] = 5
+    """How many tries of a pull may fail in a row without getting any further."""
+    volume: Annotated[str | None, _by(values.parse_path)] = None
+    """A block device for the models, best named under `/dev/disk/by-id`."""
+    volume_mount: Annotated[str, _by(values.parse_own_folder)] = "/mnt/ollama"
+    """Where to mount the volume. The store is its `models` folder."""
+    allow_format: Flag = False
+    """Format the volume if every byte of it is zero."""
+
+    # Group: Running the playbooks
     target: Annotated[str | None, _by(values.parse_pattern)] = None
+    """The hosts that the collection's playbooks act on, as a pattern or a list, given with `-e`.
+    Unset is the group `ollama`, or else the inventory's only host."""
     serial: Annotated[int | str | list[int | str], _by(values.parse_serial)] = 0
+    """How many hosts `site.yml` changes at a time: `2`, `25%`, or a list such as `[1, 25%]`. `0`
+    is all. If every host of a batch fails, the later batches are left as they are."""
     ignore_variables: Annotated[tuple[str, ...], _each(values.parse_text)] = ()
+    """Your own `ollama_` variables, for the role to leave alone."""
     boot_wait_seconds: Annotated[int, _by(parse_count)] = 300
+    """How long to wait for SSH and the first boot, and again for apt."""
     accept_host_key: Flag = False
+    """Replace a changed SSH host key. Give it with `-e`, for one run."""
     allow_reboot: Flag = False
+    """Reboot when a kernel, driver or memory setting needs it, and go on."""
     boot_time_command: Annotated[str, _by(values.parse_text)] = (
         "cat /proc/sys/kernel/random/boot_id"
     )
+    """A command whose output differs after a reboot."""
 
+    # Group: Strix Halo
     gtt_size: Annotated[int | None, _auto_or(parse_bytes)] = None
+    """How much RAM the GPU may use. `auto` leaves the system 10% or 8 GiB, whichever is more."""
     max_load: Annotated[int | None, _auto_or(parse_bytes)] = None
+    """The most GPU memory to plan for weights, cache and compute together. `auto` is 85 GiB,
+    since 94 GiB is known to hang the kernel."""
     uma_carve_out: Annotated[str | None, _by(values.parse_text)] = None
+    """The RAM that the firmware reserves for the GPU, if Linux can set it: a size or `minimum`."""
     iommu_off: Flag = False
+    """Boot with `amd_iommu=off`. It disables the NPU, passthrough and USB4's DMA protection."""
     install_hwe_kernel: Flag = False
+    """Install Ubuntu's HWE kernel if the running one is too old."""
     allow_known_issues: Flag = False
+    """Go on with a kernel, firmware, model or release that is reported to fail on the backend."""
 
+    # Group: NVIDIA
     gpus: Annotated[tuple[str, ...], _each(values.parse_text)] = ()
-    spread: Annotated[bool | None, _by(values.parse_flag)] = None
+    """The GPUs to use, by index or UUID. Empty is all."""
+    spread: Annotated[bool | None, _auto_or(values.parse_flag)] = None
+    """Spread every model over all GPUs. `auto` does if the plan needs it or it was set by hand."""
     install_driver: Flag = False
+    """Install NVIDIA's driver if there is none or it is too old."""
     driver_branch: Annotated[str, _by(values.parse_text)] = "580-server"
+    """The branch of the driver that `ollama_install_driver` installs."""
     docker_cgroupfs: Flag = False
+    """Switch Docker to cgroupfs, so that a systemd reload cannot take the container's GPU."""
     container_toolkit_url: Url = "https://nvidia.github.io/libnvidia-container"
+    """The NVIDIA Container Toolkit's apt repository."""
 
     notes: tuple[str, ...] = ()  # for the plan to print; the one field that is not a variable
 
@@ -171,16 +252,10 @@ def parse_settings(variables: Mapping[str, object], *, needs_models: bool = True
     """From every `ollama_` variable in scope. Only the values of VARIABLES are read."""
     own = {"ignore_variables": variables.get("ollama_ignore_variables")}
     names = variables.keys() - _parse(Settings, own, PREFIX).ignore_variables
-    notes = review_names(names - VARIABLES, VARIABLES, ModelSettings.model_fields.keys() - {"name"})
-    given = {name.removeprefix(PREFIX): variables[name] for name in names & VARIABLES}
-    if isinstance(extras := values.structured(given.get("environment")), Mapping):
-        given["environment"] = {name: v for name, v in extras.items() if name not in ALIASES}
-        for name in ALIASES.keys() & extras.keys():
-            if given.get(ALIASES[name]) not in (None, extras[name]):
-                raise BadInputError(
-                    f"{PREFIX}{ALIASES[name]} and {name} in ollama_environment differ. Keep one."
-                )
-            given[ALIASES[name]] = extras[name]
+    ours = {name: variables[name] for name in sorted(names & VARIABLES)}
+    require_no_results(ours)
+    notes = review_names(names - VARIABLES, VARIABLES, ModelSettings.model_fields)
+    given = fold_aliases({name.removeprefix(PREFIX): value for name, value in ours.items()})
     settings = _parse(Settings, given | {"notes": notes}, PREFIX)
     if needs_models:
         _require_models(settings.models)
@@ -189,17 +264,8 @@ def parse_settings(variables: Mapping[str, object], *, needs_models: bool = True
 
 
 def _parse(kind: type[Parsed], given: Mapping[str, object], prefix: str = "") -> Parsed:
-    if unknown := [str(key) for key in given if key not in kind.model_fields]:
-        hint = did_you_mean(unknown[0], kind.model_fields).replace(" '", f" '{prefix}")
-        if unknown[0] in ModelSettings.model_fields:
-            hint = f" Put `{unknown[0]}` under a model's name in ollama_models."
-        raise BadInputError(
-            f"'{prefix}{unknown[0]}' is not a setting.{hint} The settings are listed by "
-            "`ansible-doc -t role ollama_deploy.core.plan`."
-        )
     try:
-        # A key with nothing after it is YAML's null, and means the default.
-        return kind(**{key: value for key, value in given.items() if value not in (None, "")})
+        return kind(**{key: value for key, value in given.items() if value not in values.UNSET})
     except ValidationError as error:
         faults = (
             f"{prefix}{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}"
@@ -212,15 +278,18 @@ def _require_models(models: tuple[ModelSettings, ...]) -> None:
     if not models:
         raise BadInputError(
             "ollama_models is empty, or not set for this host. List at least one model, such as "
-            "qwen3:8b, in group_vars/ollama.yml, and put the host in the group `ollama`."
+            "qwen3:8b, in the role's `vars` or in the group_vars of a group that the host is in."
         )
+    if len(models) > MAX_MODELS:
+        raise BadInputError(f"ollama_models has {len(models)} models. List at most {MAX_MODELS}.")
     taken = {stored_name(name) for model in models for name in (model.name, *model.sources)}
     for model in models:
         served = model.serve_as or default_serve_as(model.name)
         if stored_name(served) in taken:
             raise BadInputError(
                 f"ollama_models uses the name '{served}' twice. "
-                "Give each model a `serve_as` that is no other model's name, nor its own."
+                "List each model once, and give it a `serve_as` that differs from every other "
+                "`name`, `sources` and `serve_as` in the list, and from its own `name`."
             )
         taken.add(stored_name(served))
 
@@ -234,8 +303,8 @@ def _require_agreement(settings: Settings) -> None:
         )
     if settings.host and settings.host.is_private and settings.allow_from:
         raise BadInputError(
-            f"ollama_allow_from lists networks, but they cannot reach {settings.host}. "
-            "Leave one of the two out."
+            f"ollama_host is {settings.host}, which the networks in ollama_allow_from cannot "
+            "reach. Leave out ollama_host to let them in, or ollama_allow_from to stay private."
         )
     store, mount = settings.models_dir, settings.volume_mount
     if settings.volume and store and not store.startswith(f"{mount}/"):

@@ -12,6 +12,8 @@ import yaml
 
 from ollama_deploy.errors import BadInputError, did_you_mean
 
+# A key with nothing after it, in YAML or after -e, means the default.
+UNSET = (None, "")
 _FLAGS = {
     **dict.fromkeys(("1", "true", "yes", "on", "y", "t"), True),
     **dict.fromkeys(("0", "false", "no", "off", "n", "f"), False),

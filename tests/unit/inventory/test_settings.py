@@ -1,6 +1,7 @@
 import datetime
 
 import pytest
+from ansible.utils.helpers import pct_to_int
 
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.inventory.extras import secrets_in
@@ -36,14 +37,15 @@ def test_what_ollama_would_misread_is_converted(variables, name, value):
 @pytest.mark.parametrize(
     ("variables", "message"),
     [
-        ({"paralel": 2}, "Did you mean 'ollama_parallel'"),
-        ({"context": "32k"}, "Put `context` under a model's name"),
         ({"models": []}, "ollama_models is empty"),
         ({"models": [{"name": "a", "contxt": 1}]}, "Did you mean 'context'"),
+        ({"models": [{"name": "a", "state": "absent"}]}, "under a, .* options are name, quant"),
+        ({"models": [{"name": "a", "parallel": 2}]}, "Set ollama_parallel, which applies to every"),
+        ({"models": ["a", {"name": "b", "context": "big"}]}, "ollama_models: b: context: "),
         ({"models": [{"qwen3": "8b"}]}, "with no space after the colon"),
         ({"models": ["./model.gguf"]}, "is a file"),
         ({"models": ["a:1", {"name": "b", "serve_as": "A:1"}]}, "twice"),
-        ({"models": [f"m{number}" for number in range(65)]}, "at most 64"),
+        ({"models": [f"m{number}" for number in range(65)]}, "has 65 models. List at most 64"),
         ({"parallel": "four"}, "ollama_parallel: "),
         ({"parallel": True}, "ollama_parallel: "),
         ({"parallel": 0}, "ollama_parallel: "),
@@ -64,7 +66,9 @@ def test_what_ollama_would_misread_is_converted(variables, name, value):
         ({"environment": {"OLLAMA_NUM_PARALLEL": 4}}, "Set ollama_parallel instead"),
         ({"environment": {"OLLAMA_FLASH_ATTENTION": "off"}}, "is decided by the plan"),
         ({"environment": {"OLLAMA_DEBUG": "maybe"}}, "neither true nor false"),
-        ({"environment": {"ollama_debug": 1}}, "Did you mean 'OLLAMA_DEBUG'"),
+        ({"environment": {"ollama_debug": 1}}, "in capitals: OLLAMA_DEBUG"),
+        ({"environment": {"OLLAMA_MAX_QUEUE": 1}, "max_queue": 2}, "Keep one of the two"),
+        ({"host": "localhost", "allow_from": "192.0.2.7"}, "cannot reach"),
     ],
 )
 def test_the_rest_is_refused_with_the_cause(variables, message):
@@ -108,3 +112,53 @@ def test_secrets_stay_out_of_everything_that_becomes_a_fact():
 def test_a_lone_name_and_empty_keys_read_as_people_mean_them():
     typed = parse_settings({"ollama_models": " qwen3:8b ", "ollama_version": None})
     assert typed == settings()
+
+
+@pytest.mark.parametrize("unset", [None, ""])
+def test_an_empty_value_does_not_contradict_its_other_spelling(unset):
+    expected = settings(keep_alive="2h")
+    assert settings(keep_alive=unset, environment={"OLLAMA_KEEP_ALIVE": "2h"}) == expected
+    assert settings(keep_alive="2h", environment={"OLLAMA_KEEP_ALIVE": unset}) == expected
+    assert secrets_in(unset) == {}
+
+
+def test_uninstall_needs_no_models():
+    assert parse_settings({"ollama_remove_models": "yes"}, needs_models=False).remove_models
+
+
+@pytest.mark.parametrize(
+    ("given", "pattern"),
+    [(None, None), ("gpu:!old", "gpu:!old"), (["a", "b[0:2]"], "a,b[0:2]"), ("[a, b]", "a,b")],
+)
+def test_the_target_is_one_pattern(given, pattern):
+    assert settings(target=given).target == pattern
+
+
+@pytest.mark.parametrize(
+    "size",
+    [0, 2, -1, 2.0, 2.5, True, "2", " 3 ", "25%", "0%", "150%", "25 %",
+     "two", "2.5", "12.5%", "%", "2k", "all", "auto", float("inf"), {"hosts": 2}],
+)  # fmt: skip
+def test_serial_is_read_as_ansible_reads_it(size):
+    try:
+        expected = pct_to_int(size, 8)
+    except (TypeError, ValueError, OverflowError):
+        with pytest.raises(BadInputError, match=r"ollama_serial: .* is not a number of hosts"):
+            settings(serial=[1, size])
+    else:
+        assert pct_to_int(settings(serial=size).serial, 8) == expected
+
+
+@pytest.mark.parametrize(
+    ("given", "serial"),
+    [
+        (None, 0),
+        ([], 0),
+        ([1, "50%"], [1, "50%"]),
+        ("1,50%", [1, "50%"]),
+        ("[1, 50%]", [1, "50%"]),
+        ('["1", "50%"]', [1, "50%"]),
+    ],
+)
+def test_serial_takes_a_list_in_yaml_and_after_e(given, serial):
+    assert settings(serial=given).serial == serial
