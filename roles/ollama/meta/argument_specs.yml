@@ -77,7 +77,7 @@ argument_specs:
       ollama_install_hwe_kernel: {type: raw, default: false, description: Install Ubuntu's HWE kernel if the running one is too old.}
       ollama_allow_known_issues: {type: raw, default: false, description: 'Go on with a kernel, firmware, model or release that is reported to
           fail on the backend.'}
-      ollama_gpus: {type: list, elements: str, description: 'The GPUs to use, by index or UUID. Empty is all.'}
+      ollama_gpus: {type: list, elements: str, description: 'The GPUs to use, by index or UUID. Empty or C(all) is every one.'}
       ollama_spread: {type: raw, default: auto, description: Spread every model over all GPUs. C(auto) does if the plan needs it or it was set
           by hand.}
       ollama_install_driver: {type: raw, default: false, description: Install NVIDIA's driver if there is none or it is too old.}

@@ -29,7 +29,6 @@ _TUNING = re.compile(
 SETTING_TO_USE = {
     "CUDA_VISIBLE_DEVICES": "ollama_gpus",
     "OLLAMA_CONTEXT_LENGTH": "`context` on a model in ollama_models",
-    "OLLAMA_FLASH_ATTENTION": "ollama_kv_cache_type",
     "OLLAMA_IGPU_ENABLE": "ollama_backend",
     "OLLAMA_KV_CACHE_TYPE": "ollama_kv_cache_type",
     "OLLAMA_LLM_LIBRARY": "ollama_backend",
@@ -82,11 +81,15 @@ def fold_aliases(given: dict[str, object]) -> dict[str, object]:
 
 
 def parse_extras(value: object) -> dict[str, str]:
+    if value == []:
+        return {}
     if not isinstance(value, Mapping):
         raise BadInputError("The value is not a mapping. Write one `NAME: value` on each line.")
     extras = {}
     for name, given in value.items():
         _require_free_name(str(name))
+        if name in _CONVERSIONS and given in UNSET:
+            continue
         try:
             extras[name] = _CONVERSIONS.get(name, _any_value)(given)
         except BadInputError as error:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.inventory.extras import SETTING_TO_USE
+from ollama_deploy.inventory.values import parse_text
 
 PREFIX = "ollama_"
 # What to use here, and what other Ollama roles call it after the prefix.
@@ -21,6 +22,7 @@ _USUAL_NAMES = {
     "ollama_environment": "env env_vars extra_env environment_vars service_environment",
     "ollama_backend, or ollama_gpus to choose cards": "gpu gpu_type enable_gpu gpu_enabled",
     "the playbook ollama_deploy.core.uninstall": "uninstall",
+    "its plan, which always turns flash attention on": "flash_attention",
     "OLLAMA_ORIGINS in ollama_environment": "origins",
     "OLLAMA_DEBUG in ollama_environment": "debug",
 }
@@ -30,10 +32,17 @@ EQUIVALENTS = {name.lower(): use for name, use in SETTING_TO_USE.items()} | {
 }
 
 
+def parse_ignored(value: object) -> str:
+    # Playbooks and templates read these three themselves, and not from the settings.
+    if (name := parse_text(value)) in ("ollama_environment", "ollama_serial", "ollama_target"):
+        raise BadInputError(f"{name} cannot be ignored. Give your own variable another name.")
+    return name
+
+
 def review_names(
     names: Iterable[str], ours: Collection[str], model_options: Collection[str]
 ) -> list[str]:
-    """Refuse the near misses among `names`, and return a note for each that we have another for."""
+    """Refuse the near misses among `names`, and return notes on those that have an equivalent."""
     # A plural is more often someone's list, such as ollama_hosts, than a slip.
     equivalents = EQUIVALENTS | {f"{name}s": name for name in ours}
     notes, faults = [], []

@@ -14,16 +14,16 @@ from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory import values
 from ollama_deploy.inventory.bind import Bind, parse_bind
 from ollama_deploy.inventory.extras import fold_aliases, parse_extras
-from ollama_deploy.inventory.other_names import PREFIX, require_no_results, review_names
+from ollama_deploy.inventory.other_names import (
+    PREFIX,
+    parse_ignored,
+    require_no_results,
+    review_names,
+)
 from ollama_deploy.models.names import default_serve_as, is_file, parse_name, stored_name
 from ollama_deploy.models.quants import parse_quant
 from ollama_deploy.models.request import ModelRequest
-from ollama_deploy.sizing.request import (
-    CacheType,
-    Priority,
-    parse_cache_type,
-    parse_priority,
-)
+from ollama_deploy.sizing.request import CacheType, Priority, parse_cache_type, parse_priority
 from ollama_deploy.units import parse_bytes, parse_count, parse_tokens
 
 MAX_MODELS = 64
@@ -40,16 +40,12 @@ def _by(parse: Callable[[Any], object]) -> BeforeValidator:
     return BeforeValidator(validate)
 
 
-def _is_auto(value: object) -> bool:
-    return str(value).strip().lower() == "auto"
-
-
 def _auto_or(parse: Callable[[Any], object]) -> BeforeValidator:
-    return _by(lambda value: None if _is_auto(value) else parse(value))
+    return _by(lambda value: None if values.word(value) == "auto" else parse(value))
 
 
-def _each(parse: Callable[[Any], object]) -> BeforeValidator:
-    return _by(lambda value: () if _is_auto(value) else tuple(map(parse, values.parse_list(value))))
+def _each(parse: Callable[[Any], object], empty: tuple[str, ...] = ("auto",)) -> BeforeValidator:
+    return _by(lambda v: () if values.word(v) in empty else tuple(map(parse, values.parse_list(v))))
 
 
 def _registry_name(value: object) -> str:
@@ -98,6 +94,8 @@ class ModelSettings(Frozen):
 
 
 def _model(entry: object) -> ModelSettings:
+    if entry in values.UNSET:
+        raise BadInputError("An entry is empty. Write a model's name after its `-`, or remove it.")
     if not isinstance(entry, Mapping):
         return _parse(ModelSettings, {"name": entry})
     if not entry.get("name"):
@@ -106,7 +104,7 @@ def _model(entry: object) -> ModelSettings:
             "after the colon inside the name, and indent its options under it."
         )
     options = ModelSettings.model_fields
-    if unknown := next((str(key) for key in entry if key not in options), None):
+    if (unknown := next((str(key) for key in entry if key not in options), None)) is not None:
         hint = did_you_mean(unknown, options) or f" The options are {', '.join(options)}."
         if PREFIX + unknown in VARIABLES:
             hint = f" Set {PREFIX}{unknown}, which applies to every model."
@@ -196,7 +194,7 @@ class Settings(Frozen):
     serial: Annotated[int | str | list[int | str], _by(values.parse_serial)] = 0
     """How many hosts `site.yml` changes at a time: `2`, `25%`, or a list such as `[1, 25%]`. `0`
     is all. If every host of a batch fails, the later batches are left as they are."""
-    ignore_variables: Annotated[tuple[str, ...], _each(values.parse_text)] = ()
+    ignore_variables: Annotated[tuple[str, ...], _each(parse_ignored)] = ()
     """Your own `ollama_` variables, for the role to leave alone."""
     boot_wait_seconds: Annotated[int, _by(parse_count)] = 300
     """How long to wait for SSH and the first boot, and again for apt."""
@@ -225,8 +223,8 @@ class Settings(Frozen):
     """Go on with a kernel, firmware, model or release that is reported to fail on the backend."""
 
     # Group: NVIDIA
-    gpus: Annotated[tuple[str, ...], _each(values.parse_text)] = ()
-    """The GPUs to use, by index or UUID. Empty is all."""
+    gpus: Annotated[tuple[str, ...], _each(values.parse_text, empty=("auto", "all"))] = ()
+    """The GPUs to use, by index or UUID. Empty or `all` is every one."""
     spread: Annotated[bool | None, _auto_or(values.parse_flag)] = None
     """Spread every model over all GPUs. `auto` does if the plan needs it or it was set by hand."""
     install_driver: Flag = False

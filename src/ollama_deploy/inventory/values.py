@@ -24,6 +24,10 @@ _DURATION_PART = rf"(\d+(?:\.\d+)?)\s*({_UNIT})\s*"
 _SYSTEM_FOLDERS = re.compile(r"/(|bin|boot|etc|home|lib|opt|root|sbin|tmp|usr|usr/\w+|var|var/lib)")
 
 
+def word(value: object) -> str:
+    return str(value).strip().lower()
+
+
 def parse_text(value: object) -> str:
     """One line. The value is left out of the message, since it may be a secret."""
     if not isinstance(value, str | int | float) or isinstance(value, bool):
@@ -36,18 +40,18 @@ def parse_text(value: object) -> str:
 
 
 def parse_flag(value: object) -> bool:
-    if (flag := _FLAGS.get(str(value).strip().lower())) is None:
+    if (flag := _FLAGS.get(word(value))) is None:
         raise BadInputError(f"'{value}' is neither true nor false. Write one of the two.")
     return flag
 
 
 def one_of(*choices: str) -> Callable[[object], str]:
     def parse(value: object) -> str:
-        if (word := str(value).strip().lower()) not in choices:
+        if (choice := word(value)) not in choices:
             raise BadInputError(
-                f"'{value}' is not one of {', '.join(choices)}.{did_you_mean(word, choices)}"
+                f"'{value}' is not one of {', '.join(choices)}.{did_you_mean(choice, choices)}"
             )
-        return word
+        return choice
 
     return parse
 
@@ -75,7 +79,7 @@ def parse_seconds(value: object) -> float:
     >>> parse_seconds("1d"), parse_seconds("1h 30m"), parse_seconds("forever"), parse_seconds(90)
     (86400.0, 5400.0, -1.0, 90.0)
     """
-    text = str(value).strip().lower()
+    text = word(value)
     magnitude = text.removeprefix("-")
     if re.fullmatch(r"\d+(\.\d+)?", magnitude):
         seconds = float(magnitude)
@@ -102,7 +106,7 @@ def ollama_duration(seconds: float) -> str:
 
 
 def parse_version(value: object) -> str:
-    text = str(value).strip().lower().removeprefix("v")
+    text = word(value).removeprefix("v")
     if not re.fullmatch(r"\d+\.\d+\.\d+(-rc\d+)?", text):
         raise BadInputError(
             f"'{value}' is not a release. Write all three numbers, such as 0.24.0, "

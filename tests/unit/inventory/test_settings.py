@@ -42,6 +42,8 @@ def test_what_ollama_would_misread_is_converted(variables, name, value):
         ({"models": [{"name": "a", "state": "absent"}]}, "under a, .* options are name, quant"),
         ({"models": [{"name": "a", "parallel": 2}]}, "Set ollama_parallel, which applies to every"),
         ({"models": ["a", {"name": "b", "context": "big"}]}, "ollama_models: b: context: "),
+        ({"models": ["a", None]}, "An entry is empty"),
+        ({"ignore_variables": "ollama_environment"}, "cannot be ignored"),
         ({"models": [{"qwen3": "8b"}]}, "with no space after the colon"),
         ({"models": ["./model.gguf"]}, "is a file"),
         ({"models": ["a:1", {"name": "b", "serve_as": "A:1"}]}, "twice"),
@@ -120,6 +122,13 @@ def test_an_empty_value_does_not_contradict_its_other_spelling(unset):
     assert settings(keep_alive=unset, environment={"OLLAMA_KEEP_ALIVE": "2h"}) == expected
     assert settings(keep_alive="2h", environment={"OLLAMA_KEEP_ALIVE": unset}) == expected
     assert secrets_in(unset) == {}
+
+
+@pytest.mark.parametrize(
+    "variables", [{"gpus": "All"}, {"environment": []}, {"environment": {"OLLAMA_DEBUG": None}}]
+)
+def test_other_ways_to_ask_for_the_default(variables):
+    assert settings(**variables) == settings()
 
 
 def test_uninstall_needs_no_models():
