@@ -26,7 +26,7 @@ class Listing(TypedDict):
     projector_bytes: NotRequired[int]
 
 
-class Entry(TypedDict):
+class CatalogueEntry(TypedDict):
     """One size of one model."""
 
     model: str
@@ -40,9 +40,9 @@ class Entry(TypedDict):
 
 
 @cache
-def entries() -> list[Entry]:
+def entries() -> list[CatalogueEntry]:
     # Left unvalidated, for speed: a test checks every entry.
-    models: list[Entry] = json.loads(PATH.read_bytes())["models"]
+    models: list[CatalogueEntry] = json.loads(PATH.read_bytes())["models"]
     return models
 
 
@@ -112,11 +112,11 @@ def _nearest(word: str, known: Sequence[str]) -> list[str]:
     return difflib.get_close_matches(word.lower(), known, n=1)
 
 
-def _entries_of(name: ModelName) -> Iterator[Entry]:
+def _entries_of(name: ModelName) -> Iterator[CatalogueEntry]:
     return (entry for entry in entries() if entry["model"] == name.model.lower())
 
 
-def _locate(name: ModelName) -> tuple[Entry, str] | None:
+def _locate(name: ModelName) -> tuple[CatalogueEntry, str] | None:
     for entry in _entries_of(name):
         for tag in entry["tags"]:
             if tag.lower() == name.tag.lower():
@@ -124,7 +124,7 @@ def _locate(name: ModelName) -> tuple[Entry, str] | None:
     return None
 
 
-def _variant(entry: Entry, tag: str) -> Variant:
+def _variant(entry: CatalogueEntry, tag: str) -> Variant:
     listing = entry["tags"][tag]
     metadata = {
         key: tuple(value) if isinstance(value, list) else value

@@ -5,7 +5,7 @@ from pathlib import Path
 from ollama_deploy.models import config_layers
 from ollama_deploy.models import config_names as names
 from ollama_deploy.models.architectures import ARCHITECTURES, EXPENSIVE_CASE, MAX_LAYERS, Recurrence
-from ollama_deploy.models.config_file import Config, read_config
+from ollama_deploy.models.config_file import ConfigFile, read_config
 from ollama_deploy.models.description import Blueprint, Metadata
 from ollama_deploy.tables import letters
 
@@ -26,7 +26,7 @@ def read_blueprint(path: Path) -> Blueprint:
     )
 
 
-def _architecture(config: Config) -> str:
+def _architecture(config: ConfigFile) -> str:
     model_type = str(config.first("model_type") or "").lower().removesuffix("_text")
     if not model_type:  # as in LlamaForCausalLM
         model_type = next(iter(config.words("architectures")), "unnamed").partition("For")[0]
@@ -35,7 +35,7 @@ def _architecture(config: Config) -> str:
     return spellings.get(letters(model_type), model_type)
 
 
-def _keys(config: Config, architecture: str) -> Metadata:
+def _keys(config: ConfigFile, architecture: str) -> Metadata:
     layers = config.number(*names.LAYERS) or len(config.words(*names.LAYER_KINDS))
     layers = layers or config.required(*names.LAYERS)
     if layers > MAX_LAYERS:
@@ -56,7 +56,7 @@ def _keys(config: Config, architecture: str) -> Metadata:
     return keys
 
 
-def _stored_as(config: Config) -> str:
+def _stored_as(config: ConfigFile) -> str:
     """The format of the weights beside the file, spelled as --quant would take it."""
     quantization = config.part("quantization_config", "quantization")
     if not quantization.fields:

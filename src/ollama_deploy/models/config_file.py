@@ -13,7 +13,7 @@ _MAX_NUMBER = 2**31
 _NESTS = ("thinker_config", "text_config", "language_config", "llm_config")
 
 
-class Config:
+class ConfigFile:
     """The language model's settings. A null counts as absent."""
 
     def __init__(self, source: str, fields: dict[str, Any]) -> None:
@@ -48,11 +48,11 @@ class Config:
         found = self.first(*names)
         return list(map(str, found)) if isinstance(found, list | str) else []
 
-    def part(self, *names: str) -> "Config":
+    def part(self, *names: str) -> "ConfigFile":
         return self.nested(self.first(*names))
 
-    def nested(self, value: object) -> "Config":
-        return Config(self.source, value if isinstance(value, dict) else {})
+    def nested(self, value: object) -> "ConfigFile":
+        return ConfigFile(self.source, value if isinstance(value, dict) else {})
 
     def refusal(self, problem: str) -> BadInputError:
         return BadInputError(
@@ -66,8 +66,8 @@ class Config:
         return int(value)
 
 
-def read_config(path: Path) -> Config:
-    config = Config(str(path), _read_object(path))
+def read_config(path: Path) -> ConfigFile:
+    config = ConfigFile(str(path), _read_object(path))
     for nest in _NESTS:
         if inner := config.part(nest).fields:
             outer = {name: value for name, value in config.fields.items() if name != nest}

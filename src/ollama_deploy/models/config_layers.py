@@ -1,7 +1,7 @@
 """Which layers of a `config.json` attend, look back only so far, or keep a state."""
 
 from ollama_deploy.models import config_names as names
-from ollama_deploy.models.config_file import Config
+from ollama_deploy.models.config_file import ConfigFile
 from ollama_deploy.models.description import Metadata
 
 _WINDOWED = ("sliding_attention", "chunked_attention", "L")
@@ -11,7 +11,7 @@ _FEED_FORWARD = ("moe", "mlp", "E", "-")
 _EXPANDED_LATENT = ("minicpm3", "plm")
 
 
-def layer_kinds(config: Config, layers: int) -> list[str]:
+def layer_kinds(config: ConfigFile, layers: int) -> list[str]:
     """One word for each layer, from whichever way the configuration tells them apart."""
     if kinds := config.words(*names.LAYER_KINDS, "sliding_window_pattern"):
         return [kinds[layer % len(kinds)] for layer in range(layers)]
@@ -25,7 +25,7 @@ def layer_kinds(config: Config, layers: int) -> list[str]:
     return ["attention" if layer in attending else "mamba" for layer in range(layers)]
 
 
-def attention_keys(config: Config, architecture: str, layers: int, width: int) -> Metadata:
+def attention_keys(config: ConfigFile, architecture: str, layers: int, width: int) -> Metadata:
     kinds, heads = layer_kinds(config, layers), config.required(*names.HEADS)
     key_length = config.number(*names.HEAD_LENGTH) or width // heads
     value_length = config.number("v_head_dim") or key_length
@@ -66,7 +66,7 @@ def attention_keys(config: Config, architecture: str, layers: int, width: int) -
     }
 
 
-def window_keys(config: Config, layers: int) -> Metadata:
+def window_keys(config: ConfigFile, layers: int) -> Metadata:
     """Where nothing says which layers, the architecture's own pattern applies, as for a GGUF."""
     spellings = ("attention_chunk_size", "sliding_window")
     if not any(name in config.fields for name in spellings):
@@ -80,7 +80,7 @@ def window_keys(config: Config, layers: int) -> Metadata:
     return keys
 
 
-def state_keys(config: Config, architecture: str, width: int) -> Metadata:
+def state_keys(config: ConfigFile, architecture: str, width: int) -> Metadata:
     if architecture.startswith("rwkv"):
         return {"wkv.head_size": config.required("head_size", "head_dim")}
     if architecture.startswith("kimi"):
@@ -109,7 +109,7 @@ def state_keys(config: Config, architecture: str, width: int) -> Metadata:
     return {}
 
 
-def feed_forward_keys(config: Config, layers: int) -> Metadata:
+def feed_forward_keys(config: ConfigFile, layers: int) -> Metadata:
     """Nemotron-H makes each feed-forward block a layer of its own."""
     blocks = [kind in _FEED_FORWARD for kind in layer_kinds(config, layers)]
     if not any(blocks):
@@ -118,7 +118,7 @@ def feed_forward_keys(config: Config, layers: int) -> Metadata:
     return {"feed_forward_length": tuple(width * is_block for is_block in blocks)}
 
 
-def _kv_heads(config: Config, heads: int) -> list[int]:
+def _kv_heads(config: ConfigFile, heads: int) -> list[int]:
     if isinstance(blocks := config.first("block_configs"), list) and blocks:  # pruned Llamas
         groups = (config.nested(b).part("attention").number("n_heads_in_group") for b in blocks)
         return [heads // size if size else 0 for size in groups]
@@ -130,7 +130,7 @@ def _kv_heads(config: Config, heads: int) -> list[int]:
     return listed or [heads]
 
 
-def _full_layer_shape(config: Config) -> Config | None:
+def _full_layer_shape(config: ConfigFile) -> ConfigFile | None:
     """Gemma 4's full layers have wider heads than its windowed ones, and may have fewer."""
     for override in config.part("per_layer_config").fields.values():
         return config.nested(override)

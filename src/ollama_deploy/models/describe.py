@@ -19,7 +19,7 @@ from ollama_deploy.models.quants import parse_quant
 from ollama_deploy.models.release import Release
 from ollama_deploy.models.repository import NotCachedError, Repository
 from ollama_deploy.models.request import ModelRequest
-from ollama_deploy.models.search import Search
+from ollama_deploy.models.search import QuantSearch
 from ollama_deploy.models.sources import guess_source, with_sources
 from ollama_deploy.models.tagged import spelled_quant
 from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION
@@ -147,7 +147,7 @@ def _describe_online(
         Registry(network.http, name, release, has_fallback=has_fallback), network.pool
     )
     try:
-        description = Search(repository, stored).describe(wanted)
+        description = QuantSearch(repository, stored).describe(wanted)
     except RegistryError as error:
         cached = _from_cache(name, wanted, stored, release)
         if fallback := cached or catalogue.describe(name, wanted):
@@ -189,6 +189,6 @@ def _from_cache(
     if not repository.was_described(name.tag):
         return None
     try:
-        return Search(repository, stored).describe(wanted)
+        return QuantSearch(repository, stored).describe(wanted)
     except (NotCachedError, BadInputError):
         return None  # a tag that was bad then may be good now

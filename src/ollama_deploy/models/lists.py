@@ -35,7 +35,7 @@ class _InlineLayer(Document):
     name: str = ""
 
 
-class _Entry(Document):
+class _ListEntry(Document):
     """Usually a reference to a manifest by its digest. It may hold the manifest itself."""
 
     schema_version: int = Field(default=0, alias="schemaVersion")
@@ -52,7 +52,7 @@ class _Entry(Document):
 
 
 class _List(Document):
-    manifests: tuple[_Entry, ...] | None = None
+    manifests: tuple[_ListEntry, ...] | None = None
 
 
 def is_list(document: bytes) -> bool:
@@ -89,7 +89,7 @@ def read_list(document: bytes, source: str, read_child: Callable[[str], bytes]) 
     return manifest.model_copy(update={"runner": runner})
 
 
-def _choose(entries: tuple[_Entry, ...], source: str) -> _Entry:
+def _choose(entries: tuple[_ListEntry, ...], source: str) -> _ListEntry:
     readable = [entry for entry in entries if entry.media_type in ("", MANIFEST_TYPE)]
     for runner in _RUNNERS:
         for entry in readable:
@@ -103,7 +103,7 @@ def _choose(entries: tuple[_Entry, ...], source: str) -> _Entry:
     )
 
 
-def _inline_document(entry: _Entry) -> bytes | None:
+def _inline_document(entry: _ListEntry) -> bytes | None:
     """An inline manifest, byte for byte as Ollama encodes it to get a digest that is not given."""
     config = entry.config or _InlineLayer()
     if not config.digest and not entry.layers:

@@ -56,7 +56,7 @@ class Manifest(Document):
         return sum(layer.size for layer in self.layers_of("projector"))
 
 
-class Config(Document):
+class TagConfig(Document):
     model_family: str | None = None
     model_type: str | None = None  # the parameter count, such as "8.0B"
     file_type: str | None = None
@@ -72,9 +72,9 @@ def parse_manifest(document: bytes, source: str) -> Manifest:
     return manifest.model_copy(update={"digest": hashlib.sha256(document).hexdigest()})
 
 
-def parse_config(document: bytes, source: str) -> Config:
+def parse_config(document: bytes, source: str) -> TagConfig:
     try:
-        return Config.model_validate_json(document)
+        return TagConfig.model_validate_json(document)
     except ValidationError as error:
         raise malformed("configuration", source) from error
 
@@ -95,7 +95,7 @@ def parse_parameters(document: bytes, source: str) -> Metadata:
     return parameters
 
 
-def require_weights(manifest: Manifest, config: Config, source: str) -> Layer:
+def require_weights(manifest: Manifest, config: TagConfig, source: str) -> Layer:
     if manifest.weights:
         return manifest.weights
     if len(manifest.layers_of("model")) > 1:

@@ -26,7 +26,7 @@ class _Found(NamedTuple):
     manifest: Manifest
 
 
-class Search:
+class QuantSearch:
     """One description of the repository's named tag. `stored` is what a host already holds."""
 
     def __init__(self, repository: Repository, stored: Holdings) -> None:

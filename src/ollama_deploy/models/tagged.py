@@ -3,8 +3,8 @@
 from ollama_deploy.models import variants
 from ollama_deploy.models.description import Metadata, Variant
 from ollama_deploy.models.manifest import (
-    Config,
     Manifest,
+    TagConfig,
     parse_config,
     parse_parameters,
     require_weights,
@@ -19,9 +19,9 @@ def spelled_quant(tag: str) -> str | None:
     return split_quant(tag.removesuffix(".gguf"))[1]
 
 
-def read_config(repository: Repository, manifest: Manifest) -> Config:
+def read_config(repository: Repository, manifest: Manifest) -> TagConfig:
     if manifest.config is None:
-        return Config()
+        return TagConfig()
     return parse_config(repository.document(manifest.config), repository.name.repository)
 
 

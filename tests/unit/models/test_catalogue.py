@@ -17,7 +17,7 @@ NEEDED_KEYS = ("block_count", "context_length", "embedding_length", "attention.h
 
 def test_every_listed_tag_can_be_sized():
     for entry in catalogue.entries():
-        assert catalogue.Entry.__required_keys__ <= entry.keys()
+        assert catalogue.CatalogueEntry.__required_keys__ <= entry.keys()
         for tag in entry["tags"]:
             (variant,) = describe_model(f"{entry['model']}:{tag}", offline=True).variants
             metadata = variant.metadata
