@@ -1,6 +1,7 @@
 """A tag that is published as a manifest list, with other weights for releases before 0.40."""
 
-from ollama_deploy.models.release import Release
+from ollama_deploy.models.lists import LISTS_SINCE
+from ollama_deploy.versions import parse_version
 from tests.integration.support import answer, deploy, weights_file
 
 LISTED = "listed:135m"  # in a repository of its own, so that the plan finds no other quant
@@ -15,7 +16,7 @@ def test_the_weights_that_are_planned_are_those_that_the_release_pulls(lab, host
 
     assert first.rc == 0, first.failures
     assert "Paris" in answer(host, f"{LISTED}-fit")
-    reads_lists = Release.parse(host.api("/api/version")["version"]).reads_lists
+    reads_lists = parse_version(host.api("/api/version")["version"]) >= LISTS_SINCE
     stored = [tag for tag in (LLAMACPP, GGML, PLAIN) if host.exists(weights_file(lab, tag))]
     assert stored == [LLAMACPP if reads_lists else PLAIN]
 

@@ -2,7 +2,6 @@
 
 import io
 import sys
-from collections.abc import Sequence
 from importlib import import_module
 
 import typer
@@ -13,7 +12,7 @@ from ollama_deploy.errors import DeployError
 COMMANDS = ("init", "plan", "estimate", "compare", "cost", "tunnel", "hardware")
 
 
-def build_app(commands: Sequence[str]) -> typer.Typer:
+def main() -> None:
     app = typer.Typer(
         help="Size a model for a machine, and deploy Ollama there with Ansible.",
         callback=lambda: None,  # or Typer would make a lone command the whole program
@@ -22,18 +21,13 @@ def build_app(commands: Sequence[str]) -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for name in commands:
-        app.command(name)(getattr(import_module(f"ollama_deploy.cli.{name}"), name))
-    return app
-
-
-def main() -> None:
     # Imports are most of a command's time, so only the one that is named is loaded.
-    named = [word for word in sys.argv[1:2] if word in COMMANDS]
+    for name in [word for word in sys.argv[1:2] if word in COMMANDS] or COMMANDS:
+        app.command(name)(getattr(import_module(f"ollama_deploy.cli.{name}"), name))
     if isinstance(sys.stdout, io.TextIOWrapper):  # bars and currencies, in a locale without them
         sys.stdout.reconfigure(errors="replace")
     try:
-        build_app(named or COMMANDS)(prog_name="ollama-deploy")
+        app(prog_name="ollama-deploy")
     except DeployError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(error.exit_status)

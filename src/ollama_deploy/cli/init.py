@@ -1,7 +1,6 @@
 """`ollama-deploy init`: the files that a checkout has, for use outside one."""
 
 import shlex
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -19,12 +18,15 @@ def init(
     directory = directory.expanduser()
     if directory.exists() and not directory.is_dir():
         raise BadInputError(f"{directory} is a file. Name a directory, new or existing.")
+    examples = sorted((PROJECT / "inventories").rglob("*.yml"))
     try:
-        for name, text in _project_files():
-            target = directory / name
+        for path in (PROJECT / "site.yml", PROJECT / "ansible.cfg", *examples):
+            target = directory / path.relative_to(PROJECT)
             if target.exists() or target.is_symlink():
                 print(f"kept   {target}")
                 continue
+            # Outside a checkout, Ansible finds the collection beside the installed package.
+            text = path.read_text(encoding="utf-8").replace("collections_path = collections\n", "")
             target.parent.mkdir(parents=True, exist_ok=True)
             target.write_text(text, encoding="utf-8")
             print(f"wrote  {target}")
@@ -36,11 +38,3 @@ def init(
         "\nPut your host's address and login in an inventory's hosts.yml, then run:\n"
         f"  cd {shlex.quote(str(directory))} && ansible-playbook site.yml -i inventories/strix"
     )
-
-
-def _project_files() -> Iterator[tuple[Path, str]]:
-    examples = sorted((PROJECT / "inventories").rglob("*.yml"))
-    for path in (PROJECT / "site.yml", PROJECT / "ansible.cfg", *examples):
-        # Outside a checkout, Ansible finds the collection beside the installed package.
-        text = path.read_text(encoding="utf-8").replace("collections_path = collections\n", "")
-        yield path.relative_to(PROJECT), text

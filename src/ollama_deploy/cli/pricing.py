@@ -53,7 +53,10 @@ def quote(typed: Prices, preset: Preset | None, cards: int) -> Quote:
     defaults, notes = _defaults(typed, preset, cards) if preset and not is_rental else ({}, [])
     texts = defaults | given(typed)
     prices = {flag: _price(flag, texts[flag]) for flag in _PER if flag in texts}
-    _require(texts, ["--api-price"] if is_rental else list(_MEANINGS))
+    needed = ["--api-price"] if is_rental else _MEANINGS
+    if missing := [f"{flag} ({_MEANINGS[flag]})" for flag in needed if flag not in texts]:
+        rental = "" if is_rental else " For a rental, give --hourly and --api-price."
+        raise BadInputError(f"There is no default for these. Add {', '.join(missing)}.{rental}")
     if is_rental:
         hosting = rented(prices["--hourly"].amount, hours_a_day)
     else:
@@ -84,12 +87,6 @@ def _defaults(typed: Prices, preset: Preset, cards: int) -> tuple[dict[str, str]
 
 def _price(flag: str, text: str) -> Price:
     return parsed(flag, lambda text: parse_price(text, _PER[flag]), text)
-
-
-def _require(texts: dict[str, str], flags: list[str]) -> None:
-    if missing := [f"{flag} ({_MEANINGS[flag]})" for flag in flags if flag not in texts]:
-        rental = " For a rental, give --hourly and --api-price." if len(flags) > 1 else ""
-        raise BadInputError(f"There is no default for these. Add {', '.join(missing)}.{rental}")
 
 
 def _currency(prices: dict[str, Price]) -> str:

@@ -38,7 +38,6 @@ def describe_file(name: str) -> Description:
     declared, spelled = variants.declared_quant(header), split_quant(path.stem)[1]
     if declared and spelled and nominal_bits(declared) != nominal_bits(spelled):
         spelled = None
-    quant = spelled or declared or variants.apparent_quant(header)
 
     notes = variants.missing_data_note(header, str(path), status.st_size)
     allocated_bytes = status.st_blocks * 512
@@ -47,7 +46,7 @@ def describe_file(name: str) -> Description:
             f"{path} is a sparse file, and most of its tensor data seems to be absent. "
             "It is sized from its tensor table.",
         )
-    variant = variants.variant_from_header(header, str(path), quant, status.st_size)
+    variant = variants.variant_from_header(header, str(path), spelled or declared, status.st_size)
     notes += variants.missing_layers_note(header, str(path))
     return Description(name=name, variants=(variant,), pinned_quant=spelled, notes=notes)
 

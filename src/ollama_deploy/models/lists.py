@@ -8,23 +8,19 @@ import json
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from ollama_deploy.models.errors import UnusableListError
-from ollama_deploy.models.manifest import (
-    Document,
-    Manifest,
-    malformed,
-    parse_manifest,
-    runner_name,
-)
+from ollama_deploy.models.manifest import Document, Manifest, parse_manifest, runner_name
 
+LISTS_SINCE = (0, 40, 0)  # the first Ollama that reads them
 LIST_TYPE = "application/vnd.ollama.manifest.list.v2+json"
 MANIFEST_TYPE = "application/vnd.docker.distribution.manifest.v2+json"
 
 # In Ollama's order on Linux. After these it would take "mlx", which has no GGUF file to size.
 _RUNNERS = ("llamacpp", "ggml")
 _GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
+_OMITTED_IF_EMPTY = ("from", "name", "runner", "format")
 
 
 class _InlineLayer(Document):
@@ -36,15 +32,18 @@ class _InlineLayer(Document):
 
 
 class _ListEntry(Document):
-    """Usually a reference to a manifest by its digest. It may hold the manifest itself."""
+    """Usually a reference to a manifest by its digest. It may hold the manifest itself.
+
+    The fields here and in a layer are in the order in which Ollama encodes them.
+    """
 
     schema_version: int = Field(default=0, alias="schemaVersion")
     media_type: str = Field(default="", alias="mediaType")
     digest: Annotated[str, Field(pattern=r"^(sha256[:-][0-9a-fA-F]{64})?$")] = ""
-    spelled_runner: str | None = Field(default=None, alias="runner")
-    format: str | None = None
     config: _InlineLayer | None = None
     layers: tuple[_InlineLayer, ...] | None = None
+    spelled_runner: str | None = Field(default=None, alias="runner")
+    format: str | None = None
 
     @property
     def runner(self) -> str | None:
@@ -52,6 +51,7 @@ class _ListEntry(Document):
 
 
 class _List(Document):
+    kind = "manifest list"
     manifests: tuple[_ListEntry, ...] | None = None
 
 
@@ -65,10 +65,7 @@ def is_list(document: bytes) -> bool:
 
 def read_list(document: bytes, source: str, read_child: Callable[[str], bytes]) -> Manifest:
     """The manifest that Ollama pulls on Linux. `read_child` takes a digest in bare hex."""
-    try:
-        entries = _List.model_validate_json(document).manifests or ()
-    except ValidationError as error:
-        raise malformed("manifest list", source) from error
+    entries = _List.parse(document, source).manifests or ()
     # Even one that is not chosen: the pull would succeed, and then the model could not be opened.
     if any(entry.media_type == LIST_TYPE for entry in entries):
         raise _nested(source)
@@ -77,14 +74,14 @@ def read_list(document: bytes, source: str, read_child: Callable[[str], bytes]) 
     inline = _inline_document(entry)
     digest = entry.digest[len("sha256:") :].lower()
     if inline is None and not digest:
-        raise malformed("manifest list", source)
+        raise _List.malformed(source)
     # The pull fetches the child by its digest, even if the list holds a copy.
     child = read_child(digest or hashlib.sha256(inline or b"").hexdigest())
     if is_list(child):
         raise _nested(source)
     manifest = parse_manifest(child, source)
     if inline and parse_manifest(inline, source).blobs != manifest.blobs:
-        raise malformed("manifest list", source)  # Ollama would pull the one, and run the other
+        raise _List.malformed(source)  # Ollama would pull the one, and run the other
     runner = entry.runner if inline else manifest.runner or entry.runner
     return manifest.model_copy(update={"runner": runner})
 
@@ -108,24 +105,15 @@ def _inline_document(entry: _ListEntry) -> bytes | None:
     config = entry.config or _InlineLayer()
     if not config.digest and not entry.layers:
         return None
-    fields = {
-        "schemaVersion": entry.schema_version,
-        "mediaType": entry.media_type,
-        "config": _layer_fields(config),
-        "layers": entry.layers and [_layer_fields(layer) for layer in entry.layers],
-        **_unless_empty({"runner": entry.spelled_runner, "format": entry.format}),
-    }
+    fields = _without_empty(entry.model_dump(by_alias=True, exclude={"digest"}))
+    fields["config"] = _without_empty(config.model_dump(by_alias=True))
+    fields["layers"] = fields["layers"] and list(map(_without_empty, fields["layers"]))
     text = json.dumps(fields, separators=(",", ":"), ensure_ascii=False)
     return text.translate(_GO_ESCAPES).encode()
 
 
-def _layer_fields(layer: _InlineLayer) -> dict[str, Any]:
-    fields = {"mediaType": layer.media_type, "digest": layer.digest, "size": layer.size}
-    return fields | _unless_empty({"from": layer.origin, "name": layer.name})
-
-
-def _unless_empty(fields: dict[str, str | None]) -> dict[str, str]:
-    return {key: value for key, value in fields.items() if value}
+def _without_empty(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value or key not in _OMITTED_IF_EMPTY}
 
 
 def _nested(source: str) -> UnusableListError:

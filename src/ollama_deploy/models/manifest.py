@@ -1,8 +1,7 @@
 """The documents that a registry keeps about a tag: its manifest, configuration and parameters."""
 
 import hashlib
-import json
-from typing import Annotated
+from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError
 
@@ -21,6 +20,21 @@ def runner_name(text: str | None) -> str | None:
 
 class Document(Frozen):
     model_config = ConfigDict(extra="ignore")
+    kind: ClassVar[str]  # what a message calls it
+
+    @classmethod
+    def parse(cls, document: bytes, source: str) -> Self:
+        try:
+            return cls.model_validate_json(document)
+        except ValidationError as error:
+            raise cls.malformed(source) from error
+
+    @classmethod
+    def malformed(cls, source: str) -> RegistryError:
+        return RegistryError(
+            f"The registry's answer for {source} is not a valid {cls.kind}. Check that the address "
+            "is a model registry's, and that no proxy or login page answers in its place."
+        )
 
 
 class Layer(Document):
@@ -30,6 +44,7 @@ class Layer(Document):
 
 
 class Manifest(Document):
+    kind = "manifest"
     config: Layer | None = None
     layers: tuple[Layer, ...] | None  # null for a cloud model
     runner: Annotated[str | None, AfterValidator(runner_name)] = None
@@ -47,6 +62,10 @@ class Manifest(Document):
         return files[0] if len(files) == 1 and self.runner != "mlx" else None
 
     @property
+    def weights_digest(self) -> str | None:
+        return self.weights.digest if self.weights else None
+
+    @property
     def blobs(self) -> tuple[Blob, ...]:
         sizes = {layer.digest: layer.size for layer in (*(self.layers or ()), self.config) if layer}
         return tuple(Blob(digest=digest, size_bytes=size) for digest, size in sizes.items())
@@ -57,6 +76,7 @@ class Manifest(Document):
 
 
 class TagConfig(Document):
+    kind = "configuration"
     model_family: str | None = None
     model_type: str | None = None  # the parameter count, such as "8.0B"
     file_type: str | None = None
@@ -64,30 +84,19 @@ class TagConfig(Document):
     remote_host: str | None = None
 
 
+class _Parameters(Document):
+    model_config = ConfigDict(extra="allow")
+    kind = "set of parameters"
+
+
 def parse_manifest(document: bytes, source: str) -> Manifest:
-    try:
-        manifest = Manifest.model_validate_json(document)
-    except ValidationError as error:
-        raise malformed("manifest", source) from error
-    return manifest.model_copy(update={"digest": hashlib.sha256(document).hexdigest()})
-
-
-def parse_config(document: bytes, source: str) -> TagConfig:
-    try:
-        return TagConfig.model_validate_json(document)
-    except ValidationError as error:
-        raise malformed("configuration", source) from error
+    digest = hashlib.sha256(document).hexdigest()
+    return Manifest.parse(document, source).model_copy(update={"digest": digest})
 
 
 def parse_parameters(document: bytes, source: str) -> Metadata:
-    try:
-        options = json.loads(document)
-    except ValueError as error:
-        raise malformed("set of parameters", source) from error
-    if not isinstance(options, dict):
-        raise malformed("set of parameters", source)
     parameters: Metadata = {}
-    for key, value in options.items():
+    for key, value in _Parameters.parse(document, source):
         if isinstance(value, Scalar):
             parameters[key] = value
         elif isinstance(value, list) and all(isinstance(item, Scalar) for item in value):
@@ -109,10 +118,3 @@ def require_weights(manifest: Manifest, config: TagConfig, source: str) -> Layer
     else:
         problem = "has no model layer, so it is not a model that Ollama can run"
     raise BadInputError(f"{source} {problem}. Choose a GGUF tag, such as one ending in q4_K_M.")
-
-
-def malformed(kind: str, source: str) -> RegistryError:
-    return RegistryError(
-        f"The registry's answer for {source} is not a valid {kind}. Check that the address is a "
-        "model registry's, and that no proxy or login page answers in its place."
-    )

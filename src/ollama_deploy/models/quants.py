@@ -115,6 +115,11 @@ def split_quant(tag: str) -> tuple[str, str | None]:
     return (tag[: match.start(1)], known_quant(match[1])) if match else (tag, None)
 
 
+def spelled_quant(tag: str) -> str | None:
+    """The quant that a tag names. On Hugging Face a tag may be a file's name."""
+    return split_quant(tag.removesuffix(".gguf"))[1]
+
+
 def nominal_bits(quant: str) -> int:
     """The width that the name states.
 

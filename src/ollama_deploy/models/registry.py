@@ -3,16 +3,15 @@
 import hashlib
 import json
 import re
+from typing import Any
 
-from ollama_deploy.models import transport
 from ollama_deploy.models.errors import NeedsNewerOllamaError, RegistryError, ShardedError
 from ollama_deploy.models.gguf import Header, read_header
 from ollama_deploy.models.http import httpx
-from ollama_deploy.models.lists import is_list
+from ollama_deploy.models.lists import LIST_TYPE, LISTS_SINCE, MANIFEST_TYPE, is_list
 from ollama_deploy.models.manifest import Layer
 from ollama_deploy.models.names import HUGGING_FACE_HOSTS, ModelName
-from ollama_deploy.models.release import Release
-from ollama_deploy.models.transport import MAX_DOCUMENT_BYTES, Answer, Transport, host_of
+from ollama_deploy.models.transport import Answer, Transport, host_of, is_download_link
 
 _HOW_TO_UPGRADE = "Set ollama_version (or --ollama-version) to a newer release, or use another tag."
 
@@ -20,28 +19,26 @@ _HOW_TO_UPGRADE = "Set ollama_version (or --ollama-version) to a newer release, 
 class Registry:
     """One repository in a registry. After one failure it fails at once, without more waits."""
 
-    def __init__(
-        self, http: Transport, name: ModelName, release: Release, *, has_fallback: bool
-    ) -> None:
+    def __init__(self, http: Transport, name: ModelName, *, has_fallback: bool) -> None:
         self._http = http
         self._name = name
-        self._release = release
         scheme = "http" if name.insecure else "https"
         self._base = f"{scheme}://{name.host}/v2/{name.namespace}/{name.model}"
-        self._tag_patience = transport.BRIEF if has_fallback else transport.PATIENT
+        self._has_fallback = has_fallback
         self._failure: RegistryError | None = None
 
     def manifest(self, tag: str) -> bytes | None:
         """A manifest or a list. None only if the registry says that there is no such tag."""
         name = self._name.with_tag(tag)
-        headers = {"Accept": self._release.accept}
-        answer = self._get(f"{self._base}/manifests/{tag}", headers, patience=self._tag_patience)
+        reads_lists = self._http.version >= LISTS_SINCE
+        headers = {"Accept": f"{LIST_TYPE}, {MANIFEST_TYPE}" if reads_lists else MANIFEST_TYPE}
+        answer = self._get(f"{self._base}/manifests/{tag}", headers, is_brief=self._has_fallback)
         if answer.status == 200:
             # A mirror may ignore Accept. An older Ollama would take the list for an empty model.
-            if not self._release.reads_lists and is_list(answer.body):
+            if not reads_lists and is_list(answer.body):
                 raise NeedsNewerOllamaError(
-                    f"{name} needs Ollama 0.40 or later, not {self._release}: {name.host} has it "
-                    f"only as a manifest list. {_HOW_TO_UPGRADE}"
+                    f"{name} needs Ollama 0.40 or later, not {self._http.release}: {name.host} "
+                    f"has it only as a manifest list. {_HOW_TO_UPGRADE}"
                 )
             return answer.body
         if answer.status == 400 and b"shard" in answer.body.lower():
@@ -52,14 +49,14 @@ class Registry:
             return None
         if answer.status == 412:
             raise NeedsNewerOllamaError(
-                f"{name} needs a newer Ollama than {self._release}: {name.host} answered "
+                f"{name} needs a newer Ollama than {self._http.release}: {name.host} answered "
                 f"HTTP 412. {_HOW_TO_UPGRADE}"
             )
         raise self._refusal(answer, str(name))
 
     def tags(self) -> list[str]:
         """The repository's tags, or none: Ollama's protocol does not require a listing."""
-        answer = self._get(f"{self._base}/tags/list", {}, patience=self._tag_patience)
+        answer = self._get(f"{self._base}/tags/list", {}, is_brief=self._has_fallback)
         if answer.is_temporary_failure:
             raise self._refusal(answer, f"the tags of {self._name.repository}")
         try:
@@ -73,7 +70,7 @@ class Registry:
         if _is_refused_link(answer):
             answer = self._whole_blob(digest)  # the link may have expired, and this gets a new one
         if answer.status != 200:
-            raise self._blob_refusal(answer, f"a file of {self._name.repository}")
+            raise self._refusal(answer, f"a file of {self._name.repository}", is_blob=True)
         if not _matches(answer, digest):
             raise RegistryError(
                 f"{host_of(answer.url)} sent a file of {self._name.repository} that does not "
@@ -90,12 +87,12 @@ class Registry:
             nonlocal link
             headers = {"Range": f"bytes={start}-{end - 1}"}
             if link:
-                answer = self._get(link, headers, end - start)
+                answer = self._get(link, headers, limit=end - start)
                 if not _is_refused_link(answer):
                     return answer
                 # It has expired, or serves only one request. From now on each range gets its own.
                 link = None
-            return self._get(url, headers, end - start)
+            return self._get(url, headers, limit=end - start)
 
         def read(size: int) -> bytes:
             nonlocal position, end_of_blob
@@ -123,15 +120,15 @@ class Registry:
 
         Like Ollama, this asks without a Range: Hugging Face would sign the link for that one only.
         """
-        answer = self._get(url, {}, limit=0, stop_at=_is_download_link)
+        answer = self._get(url, {}, limit=0, stop_at_link=True)
         if answer.location is None and answer.status != 200:
-            raise self._blob_refusal(answer, f"the weights of {source}")
+            raise self._refusal(answer, f"the weights of {source}", is_blob=True)
         return answer.location or answer.url
 
     def _check_range(self, answer: Answer, start: int, source: str) -> int | None:
         """Refuse anything but the range asked for. Returns the blob's length, if it is given."""
         if answer.status not in (200, 206):
-            raise self._blob_refusal(answer, f"the weights of {source}")
+            raise self._refusal(answer, f"the weights of {source}", is_blob=True)
         span = re.fullmatch(r"bytes (\d+)-\d+/(\d+|\*)", answer.headers.get("Content-Range", ""))
         if answer.status == 200 or not span or int(span[1]) != start or not answer.body:
             raise RegistryError(
@@ -141,33 +138,22 @@ class Registry:
             )
         return int(span[2]) if span[2].isdecimal() else None
 
-    def _get(
-        self,
-        url: str | httpx.URL,
-        headers: dict[str, str],
-        limit: int = MAX_DOCUMENT_BYTES,
-        patience: transport.Patience | None = None,
-        stop_at: transport.StopAt = None,
-    ) -> Answer:
+    def _get(self, url: str | httpx.URL, headers: dict[str, str], **options: Any) -> Answer:
         if self._failure:
             raise self._failure
         try:
-            return self._http.get(url, headers, limit, patience or transport.PATIENT, stop_at)
+            return self._http.get(url, headers, **options)
         except RegistryError as error:
             self._failure = error
             raise
 
-    def _blob_refusal(self, answer: Answer, subject: str) -> RegistryError:
-        if not _is_refused_link(answer) or answer.status == 404:
-            return self._refusal(answer, subject)
-        advice = (
-            f"{self._name.host} allowed the download, but its link to the file was refused. "
-            f"Check that no proxy or firewall blocks {host_of(answer.url)}, and try again."
-        )
-        return self._fail(answer, subject, advice)
-
-    def _refusal(self, answer: Answer, subject: str) -> RegistryError:
-        if answer.status in (401, 403):
+    def _refusal(self, answer: Answer, subject: str, *, is_blob: bool = False) -> RegistryError:
+        if is_blob and _is_refused_link(answer) and answer.status != 404:
+            advice = (
+                f"{self._name.host} allowed the download, but its link to the file was refused. "
+                f"Check that no proxy or firewall blocks {host_of(answer.url)}, and try again."
+            )
+        elif answer.status in (401, 403):
             advice = (
                 "It is private, gated or misspelled. ollama-deploy reads registries anonymously: "
                 "use a public copy or a mirror."
@@ -180,9 +166,6 @@ class Registry:
             advice = "The registry has a server error. Try again later."
         else:
             advice = "Check that the address is a model registry's."
-        return self._fail(answer, subject, advice)
-
-    def _fail(self, answer: Answer, subject: str, advice: str) -> RegistryError:
         status = f"{answer.status} {httpx.codes.get_reason_phrase(answer.status)}".strip()
         self._failure = RegistryError(
             f"{host_of(answer.url)} answered HTTP {status} for {subject}. {advice}"
@@ -190,16 +173,10 @@ class Registry:
         return self._failure
 
 
-def _is_download_link(url: httpx.URL) -> bool:
-    """False if a redirect only leads on to a registry, as from hf.co to huggingface.co."""
-    is_registry = url.path.startswith("/v2/") or url.host in HUGGING_FACE_HOSTS
-    return bool(url.query) or not is_registry  # a signature is in the query
-
-
 def _is_refused_link(answer: Answer) -> bool:
     """Stores differ: a link that is no longer good may get 400, 401, 403, 404 or 410."""
     is_refusal = 400 <= answer.status < 500 and not answer.is_temporary_failure
-    return is_refusal and _is_download_link(answer.url)
+    return is_refusal and is_download_link(answer.url)
 
 
 def _matches(answer: Answer, digest: str) -> bool:

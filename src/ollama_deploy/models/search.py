@@ -5,7 +5,6 @@ the named tag's weights. Names mislead: `qwen3:30b` is not the model of `qwen3:3
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from ollama_deploy.errors import BadInputError, did_you_mean
 from ollama_deploy.models import catalogue, tags
@@ -13,17 +12,14 @@ from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.holdings import Holdings
 from ollama_deploy.models.manifest import Manifest
 from ollama_deploy.models.names import DEFAULT_HOST, HUGGING_FACE_HOSTS
-from ollama_deploy.models.quants import bits_per_weight, known_quant
+from ollama_deploy.models.quants import bits_per_weight, known_quant, spelled_quant
 from ollama_deploy.models.repository import Repository
-from ollama_deploy.models.tagged import read_config, read_variant, sketch_variant, spelled_quant
+from ollama_deploy.models.tagged import read_variant, sketch_variant
 from ollama_deploy.models.variants import shape
 
 _HOW_TO_UPDATE = " Run with -e ollama_update_models=true to replace it."
 
-
-class _Found(NamedTuple):
-    tag: str
-    manifest: Manifest
+_Found = dict[str, tuple[str, Manifest]]  # by quant, a tag and its manifest
 
 
 class QuantSearch:
@@ -52,8 +48,8 @@ class QuantSearch:
         pinned = spelled_quant(tag)
         others: list[Variant] = []
         if wanted is not None and not pinned:
-            self._spare_the_registry(wanted)
             others = self._other_quants(named, manifest, wanted)
+        self._repository.save()
         return Description(
             name=str(self._name),
             variants=(named, *sorted(others, key=lambda other: bits_per_weight(other.quant))),
@@ -62,28 +58,23 @@ class QuantSearch:
             notes=tuple(dict.fromkeys(self._notes)),
         )
 
-    def _spare_the_registry(self, wanted: Sequence[str]) -> None:
-        """A host keeps the quant that it holds, so news of the others is not urgent."""
-        if held := set(filter(self._held_digest, self._repository.known_tags())):
-            self._repository.reuse_recent_answers(
-                self._name.tag, lambda tag: tag in held or spelled_quant(tag) in wanted
-            )
-
     def _other_quants(
         self, named: Variant, manifest: Manifest, wanted: Sequence[str]
     ) -> list[Variant]:
+        # A host keeps the quant that it holds, so news of the others is not urgent.
+        if kept := set(filter(self._held_digest, self._repository.known_tags())):
+            self._repository.reuse_recent_answers(lambda t: t in kept or spelled_quant(t) in wanted)
         stems = self._prove_stems(named, manifest)
-        self._repository.remember_stems(self._name.tag, stems)
+        former = self._repository.replace_stems(stems)
         quants = [quant for quant in tags.quants_to_probe(wanted) if quant != named.quant]
-        found = self._find(stems, quants, manifest) | self._held_from_before_a_move(quants)
+        found = self._find(stems, quants, manifest) | self._held_before_a_move(former, quants)
 
         candidates = tags.candidate_quants({named.quant, *found}, wanted)
         held = {quant for quant, (tag, _) in found.items() if self._held_digest(tag)}
         to_read = [found[quant] for quant in found if quant in candidates | held]
         others = []
-        for variant, notes in self._repository.each(
-            lambda entry: read_variant(self._repository, *entry), to_read
-        ):
+        read = self._repository.map(lambda entry: read_variant(self._repository, *entry), to_read)
+        for variant, notes in read:
             if shape(variant.metadata) == shape(named.metadata):
                 others.append(variant)
                 self._notes += notes
@@ -99,77 +90,58 @@ class QuantSearch:
 
     def _prove_stems(self, named: Variant, manifest: Manifest) -> list[str]:
         """The stems under which some quant's tag has the named tag's weights."""
-        for guesses in self._rounds_of_guesses(named, manifest):
-            answers = self._repository.each(self._repository.probe, guesses)
-            twins = [
-                _Found(tag, twin)
-                for tag, twin in zip(guesses, answers, strict=True)
-                if twin and _weights_digest(twin) == _weights_digest(manifest)
-            ]
+        config = self._repository.config(manifest)
+        labels = [named.quant, known_quant(config.file_type or "") or named.quant]
+        for stems in self._likely_stems(named, config.model_type):
+            guesses = tags.spell_tags(self._name, stems, labels)
+            twins = {
+                tag: twin.digest
+                for tag, twin in self._repository.probe_all(guesses).items()
+                if twin and twin.weights_digest == manifest.weights_digest
+            }
             if twins:
                 # Tags can share weights and differ in template: an equal manifest comes first.
-                twins.sort(key=lambda twin: twin.manifest.digest != manifest.digest)
-                return tags.stems_of(twin.tag for twin in twins)
+                return tags.stems_of(sorted(twins, key=lambda tag: twins[tag] != manifest.digest))
         return []
 
-    def _rounds_of_guesses(self, named: Variant, manifest: Manifest) -> Iterator[list[str]]:
-        """Tags that might hold the named tag's weights, in rounds from likely to unlikely."""
-        config = read_config(self._repository, manifest)
-        labels = dict.fromkeys((named.quant, known_quant(config.file_type or "") or named.quant))
-
-        def spell(stems: Sequence[str]) -> list[str]:
-            return [
-                tag
-                for stem in stems
-                for quant in labels
-                for tag in tags.spell_tags(self._name, stem, quant)
-            ]
-
-        yield spell(self._repository.stems(self._name.tag))
-        yield spell(catalogue.stems_of_tag(self._name))
-        yield spell(tags.obvious_stems(self._name))
+    def _likely_stems(self, named: Variant, size_label: str | None) -> Iterator[Sequence[str]]:
+        """Stems that might hold the named tag's weights, in rounds from likely to unlikely."""
+        yield self._repository.stems()
+        yield catalogue.stems_of_tag(self._name)
+        yield tags.obvious_stems(self._name)
         if self._name.host in HUGGING_FACE_HOSTS:
             return
-        yield spell(tags.guess_stems(self._name, named.metadata, config.model_type))
-        yield spell(tags.stems_of(catalogue.tags_of(self._name)))
+        yield tags.guess_stems(self._name, named.metadata, size_label)
+        yield tags.stems_of(catalogue.tags_of(self._name))
         if self._name.host != DEFAULT_HOST:
-            yield spell(tags.stems_of(self._repository.listed_tags()))
+            yield tags.stems_of(self._repository.listed_tags())
 
-    def _find(
-        self, stems: Sequence[str], quants: Sequence[str], named: Manifest
-    ) -> dict[str, _Found]:
-        guesses = [
-            (quant, tag)
-            for quant in quants
-            for stem in stems
-            for tag in tags.spell_tags(self._name, stem, quant)
-        ]
-        answers = self._repository.each(self._repository.probe, [tag for _, tag in guesses])
-        found: dict[str, _Found] = {}
-        seen = {_weights_digest(named)}  # a registry may answer several names with one file
-        for (quant, tag), upstream in zip(guesses, answers, strict=True):
+    def _find(self, stems: Sequence[str], quants: Sequence[str], named: Manifest) -> _Found:
+        guesses = tags.spell_tags(self._name, stems, quants)
+        answers = self._repository.probe_all(guesses)
+        found: _Found = {}
+        seen = {named.weights_digest}  # a registry may answer several names with one file
+        for tag, quant in sorted(guesses.items(), key=lambda guess: quants.index(guess[1])):
             if quant in found:
                 continue
             if obstacle := self._repository.obstacle(tag):
                 self._notes.append(obstacle)
-            manifest = self._prefer_held(tag, upstream)
-            if manifest and manifest.weights and manifest.weights.digest not in seen:
-                seen.add(manifest.weights.digest)
-                found[quant] = _Found(tag, manifest)
+            manifest = self._prefer_held(tag, answers[tag])
+            if manifest and manifest.weights and manifest.weights_digest not in seen:
+                seen.add(manifest.weights_digest)
+                found[quant] = tag, manifest
         return found
 
-    def _held_from_before_a_move(self, quants: Sequence[str]) -> dict[str, _Found]:
+    def _held_before_a_move(self, stems: Sequence[str], quants: Sequence[str]) -> _Found:
         """A host given `30b-a3b-q8_0` for `30b` keeps it when `30b` moves to another model."""
         found = {}
-        for stem in self._repository.former_stems(self._name.tag):
-            for quant in quants:
-                for tag in tags.spell_tags(self._name, stem, quant):
-                    if quant not in found and (held := self._held_manifest(tag)):
-                        found[quant] = _Found(tag, held)
-                        self._notes.append(
-                            f"{self._name} has moved in the registry. The host holds "
-                            f"{self._name.with_tag(tag)} from before, which stays a candidate."
-                        )
+        for tag, quant in tags.spell_tags(self._name, stems, quants).items():
+            if quant not in found and (held := self._held_manifest(tag)):
+                found[quant] = tag, held
+                self._notes.append(
+                    f"{self._name} has moved in the registry. The host holds "
+                    f"{self._name.with_tag(tag)} from before, which stays a candidate."
+                )
         return found
 
     def _prefer_held(self, tag: str, upstream: Manifest | None) -> Manifest | None:
@@ -180,20 +152,15 @@ class QuantSearch:
         name = self._name.with_tag(tag)
         self._moved.append(name.stored)
         change = f"has moved to {upstream.digest[:12]} in" if upstream else "is gone from"
-        if held := self._held_manifest(tag):
-            if upstream and upstream.runner != held.runner:  # as with the children of one list
-                change = f"has other files, {upstream.digest[:12]}, for this release of Ollama in"
-            self._notes.append(
-                f"{name} {change} the registry. The host's copy, {digest[:12]}, is kept."
-                + (_HOW_TO_UPDATE if upstream else "")
-            )
-            return held
-        if upstream:
-            self._notes.append(
-                f"{name} {change} the registry. The host's copy, {digest[:12]}, is kept. It was "
-                f"never read from here, so it is sized as the registry's.{_HOW_TO_UPDATE}"
-            )
-        return upstream
+        held = self._held_manifest(tag)
+        if held and upstream and upstream.runner != held.runner:  # as with the children of one list
+            change = f"has other files, {upstream.digest[:12]}, for this release of Ollama in"
+        note = f"{name} {change} the registry. The host's copy, {digest[:12]}, is kept."
+        if not held:
+            note += " It was never read from here, so it is sized as the registry's."
+        if held or upstream:
+            self._notes.append(note + (_HOW_TO_UPDATE if upstream else ""))
+        return held or upstream
 
     def _is_copy_of(self, upstream: Manifest, held_digest: str) -> bool:
         """From 0.40, Ollama rewrites some manifests, to a digest that no registry ever gave."""
@@ -225,7 +192,3 @@ class QuantSearch:
             f"{name} was not found: {name.host} has no such model or tag (HTTP 404). "
             f"Check the name and the tag.{catalogue.suggest(name) or suggestion}"
         )
-
-
-def _weights_digest(manifest: Manifest) -> str | None:
-    return manifest.weights.digest if manifest.weights else None

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.names import ModelName
 from ollama_deploy.models.quants import bits_per_weight
-from ollama_deploy.models.tagged import spelled_quant
 from ollama_deploy.models.variants import shape
 from ollama_deploy.models.weights import weights_from_size
 
@@ -34,9 +33,9 @@ def with_sources(model: Description, sources: Sequence[Description]) -> Descript
     )
 
 
-def guess_source(model: Description, name: ModelName) -> Description:
+def guess_source(model: Description, name: ModelName, quant: str) -> Description:
     """A source that cannot be read offline: the same model, at the bits that its tag spells."""
-    like, quant = model.variants[0], str(spelled_quant(name.tag))
+    like = model.variants[0]
     parameters = like.weights.parameters
     size_bytes = int(parameters * bits_per_weight(quant) / 8)
     variant = Variant(

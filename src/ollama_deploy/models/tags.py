@@ -41,17 +41,20 @@ def may_suggest(quant: str, wanted: Sequence[str]) -> bool:
     return quant in _ON_REQUEST or (bool(wanted) and quant in _AUTOMATIC)
 
 
-def spell_tags(name: ModelName, stem: str, quant: str) -> list[str]:
-    """The ways in which this repository might write a quant's tag, the likeliest first."""
-    library = _LIBRARY_SPELLINGS.get(quant) or re.sub(r"^[A-Z]+", lambda m: m[0].lower(), quant)
+def spell_tags(name: ModelName, stems: Iterable[str], quants: Sequence[str]) -> dict[str, str]:
+    """The tags that this repository might give these quants, each with its quant."""
+    tags = {stem + text: q for stem in stems for q in quants for text in _spellings(name, q)}
+    return {tag: quant for tag, quant in tags.items() if is_valid_tag(tag)}
+
+
+def _spellings(name: ModelName, quant: str) -> list[str]:
+    """The likeliest first."""
     if name.host in HUGGING_FACE_HOSTS:
-        spellings = [quant]
-    elif name.in_library:
-        spellings = [library]
-    else:
-        spellings = [quant if quant.startswith("UD-") else library, quant.lower(), quant]
-    tags = (stem + spelling for spelling in _unique(spellings))
-    return [tag for tag in tags if is_valid_tag(tag)]
+        return [quant]
+    library = _LIBRARY_SPELLINGS.get(quant) or re.sub(r"^[A-Z]+", lambda m: m[0].lower(), quant)
+    if name.in_library:
+        return [library]
+    return [quant if quant.startswith("UD-") else library, quant.lower(), quant]
 
 
 def stems_of(tags: Iterable[str]) -> list[str]:

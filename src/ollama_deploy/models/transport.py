@@ -1,22 +1,25 @@
 """GET requests to registries: redirects, anonymous tokens, retries, and errors in plain words."""
 
 import json
+import platform
 import re
 import ssl
 import threading
 import time
-from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from ollama_deploy.models.errors import RegistryError
 from ollama_deploy.models.http import httpx
+from ollama_deploy.models.names import HUGGING_FACE_HOSTS
+from ollama_deploy.versions import Version
 
-MAX_DOCUMENT_BYTES = 8 << 20
+_CONCURRENT_REQUESTS = 16
+_MAX_DOCUMENT_BYTES = 8 << 20
 _MAX_ERROR_BYTES = 4096
 _MAX_REDIRECTS = 10
 _MAX_RETRY_AFTER_SECONDS = 5
-
-StopAt = Callable[[httpx.URL], bool] | None  # true for the target of a redirect not to follow
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,14 @@ class Patience:
 
 PATIENT = Patience(silence_seconds=10, total_seconds=120, retry_delays=(0.25, 1))
 BRIEF = Patience(silence_seconds=2, total_seconds=5, retry_delays=())
+
+
+class _Request(NamedTuple):
+    url: httpx.URL
+    headers: dict[str, str]
+    limit: int = _MAX_DOCUMENT_BYTES
+    stop_at_link: bool = False  # do not follow a redirect to a download link
+    is_brief: bool = False  # give up soon, since the cache has an answer
 
 
 @dataclass(frozen=True)
@@ -50,9 +61,12 @@ class Answer:
 
 
 class Transport:
-    """One connection pool, safe to share between threads."""
+    """One connection pool, and threads to use it with, asking as one release of Ollama."""
 
-    def __init__(self, user_agent: str) -> None:
+    def __init__(self, version: Version) -> None:
+        self.version, self.release = version, ".".join(map(str, version))
+        # Registries answer 412 to a client that is too old for a model, and go by this header.
+        user_agent = f"ollama/{self.release} ({platform.machine()} linux) ollama-deploy"
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._tls_lock = threading.Lock()
         self._has_authorities = False
@@ -70,23 +84,18 @@ class Transport:
                 "ALL_PROXY are http:// or https:// URLs, and that NO_PROXY lists host names."
             ) from None
         self._tokens: dict[str, str] = {}
+        self.pool = ThreadPoolExecutor(_CONCURRENT_REQUESTS)
 
     def close(self) -> None:
+        self.pool.shutdown()
         self._client.close()
 
-    def get(
-        self,
-        url: str | httpx.URL,
-        headers: dict[str, str],
-        limit: int,
-        patience: Patience,
-        stop_at: StopAt = None,
-    ) -> Answer:
+    def get(self, url: str | httpx.URL, headers: dict[str, str], **options: Any) -> Answer:
         """The final answer, whatever its status. Raises RegistryError if none comes."""
-        url = _parse_url(url)
-        for delay in patience.retry_delays:
+        request = _Request(_parse_url(url), headers, **options)
+        for delay in (BRIEF if request.is_brief else PATIENT).retry_delays:
             try:
-                answer = self._follow(url, headers, limit, patience, stop_at)
+                answer = self._follow(request)
             except _DroppedError:
                 time.sleep(delay)
                 continue
@@ -96,40 +105,32 @@ class Transport:
             if asked.isdecimal() and int(asked) > _MAX_RETRY_AFTER_SECONDS:
                 return answer
             time.sleep(int(asked) if asked.isdecimal() else delay)
-        return self._follow(url, headers, limit, patience, stop_at)
+        return self._follow(request)
 
-    def _follow(
-        self,
-        url: httpx.URL,
-        headers: dict[str, str],
-        limit: int,
-        patience: Patience,
-        stop_at: StopAt,
-    ) -> Answer:
+    def _follow(self, request: _Request) -> Answer:
         for _ in range(_MAX_REDIRECTS):
-            answer = self._authorized(url, headers, limit, patience)
-            if answer.status == 200 and "Range" not in headers:
+            answer = self._authorized(request)
+            if answer.status == 200 and "Range" not in request.headers:
                 return answer  # its body may be what was asked for, even with a Location
             target = answer.location
-            if target is None or (stop_at and stop_at(target)):
+            if target is None or (request.stop_at_link and is_download_link(target)):
                 return answer
-            url = target
+            request = request._replace(url=target)
         raise RegistryError(
-            f"{host_of(url)} redirects without end. Check the registry's configuration."
+            f"{host_of(request.url)} redirects without end. Check the registry's configuration."
         )
 
-    def _authorized(
-        self, url: httpx.URL, headers: dict[str, str], limit: int, patience: Patience
-    ) -> Answer:
+    def _authorized(self, request: _Request) -> Answer:
         # A token is for one repository on one host: it must not follow a redirect elsewhere.
+        url = request.url
         scope = f"{url.scheme}://{host_of(url)}{url.path.rsplit('/', 2)[0]}"
-        answer = self._send(url, headers | _bearer(self._tokens.get(scope)), limit, patience)
-        if answer.status == 401 and (token := self._anonymous_token(answer, patience)):
+        answer = self._send(request, self._tokens.get(scope))
+        if answer.status == 401 and (token := self._anonymous_token(answer, request.is_brief)):
             self._tokens[scope] = token
-            answer = self._send(url, headers | _bearer(token), limit, patience)
+            answer = self._send(request, token)
         return answer
 
-    def _anonymous_token(self, refusal: Answer, patience: Patience) -> str | None:
+    def _anonymous_token(self, refusal: Answer, is_brief: bool) -> str | None:
         scheme, _, fields = refusal.headers.get("WWW-Authenticate", "").partition(" ")
         challenge = dict(re.findall(r'(\w+)="([^"]*)"', fields))
         if scheme.lower() != "bearer" or "realm" not in challenge:
@@ -137,7 +138,7 @@ class Transport:
         realm = _parse_url(challenge.pop("realm"))
         if host_of(realm) != host_of(refusal.url):
             return None  # Ollama would refuse to go there, so the pull would fail
-        answer = self._send(realm.copy_merge_params(challenge), {}, MAX_DOCUMENT_BYTES, patience)
+        answer = self._send(_Request(realm.copy_merge_params(challenge), {}, is_brief=is_brief))
         try:
             grant = json.loads(answer.body)
         except ValueError:
@@ -145,9 +146,11 @@ class Transport:
         token = grant.get("token") or grant.get("access_token") if isinstance(grant, dict) else None
         return token if isinstance(token, str) and re.fullmatch(r"[!-~]+", token) else None
 
-    def _send(
-        self, url: httpx.URL, headers: dict[str, str], limit: int, patience: Patience
-    ) -> Answer:
+    def _send(self, request: _Request, token: str | None = None) -> Answer:
+        url, headers, limit, _, is_brief = request
+        patience = BRIEF if is_brief else PATIENT
+        if token:
+            headers = headers | {"Authorization": f"Bearer {token}"}
         if url.scheme == "https":
             self._load_authorities()
         deadline = time.monotonic() + patience.total_seconds
@@ -196,8 +199,10 @@ def _parse_url(text: str | httpx.URL) -> httpx.URL:
         ) from None
 
 
-def _bearer(token: str | None) -> dict[str, str]:
-    return {"Authorization": f"Bearer {token}"} if token else {}
+def is_download_link(url: httpx.URL) -> bool:
+    """False if a redirect only leads on to a registry, as from hf.co to huggingface.co."""
+    is_registry = url.path.startswith("/v2/") or url.host in HUGGING_FACE_HOSTS
+    return bool(url.query) or not is_registry  # a signature is in the query
 
 
 def _explain(error: Exception, url: httpx.URL) -> RegistryError:

@@ -6,14 +6,15 @@ from ollama_deploy.models.description import Metadata, Variant
 from ollama_deploy.models.errors import ShardedError
 from ollama_deploy.models.gguf import Header
 from ollama_deploy.models.tensor_types import FILE_TYPES
-from ollama_deploy.models.weights import weights_from_tensors
+from ollama_deploy.models.weights import model_integer, weights_from_tensors
 
 
-def variant_from_header(header: Header, tag: str, quant: str, file_bytes: int) -> Variant:
+def variant_from_header(header: Header, tag: str, quant: str | None, file_bytes: int) -> Variant:
+    """With no quant to go by, the tensors name it. Converters write F16 unless told otherwise."""
     _require_whole_model(header.metadata, tag)
     return Variant(
         tag=tag,
-        quant=quant,
+        quant=quant or header.commonest_quant or "F16",
         metadata=header.metadata,
         vocab_size=_vocab_size(header),
         weights=weights_from_tensors(header.tensors, header.metadata),
@@ -25,12 +26,6 @@ def variant_from_header(header: Header, tag: str, quant: str, file_bytes: int) -
 
 def architecture(metadata: Metadata) -> str:
     return str(metadata["general.architecture"])
-
-
-def model_integer(metadata: Metadata, key: str) -> int:
-    """The value of `<architecture>.<key>`, or 0 if it is not one whole number."""
-    value = metadata.get(f"{architecture(metadata)}.{key}")
-    return value if isinstance(value, int) else 0
 
 
 def shape(metadata: Metadata) -> tuple[int, int]:
@@ -48,11 +43,6 @@ def is_embedding(metadata: Metadata) -> bool:
 def declared_quant(header: Header) -> str | None:
     file_type = header.metadata.get("general.file_type")
     return FILE_TYPES.get(file_type) if isinstance(file_type, int) else None
-
-
-def apparent_quant(header: Header) -> str:
-    """For a file that nothing labels. Converters write F16 unless told otherwise."""
-    return header.commonest_quant or "F16"
 
 
 def missing_layers_note(header: Header, source: str) -> tuple[str, ...]:

@@ -41,7 +41,7 @@ def weights_from_tensors(tensors: Iterable[Tensor], metadata: Mapping[str, objec
             layers[rest.partition(".")[0]] += tensor.size_bytes
     # Encoders have no output layer, except that the engine gives EmbeddingGemma one unused.
     is_gemma = str(metadata.get("general.architecture")).startswith("gemma")
-    has_output = is_gemma or _count(metadata, "attention.causal", default=1)
+    has_output = is_gemma or model_integer(metadata, "attention.causal", default=1)
     tied_output_bytes = parts["token_embd"] if has_output and not parts["output"] else 0
     return Weights(
         total_bytes=parts.total(),
@@ -61,9 +61,9 @@ def weights_from_size(
 
     Only the table shows whether the output layer is tied, so this assumes the costlier case: it is.
     """
-    table_elements = min(vocab_size * _count(metadata, "embedding_length", default=0), parameters)
+    table_elements = min(vocab_size * model_integer(metadata, "embedding_length"), parameters)
     table_bytes = size_bytes * table_elements // max(parameters, 1)
-    layer_bytes = (size_bytes - table_bytes) // max(_count(metadata, "block_count", default=1), 1)
+    layer_bytes = (size_bytes - table_bytes) // max(model_integer(metadata, "block_count"), 1)
     return Weights(
         total_bytes=size_bytes,
         parameters=parameters,
@@ -73,6 +73,7 @@ def weights_from_size(
     )
 
 
-def _count(metadata: Mapping[str, object], key: str, *, default: int) -> int:
+def model_integer(metadata: Mapping[str, object], key: str, default: int = 0) -> int:
+    """The value of `<architecture>.<key>`, or the default if it is not one whole number."""
     value = metadata.get(f"{metadata.get('general.architecture')}.{key}")
     return value if isinstance(value, int) else default

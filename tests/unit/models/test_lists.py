@@ -7,7 +7,7 @@ import time
 import pytest
 
 from ollama_deploy.errors import BadInputError, DeployError
-from ollama_deploy.models.cache import Cache
+from ollama_deploy.models import cache
 from ollama_deploy.models.names import stored_name
 from tests.unit.models.fake_registry import LIST_TYPE, MANIFEST_TYPE
 from tests.unit.models.ggufs import weights_of
@@ -255,7 +255,7 @@ def from_an_undivided_cache(smol, describe, cache_home):
     fields = {key: record[key] for key in ("digests", "obstacles", "stems", "former_stems")}
     fields["asked_at"] = dict.fromkeys(record["digests"], time.time())
     key = f"{smol.host}/library/smol"
-    Cache().update("repositories", key, lambda _: json.dumps(fields).encode())
+    cache.update("repositories", key, lambda _: json.dumps(fields).encode())
     return description
 
 

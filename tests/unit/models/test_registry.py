@@ -7,7 +7,7 @@ import pytest
 
 from ollama_deploy.errors import BadInputError, DeployError
 from ollama_deploy.models import transport
-from ollama_deploy.models.address import locate
+from ollama_deploy.models.names import locate
 from tests.unit.models.ggufs import gguf_bytes, weights_of
 
 PINNED = "smol:135m-instruct-q8_0"
