@@ -22,6 +22,7 @@ _BYTE_UNITS = {"": 1, "b": 1} | {
 _QUANTITY = re.compile(
     r"((?:[1-9]\d{0,2}(?:[,_]\d{3}){1,6}|\d{1,20})(?:\.\d+)?|\.\d+)\s*([a-z]*)", re.ASCII
 )
+_SIZE_FORMATS = ((TIB, "TiB", 2), (GIB, "GiB", 1), (MIB, "MiB", 0), (KIB, "KiB", 0))
 _MAX_TOKENS = 2**31 - 1  # the engines count positions in 32 bits
 
 
@@ -86,12 +87,7 @@ def format_bytes(size_bytes: int) -> str:
     >>> format_bytes(3413 * MIB), format_bytes(149 * MIB), format_bytes(0)
     ('3.3 GiB', '149 MiB', '0 B')
     """
-    for unit, name, decimals in (
-        (TIB, "TiB", 2),
-        (GIB, "GiB", 1),
-        (MIB, "MiB", 0),
-        (KIB, "KiB", 0),
-    ):
+    for unit, name, decimals in _SIZE_FORMATS:
         if abs(size_bytes) >= unit:
             return f"{size_bytes / unit:.{decimals}f} {name}"
     return f"{size_bytes} B"

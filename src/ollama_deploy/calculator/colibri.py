@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from ollama_deploy.errors import BadInputError, did_you_mean
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.models.description import Blueprint
 from ollama_deploy.sizing.parameters import GATED_MATRICES
+from ollama_deploy.sizing.request import parse_word
 from ollama_deploy.tables import letters, table
 from ollama_deploy.units import GB, format_gb
 
@@ -39,13 +39,16 @@ def find_model(text: str) -> StreamedModel:
     """
     known = table("colibri")
     wanted = letters(text.rpartition("/")[2].lower().partition("-1b-7b")[0].partition(":")[0])
-    for name in known:
-        if letters(name) == wanted:
-            return _model(name)
-    raise BadInputError(
-        f"'{text}' is not a model that Colibri publishes figures for. Choose from "
-        f"{', '.join(known)}.{did_you_mean(text, known)}"
-    )
+    spellings = {letters(name): name for name in known}
+    kind = "a model that Colibri publishes figures for"
+    name = spellings.get(wanted) or parse_word(text, known, kind)
+    row = known[name]
+    read_bytes = round(row["read"] * GB) if "read" in row else None
+    if shape := row.get("experts"):
+        expert_bytes = GATED_MATRICES * shape["width"] * shape["expert_width"]
+        read_bytes = shape["layers"] * shape["used"] * expert_bytes
+    disk_bytes, memory_bytes = round(row["disk"] * GB), round(row["memory"] * GB)
+    return StreamedModel(name, disk_bytes, memory_bytes, read_bytes, row.get("note"))
 
 
 def model_like(blueprint: Blueprint) -> StreamedModel:
@@ -81,15 +84,4 @@ def stream(model: StreamedModel, ram_bytes: int, disk_bytes: int, ssd_gb_s: floa
         cold_ceiling_tokens_per_second=model.read_bytes and ssd_gb_s * GB / model.read_bytes,
         refusal="; ".join(shortages) or None,
         notes=tuple(filter(None, (model.note, speed_note))),
-    )
-
-
-def _model(name: str) -> StreamedModel:
-    row = table("colibri")[name]
-    read_bytes = round(row["read"] * GB) if "read" in row else None
-    if shape := row.get("experts"):
-        expert_bytes = GATED_MATRICES * shape["width"] * shape["expert_width"]
-        read_bytes = shape["layers"] * shape["used"] * expert_bytes
-    return StreamedModel(
-        name, round(row["disk"] * GB), round(row["memory"] * GB), read_bytes, row.get("note")
     )

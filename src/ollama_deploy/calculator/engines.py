@@ -1,10 +1,11 @@
 """The engines of `data/engines.toml`: what each runs on, and how much of a machine it takes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from ollama_deploy.errors import BadInputError, did_you_mean
+from ollama_deploy.errors import BadInputError
 from ollama_deploy.sizing.hardware import Hardware
+from ollama_deploy.sizing.request import parse_word
 from ollama_deploy.tables import letters, table
 from ollama_deploy.units import GIB, MIB
 
@@ -30,7 +31,7 @@ class EngineRules:
     cache_bits: Mapping[str, float]
     platforms: Sequence[str] = ()  # none listed means all
     share: float = 1
-    reserves: Sequence[Sequence[float]] = field(default=((float("inf"), 0),))
+    reserves: Sequence[Sequence[float]] = ((float("inf"), 0),)
     reserves_ram: bool = False
     reserve_holds_compute: bool = False
     overhead_mib: int = 0
@@ -49,26 +50,16 @@ class EngineRules:
         return self.formats[0] == "gguf"
 
     def parse_cache_type(self, text: str) -> str:
-        spelling = text.strip().lower()
-        if spelling in ("auto", "fp16"):
-            return "f16"
-        if not self.is_llama_cpp:
-            spelling = _CACHE_ALIASES.get(spelling, spelling)
-        if spelling not in self.cache_bits:
-            raise BadInputError(
-                f"{text!r} is not a cache type of {self.title}. Choose from "
-                f"{', '.join(self.cache_bits)}.{did_you_mean(spelling, self.cache_bits)}"
-            )
-        return spelling
+        aliases = {"auto": "f16", "fp16": "f16"} | ({} if self.is_llama_cpp else _CACHE_ALIASES)
+        return parse_word(text, self.cache_bits, f"a cache type of {self.title}", aliases)
+
+    def runs_on(self, hardware: Hardware) -> bool:
+        return not self.platforms or hardware.platform in self.platforms
 
     def offered(self, hardware: Hardware) -> Hardware:
         """The machine, with only the memory that this engine will take."""
-        if self.platforms and hardware.platform not in self.platforms:
-            others = [
-                rules.name
-                for rules in all_engines()
-                if not rules.platforms or hardware.platform in rules.platforms
-            ]
+        if not self.runs_on(hardware):
+            others = [rules.name for rules in all_engines() if rules.runs_on(hardware)]
             raise BadInputError(
                 f"{self.title} cannot run on {hardware.name}: it is sized for "
                 f"{', '.join(_PLATFORM_TITLES[name] for name in self.platforms)}. "
@@ -106,8 +97,5 @@ def parse_engine(text: str) -> str:
     ('vllm', 'llama.cpp')
     """
     known = [*table("engines"), COLIBRI]
-    if name := ({letters(name): name for name in known} | _ALIASES).get(letters(text)):
-        return name
-    raise BadInputError(
-        f"{text!r} is not an engine. Choose from {', '.join(known)}.{did_you_mean(text, known)}"
-    )
+    spellings = {letters(name): name for name in known} | _ALIASES
+    return parse_word(spellings.get(letters(text), text), known, "an engine")

@@ -4,13 +4,14 @@ from typing import Annotated
 
 import typer
 
-from ollama_deploy.calculator.comparison import PresetPlan, plan_on_each, smallest_that_fits
 from ollama_deploy.cli import options
 from ollama_deploy.cli.options import Text, option, parsed, unless_auto, with_groups
 from ollama_deploy.cli.output import print_json, print_table
 from ollama_deploy.cli.planning import Wishes
 from ollama_deploy.report import comparison
 from ollama_deploy.sizing.hardware import Hardware
+from ollama_deploy.sizing.plan import Plan
+from ollama_deploy.sizing.planner import plan
 from ollama_deploy.sizing.presets import all_presets, find_preset
 from ollama_deploy.units import parse_count
 
@@ -27,15 +28,17 @@ def compare(
     """Show the best plan and its speed on each preset, smallest machine first."""
     machines = _machines(hardware, unless_auto("--gpus", parse_count, gpus) or 1)
     request = wishes.request([model])
-    entries = plan_on_each(request, wishes.describe(request.models), machines)
-    smallest = smallest_that_fits(entries)
+    descriptions = wishes.describe(request.models)
+    by_size = sorted(machines, key=lambda name: machines[name].usable_bytes)
+    plans = {name: plan(request, descriptions, machines[name]) for name in by_size}
+    smallest = next((name for name in by_size if plans[name].fits), None)
     if as_json:
-        fields = {"model": model, "fits": bool(smallest), "smallest": smallest and smallest.preset}
-        print_json(fields | {"presets": [_fields(entry) for entry in entries]})
+        fields = {"model": model, "fits": bool(smallest), "smallest": smallest}
+        print_json(fields | {"presets": [_fields(name, plans[name]) for name in by_size]})
     else:
-        rows = [comparison.comparison_row(entry) for entry in entries]
+        rows = [comparison.comparison_row(name, plans[name]) for name in by_size]
         print_table(comparison.HEADINGS, rows, comparison.NUMBER_COLUMNS)
-        print(*comparison.comparison_footer(entries), sep="\n")
+        print(*comparison.comparison_footer(plans, smallest), sep="\n")
     raise typer.Exit(0 if smallest else 1)
 
 
@@ -50,7 +53,6 @@ def _machines(texts: list[str] | None, gpus: int) -> dict[str, Hardware]:
     return machines
 
 
-def _fields(entry: PresetPlan) -> dict[str, object]:
-    plan = entry.plan
-    verdict = {"fits": plan.fits, "refusal": plan.refusal, "notes": plan.notes}
-    return {"hardware": entry.preset} | plan.models[0].model_dump() | verdict
+def _fields(preset: str, chosen: Plan) -> dict[str, object]:
+    verdict = {"fits": chosen.fits, "refusal": chosen.refusal, "notes": chosen.notes}
+    return {"hardware": preset} | chosen.models[0].model_dump() | verdict

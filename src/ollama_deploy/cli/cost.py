@@ -8,7 +8,6 @@ from ollama_deploy.amounts import parse_depth, parse_rate, parse_volume
 from ollama_deploy.calculator.calculation import calculate
 from ollama_deploy.calculator.cost import compare_costs
 from ollama_deploy.calculator.engines import COLIBRI
-from ollama_deploy.calculator.serving import Asked
 from ollama_deploy.cli import options, pricing
 from ollama_deploy.cli.estimating import EngineOption, Model, chosen_context, chosen_target
 from ollama_deploy.cli.machine import Machine
@@ -17,6 +16,7 @@ from ollama_deploy.cli.output import print_json
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.report.cost import cost_lines
 from ollama_deploy.report.phrases import speed_summary
+from ollama_deploy.sizing.runners import Setting
 from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION
 
 
@@ -48,8 +48,8 @@ def cost(
     fit, notes = None, []  # with no model, only the stated speed is known
     if given(model):
         subject = model.subject(target, registry, offline=offline)
-        asked = Asked(chosen_context(None, tokens_held, subject), depth=tokens_held)
-        result = calculate(subject, asked, target)
+        asked = Setting(chosen_context(None, tokens_held, subject))
+        result = calculate(subject, asked, target, tokens_held)
         label = f"{result.estimate.tag} ({result.estimate.quant})"
         if result.on and not (fit := result.on[1]).fits:
             notes.append(f"{label} does not fit, so these costs cannot be had: {fit.refusal}.")

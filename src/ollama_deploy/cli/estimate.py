@@ -8,7 +8,6 @@ import typer
 from ollama_deploy.amounts import parse_depth
 from ollama_deploy.calculator.calculation import calculate
 from ollama_deploy.calculator.engines import COLIBRI
-from ollama_deploy.calculator.serving import Asked
 from ollama_deploy.cli import colibri, options
 from ollama_deploy.cli.estimating import EngineOption, Model, chosen_context, chosen_target
 from ollama_deploy.cli.machine import Machine
@@ -16,6 +15,7 @@ from ollama_deploy.cli.options import Text, given, option, parsed, unless_auto, 
 from ollama_deploy.cli.output import print_json
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.report.estimate import estimate_lines
+from ollama_deploy.sizing.runners import Setting
 from ollama_deploy.units import parse_count, parse_tokens
 from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION
 
@@ -48,12 +48,12 @@ def estimate(
     as_json: options.Json = False,
 ) -> None:
     """Work out the memory of one exact setting, whether it fits a machine, and its speed."""
-    asked = Asked(
+    asked = Setting(
         context=unless_auto("--context", parse_tokens, context) or 0,
         parallel=parsed("--parallel", parse_count, parallel),
         batch=parsed("--batch", parse_tokens, batch),
-        depth=parsed("--depth", parse_depth, depth),
     )
+    tokens_held = parsed("--depth", parse_depth, depth)
     if (engine_name := model.engine(engine)) == COLIBRI:
         streaming = colibri.estimate_colibri(model, machine, storage)
         colibri.show_streaming(streaming, as_json=as_json)
@@ -67,8 +67,8 @@ def estimate(
         flash_attention=flash_attention or not target.engine.is_llama_cpp,
     )
     subject = model.subject(target, registry, offline=offline)
-    asked = asked._replace(context=chosen_context(asked.context, asked.depth, subject))
-    result = calculate(subject, asked, target)
+    asked = asked._replace(context=chosen_context(asked.context, tokens_held, subject))
+    result = calculate(subject, asked, target, tokens_held)
     if as_json:
         fields = {"engine": result.engine.name} | result.estimate.model_dump()
         if result.on:

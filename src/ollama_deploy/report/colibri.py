@@ -18,4 +18,4 @@ def streaming_lines(result: Streaming) -> list[str]:
             f"{result.ssd_gb_s:g} GB/s and {format_gb(result.expert_bytes_per_token)} a token"
         )
     lines.append("It fits." if result.fits else f"It does not fit: {result.refusal}.")
-    return wrapped([*lines, *(f"Note: {note}" for note in result.notes)])
+    return wrapped(lines, result.notes)

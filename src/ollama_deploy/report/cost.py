@@ -27,7 +27,7 @@ def cost_lines(costs: Costs, currency: str, notes: Sequence[str]) -> list[str]:
         lines.append(f"The machine could not generate {volume} tokens in a month.")
     lines.append(_break_even(costs))
     chart = columns(list(_chart(costs, currency)), right=(0, 2))
-    return [*wrapped(lines), "", *chart, *wrapped([f"Note: {note}" for note in notes])]
+    return [*wrapped(lines), "", *chart, *wrapped([], notes)]
 
 
 def _break_even(costs: Costs) -> str:

@@ -1,12 +1,12 @@
 """Wording that the plain and the terminal reports share."""
 
-from ollama_deploy.sizing.estimate import Estimate, Fit
+from collections.abc import Iterator
+
+from ollama_deploy.sizing.estimate import PARTS, Estimate, Fit
 from ollama_deploy.sizing.hardware import Hardware
-from ollama_deploy.sizing.plan import HostCaches, PlannedModel
+from ollama_deploy.sizing.plan import PlannedModel
 from ollama_deploy.sizing.speed import Rate, Speed
 from ollama_deploy.units import format_bytes, format_count, format_tokens
-
-NO_PLAN = "No plan fits. This is the least that the request allows:"
 
 
 def hardware_summary(hardware: Hardware) -> str:
@@ -21,43 +21,20 @@ def setting_summary(estimate: Estimate) -> str:
     )
 
 
-def serving_summary(model: PlannedModel) -> str:
-    return f"served as {model.serve_as}{', resident' if model.resident else ''}"
-
-
-def choice_summary(model: PlannedModel) -> str:
-    source = f" from {model.tag}" if model.tag != model.name else ""
-    return f"{model.quant}{source}: {setting_summary(model)}"
-
-
-def fit_summary(fit: Fit) -> str:
-    verdict = "It fits." if fit.fits else f"It does not fit: {fit.refusal}."
-    if fit.max_context is None:
-        return verdict
-    if not fit.max_context:
-        return f"{verdict} No context is short enough."
-    return f"{verdict} The longest context that fits is {format_tokens(fit.max_context)} tokens."
-
-
 def memory_parts(estimate: Estimate) -> list[tuple[str, int]]:
     """The terms of the total that are not zero."""
-    parts = [
-        ("weights", estimate.weights_bytes),
-        ("cache", estimate.kv_cache_bytes),
-        ("state", estimate.recurrent_state_bytes),
-        ("compute", estimate.compute_bytes),
-        ("draft", estimate.draft_bytes),
-    ]
-    return [(name, size) for name, size in parts if size]
+    return [(name, size) for name, field in PARTS.items() if (size := getattr(estimate, field))]
 
 
-def memory_summary(required_bytes: int, usable_bytes: int, *, shared: bool = False) -> str:
-    share = f" ({required_bytes / usable_bytes:.0%})" if usable_bytes else ""
+def usage_lines(fit: Fit | PlannedModel, *, shared: bool = False) -> Iterator[str]:
+    """How much of the machine is taken and, if it has several cards, of which."""
+    share = f" ({fit.required_bytes / fit.usable_bytes:.0%})" if fit.usable_bytes else ""
     company = " and the other resident models" if shared else ""
-    return (
-        f"with margins{company}, {format_bytes(required_bytes)} of "
-        f"{format_bytes(usable_bytes)}{share}"
-    )
+    required, usable = format_bytes(fit.required_bytes), format_bytes(fit.usable_bytes)
+    yield f"with margins{company}, {required} of {usable}{share}"
+    if len(fit.gpu_bytes) > 1:
+        used = [f"GPU {n} {format_bytes(size)}" for n, size in enumerate(fit.gpu_bytes) if size]
+        yield f"{'spread over' if len(used) > 1 else 'on one card:'} {', '.join(used)}"
 
 
 def format_rate(rate: float) -> str:
@@ -77,15 +54,3 @@ def speed_summary(speed: Speed) -> str | None:
         return None
     caveat = f" ({speed.speed_caveat})" if speed.speed_caveat else ""
     return f"generates {rate_range(rate)} tokens/s, about {format_rate(rate.expected)}{caveat}"
-
-
-def spread_summary(gpu_bytes: tuple[int, ...]) -> str | None:
-    """Which cards are used, on a machine that has several."""
-    if len(gpu_bytes) < 2:
-        return None
-    used = [f"GPU {card} {format_bytes(size)}" for card, size in enumerate(gpu_bytes) if size]
-    return f"{'spread over' if len(used) > 1 else 'on one card:'} {', '.join(used)}"
-
-
-def host_caches_summary(caches: HostCaches) -> str:
-    return f"Prompt caches and checkpoints may grow to {format_bytes(caches.budget_bytes)} of RAM."

@@ -1,16 +1,16 @@
 """Lay out plain text."""
 
 import textwrap
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 WIDTH = 108
 
 
-def wrapped(lines: Sequence[str]) -> list[str]:
+def wrapped(lines: Iterable[str], notes: Iterable[str] = ()) -> list[str]:
     """Break long lines at spaces only, so that names and paths stay whole."""
     return [
         piece
-        for line in lines
+        for line in (*lines, *(f"Note: {note}" for note in notes))
         for piece in textwrap.wrap(
             line, WIDTH, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
         )

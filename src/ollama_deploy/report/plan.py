@@ -2,17 +2,7 @@
 
 from collections.abc import Iterator
 
-from ollama_deploy.report.phrases import (
-    NO_PLAN,
-    choice_summary,
-    hardware_summary,
-    host_caches_summary,
-    memory_parts,
-    memory_summary,
-    serving_summary,
-    speed_summary,
-    spread_summary,
-)
+from ollama_deploy.report import phrases
 from ollama_deploy.report.plain import wrapped
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.plan import Plan, PlannedModel
@@ -20,29 +10,36 @@ from ollama_deploy.units import format_bytes
 
 
 def plan_lines(plan: Plan, hardware: Hardware) -> list[str]:
-    lines = [f"{hardware_summary(hardware)}, Ollama {plan.ollama_version}"]
-    if not plan.fits:
-        lines.append(NO_PLAN)
+    lines = list(plan_heading(plan, hardware))
     for model in plan.models:
-        lines += _model_lines(model, shared=plan.shares_memory(model))
-    if plan.fits and plan.host_caches:
-        lines.append(host_caches_summary(plan.host_caches))
+        serving, *details = model_lines(plan, model)
+        lines += [f"{model.name}, {serving}", *(f"  {line}" for line in details)]
+    lines += host_cache_lines(plan)
     if plan.fits and plan.rejected:
-        lines.append("Not chosen:")
-        lines += [f"  {item.candidate}: {item.reason}" for item in plan.rejected]
-    lines += [f"Note: {note}" for note in plan.notes]
-    if plan.refusal:
-        lines.append(plan.refusal)
-    return wrapped(lines)
+        lines += ["Not chosen:", *(f"  {item.candidate}: {item.reason}" for item in plan.rejected)]
+    return wrapped(lines, plan.notes) + wrapped([plan.refusal or ""])
 
 
-def _model_lines(model: PlannedModel, *, shared: bool) -> Iterator[str]:
-    yield f"{model.name}, {serving_summary(model)}"
-    yield f"  {choice_summary(model)}"
-    parts = " + ".join(f"{name} {format_bytes(size)}" for name, size in memory_parts(model))
-    yield f"  {parts} = {format_bytes(model.total_bytes)}"
-    yield f"  {memory_summary(model.required_bytes, model.usable_bytes, shared=shared)}"
-    if cards := spread_summary(model.gpu_bytes):
-        yield f"  {cards}"
-    if speed := speed_summary(model):
-        yield f"  {speed}"
+def plan_heading(plan: Plan, hardware: Hardware) -> Iterator[str]:
+    yield f"{phrases.hardware_summary(hardware)}, Ollama {plan.ollama_version}"
+    if not plan.fits:
+        yield "No plan fits. This is the least that the request allows:"
+
+
+def model_lines(plan: Plan, model: PlannedModel) -> Iterator[str]:
+    """Its served name, its setting, the sum of its memory, and then what that comes to."""
+    yield f"served as {model.serve_as}{', resident' if model.resident else ''}"
+    source = f" from {model.tag}" if model.tag != model.name else ""
+    yield f"{model.quant}{source}: {phrases.setting_summary(model)}"
+    parts = (f"{name} {format_bytes(size)}" for name, size in phrases.memory_parts(model))
+    yield f"{' + '.join(parts)} = {format_bytes(model.total_bytes)}"
+    shared = model.resident and any(other.resident for other in plan.models if other is not model)
+    yield from phrases.usage_lines(model, shared=shared)
+    if speed := phrases.speed_summary(model):
+        yield speed
+
+
+def host_cache_lines(plan: Plan) -> Iterator[str]:
+    if plan.fits and plan.host_caches:
+        budget = format_bytes(plan.host_caches.budget_bytes)
+        yield f"Prompt caches and checkpoints may grow to {budget} of RAM."

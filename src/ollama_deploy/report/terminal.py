@@ -3,14 +3,15 @@
 from collections.abc import Collection, Sequence
 
 from rich import box
-from rich.console import Console, RenderableType
+from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from ollama_deploy.calculator.calculation import Calculation
 from ollama_deploy.report import phrases
-from ollama_deploy.report.estimate import estimate_heading, estimate_rows
+from ollama_deploy.report.estimate import estimate_heading, estimate_rows, fit_summary
+from ollama_deploy.report.plan import host_cache_lines, model_lines, plan_heading
 from ollama_deploy.sizing.estimate import Estimate
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.plan import Plan
@@ -31,49 +32,36 @@ _SWATCHES = {
 
 def show_plan(plan: Plan, hardware: Hardware) -> None:
     console = _console()
-    console.print(f"{phrases.hardware_summary(hardware)}, Ollama {plan.ollama_version}")
-    if not plan.fits:
-        console.print(phrases.NO_PLAN)
+    console.print(*plan_heading(plan, hardware), sep="\n")
     for model in plan.models:
-        console.print(
-            Text.assemble("\n", (model.name, "bold"), ", ", phrases.serving_summary(model))
-        )
-        console.print(_indented(phrases.choice_summary(model)))
-        console.print(_indented(_bar(model, model.required_bytes, model.usable_bytes)))
-        console.print(_indented(_legend(model)))
-        shared = plan.shares_memory(model)
-        _show_usage(console, model.required_bytes, model.usable_bytes, model.gpu_bytes, shared)
-        if speed := phrases.speed_summary(model):
-            console.print(_indented(speed))
+        serving, choice, _, *usage = model_lines(plan, model)  # the bar stands for the sum
+        console.print(Text.assemble("\n", (model.name, "bold"), ", ", serving))
+        bar = _bar(model, model.required_bytes, model.usable_bytes)
+        _show_indented(console, choice, bar, _legend(model), *usage)
     if plan.fits and plan.rejected:
         rows = [(item.candidate, item.reason) for item in plan.rejected]
         console.print(_table(("Not chosen", "Because"), rows))
     if plan.fits:
-        console.print(_table(("Server variable", "Value"), list(plan.environment.items())))
-    if plan.fits and plan.host_caches:
-        console.print(phrases.host_caches_summary(plan.host_caches))
+        variables = _table(("Server variable", "Value"), list(plan.environment.items()))
+        console.print(variables, *host_cache_lines(plan))
     _show_notes(console, plan.notes)
     if plan.refusal:
         console.print(f"\n{plan.refusal}", style="red")
 
 
 def show_estimate(result: Calculation) -> None:
-    console, estimate, on = _console(), result.estimate, result.on
+    console, estimate, speed = _console(), result.estimate, phrases.speed_summary(result.speed)
     console.print(estimate_heading(result), style="bold")
     console.print(_table(("Part", "Size", "Exactly"), estimate_rows(estimate), right=(1, 2)))
-    if on:
-        hardware, fit = on
+    if result.on:
+        hardware, fit = result.on
         console.print(phrases.hardware_summary(hardware))
-        console.print(_indented(_bar(estimate, fit.required_bytes, fit.usable_bytes)))
-        console.print(_indented(_legend(estimate)))
-        _show_usage(console, fit.required_bytes, fit.usable_bytes, fit.gpu_bytes, shared=False)
+        bar = _bar(estimate, fit.required_bytes, fit.usable_bytes)
+        _show_indented(console, bar, _legend(estimate), *phrases.usage_lines(fit), speed)
+        console.print(fit_summary(fit), style="green" if fit.fits else "red")
     else:
-        console.print(_indented(_bar(estimate, estimate.total_bytes, estimate.total_bytes)))
-        console.print(_indented(_legend(estimate)))
-    if speed := phrases.speed_summary(result.speed):
-        console.print(_indented(speed))
-    if on:
-        console.print(phrases.fit_summary(on[1]), style="green" if on[1].fits else "red")
+        bar = _bar(estimate, estimate.total_bytes, estimate.total_bytes)
+        _show_indented(console, bar, _legend(estimate), speed)
     _show_notes(console, result.notes)
 
 
@@ -129,18 +117,11 @@ def _legend(estimate: Estimate) -> Text:
     )
 
 
-def _show_usage(
-    console: Console, required_bytes: int, usable_bytes: int, cards: tuple[int, ...], shared: bool
-) -> None:
-    console.print(_indented(phrases.memory_summary(required_bytes, usable_bytes, shared=shared)))
-    if spread := phrases.spread_summary(cards):
-        console.print(_indented(spread))
-
-
 def _show_notes(console: Console, notes: Sequence[str]) -> None:
     for note in notes:
         console.print(Text.assemble(("Note: ", "yellow"), note))
 
 
-def _indented(content: RenderableType) -> Padding:
-    return Padding(content, (0, 0, 0, 2), expand=False)
+def _show_indented(console: Console, *lines: Text | str | None) -> None:
+    for line in filter(None, lines):
+        console.print(Padding(line, (0, 0, 0, 2), expand=False))

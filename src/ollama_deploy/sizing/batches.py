@@ -1,6 +1,5 @@
 """The batch that a model is planned with: how many prompt tokens it reads in one pass."""
 
-from functools import cache
 from typing import NamedTuple
 
 from ollama_deploy.sizing.hardware import Backend
@@ -45,9 +44,9 @@ def needs_whole_input(model: SizedModel) -> bool:
 
     For any other embedder, Ollama cuts a longer input to the batch and does not say so.
     """
-    if model.geometry.encoder:
+    if model.geometry.kind.encoder:
         return True
-    keys = model.keys
+    keys = model.geometry.keys
     in_pieces = keys.number("pooling_type") == _POOLS_LAST_TOKEN
     return model.variant.embedding and not (in_pieces and keys.number("attention.causal", 1))
 
@@ -61,15 +60,9 @@ def whole_image_tokens(model: SizedModel) -> int:
 
 
 def _limits_for(model: SizedModel, backend: Backend) -> list[BatchLimit]:
-    limits = _limits(backend)
-    if not limits or needs_whole_input(model):
+    rows = [row for row in table("batches")["limit"] if row["backend"] == backend]
+    if not rows or needs_whole_input(model):
         return []
-    kinds = (None, model.geometry.architecture, "moe" if model.has_experts else "dense")
-    return [limit for limit in limits if limit.kind in kinds]
-
-
-@cache
-def _limits(backend: Backend) -> tuple[BatchLimit, ...]:
-    return tuple(
-        BatchLimit(**row) for row in table("batches")["limit"] if row["backend"] == backend
-    )
+    has_experts = model.geometry.keys.number("expert_count") > 1
+    kinds = (None, model.geometry.architecture, "moe" if has_experts else "dense")
+    return [BatchLimit(**row) for row in rows if row.get("kind") in kinds]

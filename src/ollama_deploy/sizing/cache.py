@@ -3,78 +3,82 @@
 from collections import Counter
 
 from ollama_deploy.sizing.geometry import Attention, Geometry
-from ollama_deploy.sizing.request import CacheType
-from ollama_deploy.sizing.runners import Runner, Setting
+from ollama_deploy.sizing.runners import LLAMA_SERVER, Runner, Setting
 
 CELL_PADDING = 256
 BLOCK_ELEMENTS = 32
 FLOAT_BYTES = 4
 
 # A quantized block also stores a two-byte scale.
-_BLOCK_BYTES: dict[CacheType, int] = {"f16": 64, "q8_0": 34, "q4_0": 18}
-# The tokens that the Go engine keeps for these, in place of their window.
-_REWIND_TOKENS = {"gemma4": 4096, "gpt-oss": 4096, "gptoss": 4096}
+_BLOCK_BYTES = {"f16": 64, "q8_0": 34, "q4_0": 18}
+# The tokens that the Go engine keeps for these in place of their window, to reuse a prefix.
+_REWIND_TOKENS = {"gemma4": 4096, "gpt-oss": 4096}
 
 
-def kv_cache_bytes(
-    geometry: Geometry, setting: Setting, runner: Runner, layers: Counter[Attention] | None = None
-) -> int:
-    """The cache of all the layers that attend, or of those given."""
-    full, windowed = full_cells(setting, runner), windowed_cells(geometry, setting, runner)
-    layers = geometry.attention if layers is None else layers
-    widest = max((_value_elements(shape, runner) for shape in layers), default=0)
-    # Without flash attention llama.cpp transposes the values, and makes every layer's as wide.
-    least_values = widest if runner.evens_values and not setting.flash_attention else 0
-    return sum(
-        count
-        * (windowed if shape.windowed else full)
-        * token_bytes(shape, setting.cache_type, runner, least_values)
-        for shape, count in layers.items()
-    )
+class KvCache:
+    """A cell holds one token in one layer. Cells are counted over all slots."""
+
+    def __init__(self, geometry: Geometry, setting: Setting, runner: Runner = LLAMA_SERVER) -> None:
+        self.geometry, self.setting, self.runner = geometry, setting, runner
+        context, slots, kept = setting.context, setting.parallel, geometry.window_tokens
+        # A windowed layer needs its window and the batch that is being read.
+        if runner.pools_slots:
+            full = _padded(context * slots)
+            # With several slots it keeps one more token, for a stop token that is dropped.
+            kept = max(kept + (slots > 1), _REWIND_TOKENS.get(geometry.name, 0))
+            windowed = full if kept >= context else _padded(kept * slots + setting.batch)
+        else:
+            full = _padded(context) * slots
+            windowed = _padded(min(context, kept + setting.batch)) * slots
+        is_chunked = geometry.kind.window and geometry.kind.window.chunked
+        is_trimmed = runner.trims_chunks if is_chunked else runner.trims_windows
+        self.cells = {False: full, True: windowed if is_trimmed else full}  # by Attention.windowed
+
+    def size_bytes(self, layers: Counter[Attention]) -> int:
+        setting, runner = self.setting, self.runner
+        widest = max((_value_elements(shape, runner) for shape in layers), default=0)
+        # Without flash attention llama.cpp transposes the values, and makes every layer's as wide.
+        least = widest if runner.evens_values and not setting.flash_attention else 0
+        return sum(
+            count
+            * self.cells[shape.windowed]
+            * token_bytes(shape, setting.cache_type, runner, least)
+            for shape, count in layers.items()
+        )
+
+    def f16_layer_bytes(self) -> int:
+        """CUDA's and ROCm's flash attention read a quantized cache through a copy of one layer."""
+        layers = () if self.setting.cache_type == "f16" else self.geometry.attention
+        sizes = (self.cells[s.windowed] * token_bytes(s, "f16", self.runner) for s in layers)
+        return max(sizes, default=0)
+
+    def masked_cells(self) -> int:
+        """The cells that a token is masked against. Full and windowed layers have a mask each."""
+        if self.geometry.kind.encoder:
+            return self.setting.batch
+        cells = sum(self.cells[kind] for kind in {s.windowed for s in self.geometry.attention})
+        return cells if self.runner.pools_slots else cells // self.setting.parallel
 
 
 def recurrent_state_bytes(geometry: Geometry, slots: int) -> int:
     return FLOAT_BYTES * geometry.state_elements * geometry.recurrent_layers * slots
 
 
-def checkpoint_bytes(geometry: Geometry, setting: Setting, runner: Runner) -> int:
-    """One slot's snapshot of what cannot be rewound: its windows and its recurrent state."""
-    tokens = min(geometry.window_tokens, setting.context)
-    return recurrent_state_bytes(geometry, slots=1) + sum(
-        count * tokens * token_bytes(shape, setting.cache_type, runner)
+def filled_bytes(geometry: Geometry, tokens: int, cache_type: str, *, full: bool = True) -> int:
+    """What so many tokens fill in the windowed layers and, with `full`, in the others too."""
+    return sum(
+        count
+        * (min(tokens, geometry.window_tokens) if shape.windowed else tokens)
+        * token_bytes(shape, cache_type, LLAMA_SERVER)
         for shape, count in geometry.attention.items()
-        if shape.windowed
+        if full or shape.windowed
     )
 
 
-def token_bytes(
-    shape: Attention, cache_type: CacheType, runner: Runner, least_values: int = 0
-) -> int:
+def token_bytes(shape: Attention, cache_type: str, runner: Runner, least_values: int = 0) -> int:
     """What one token takes in one layer."""
     elements = shape.kv_heads * shape.key_length + max(_value_elements(shape, runner), least_values)
     return elements * _BLOCK_BYTES[cache_type] // BLOCK_ELEMENTS
-
-
-def full_cells(setting: Setting, runner: Runner) -> int:
-    """The tokens that a full-attention layer has room for, over all slots."""
-    if runner.pools_slots:
-        return _padded(setting.context * setting.parallel)
-    return _padded(setting.context) * setting.parallel
-
-
-def windowed_cells(geometry: Geometry, setting: Setting, runner: Runner) -> int:
-    """The same for a windowed layer, which needs its window and the batch that is being read."""
-    if not (runner.trims_chunks if geometry.chunked else runner.trims_windows):
-        return full_cells(setting, runner)
-    if not runner.pools_slots:
-        tokens = min(setting.context, geometry.window_tokens + setting.batch)
-        return _padded(tokens) * setting.parallel
-    full, kept = full_cells(setting, runner), geometry.window_tokens
-    if not runner.rewinds_windows:
-        return min(full, _padded(kept * setting.parallel + setting.batch))
-    # With several slots it keeps one more token, for a stop token that is dropped.
-    kept = max(kept + (setting.parallel > 1), _REWIND_TOKENS.get(geometry.architecture, 0))
-    return full if kept >= setting.context else _padded(kept * setting.parallel + setting.batch)
 
 
 def _value_elements(shape: Attention, runner: Runner) -> int:

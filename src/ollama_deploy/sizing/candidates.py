@@ -1,7 +1,5 @@
 """What the planner may choose from for one model."""
 
-from dataclasses import dataclass
-
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.quants import bits_per_weight, known_quant, nominal_bits
@@ -9,6 +7,7 @@ from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.conversion import converted_bytes
 from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.loads import SizedModel
+from ollama_deploy.sizing.placement import Shortfall
 from ollama_deploy.sizing.plan import Rejection
 from ollama_deploy.sizing.request import Situation
 from ollama_deploy.units import format_bytes, format_tokens
@@ -19,45 +18,25 @@ DEFAULT_MIN_CONTEXT = 4096
 CONTEXT_LADDER = tuple(base * 2**power for power in range(22) for base in (512, 768))
 
 
-@dataclass(frozen=True)
 class Candidates:
-    request: ModelRequest
-    quants: tuple[SizedModel, ...]  # best first
-    stored: tuple[SizedModel, ...]  # those that are kept in preference, since they are on the host
-    contexts: tuple[int, ...]  # ascending
-    excluded: tuple[Rejection, ...]
-
-    @property
-    def smallest(self) -> SizedModel:
-        return min(self.quants, key=lambda model: model.variant.weights.total_bytes)
-
-
-def candidates_for(
-    request: ModelRequest, description: Description, engine: Engine, situation: Situation
-) -> Candidates:
-    allowed, excluded = _allowed(request, description)
-    explained = {variant.tag for variant in allowed} | {item.candidate for item in excluded}
-    excluded += [
-        Rejection(candidate=tag, reason=_why_unused(request, description))
-        for tag in description.sources
-        if tag not in explained
-    ]
-    hindrances = {variant.tag: _hindrance(variant, engine, situation) for variant in allowed}
-    # If none can be had, all stay, and the search fails with the reason.
-    if usable := [variant for variant in allowed if not hindrances[variant.tag]]:
-        allowed = usable
-        excluded += [Rejection(candidate=tag, reason=why) for tag, why in hindrances.items() if why]
-    quants = tuple(SizedModel(variant, engine) for variant in _best_first(allowed))
-    automatic = not request.quant and not description.pinned_quant
-    return Candidates(
-        request=request,
-        quants=quants,
-        stored=tuple(
-            model for model in quants if automatic and _is_stored(model.variant, situation)
-        ),
-        contexts=_contexts(request, quants),
-        excluded=tuple(excluded),
-    )
+    def __init__(
+        self, request: ModelRequest, description: Description, engine: Engine, situation: Situation
+    ) -> None:
+        allowed, self.excluded = _allowed(request, description)
+        explained = {v.tag for v in allowed} | {item.candidate for item in self.excluded}
+        unused = (tag for tag in description.sources if tag not in explained)
+        self.excluded += [Rejection(tag, _why_unused(request, description)) for tag in unused]
+        hindrances = {variant.tag: _hindrance(variant, engine, situation) for variant in allowed}
+        # If none can be had, all stay, and the search fails with the reason.
+        if usable := [variant for variant in allowed if not hindrances[variant.tag]]:
+            allowed = usable
+            self.excluded += [Rejection(tag, why) for tag, why in hindrances.items() if why]
+        self.quants = tuple(SizedModel(variant, engine) for variant in _best_first(allowed))
+        self.smallest = min(self.quants, key=lambda model: model.variant.weights.total_bytes)
+        # Those on the host are kept in preference, unless a quant is asked for.
+        automatic = () if request.quant or description.pinned_quant else self.quants
+        self.stored = tuple(model for model in automatic if _is_stored(model.variant, situation))
+        self.contexts = _contexts(request, self.quants)  # ascending
 
 
 def missing_blobs(variant: Variant, engine: Engine, situation: Situation) -> dict[str, int]:
@@ -72,13 +51,14 @@ def missing_blobs(variant: Variant, engine: Engine, situation: Situation) -> dic
     return {digest: size for digest, size in sizes.items() if digest not in situation.stored_blobs}
 
 
-def disk_shortage(pull_bytes: int, situation: Situation) -> str | None:
-    free_bytes = situation.disk_free_bytes
+def disk_shortfall(blobs: dict[str, int], situation: Situation) -> Shortfall | None:
+    pull_bytes, free_bytes = sum(blobs.values()), situation.disk_free_bytes
     if free_bytes is None or pull_bytes <= max(free_bytes, 0):
         return None
-    return (
+    return Shortfall(
         f"needs {format_bytes(pull_bytes)} of disk, and the model store has room for "
-        f"{format_bytes(max(free_bytes, 0))}"
+        f"{format_bytes(max(free_bytes, 0))}",
+        pull_bytes - free_bytes,
     )
 
 
@@ -103,7 +83,7 @@ def _allowed(
                 f"such as hf.co/USER/REPO:{request.quant[0]}."
             )
         return [variant for variant in variants if variant.quant in request.quant], [
-            Rejection(candidate=f"{request.name} as {quant}", reason="no tag or source has it")
+            Rejection(f"{request.name} as {quant}", "no tag or source has it")
             for quant in request.quant
             if quant not in found
         ]
@@ -111,7 +91,7 @@ def _allowed(
     wide = [variant for variant in variants if _bits(variant) > 8]
     if usual := [variant for variant in variants if 4 <= _bits(variant) <= 8]:
         reason = "weights of more than 8 bits are used only when the quant is asked for"
-        return usual, [Rejection(candidate=variant.tag, reason=reason) for variant in wide]
+        return usual, [Rejection(variant.tag, reason) for variant in wide]
     narrowest = min(map(_bits, wide), default=None)
     return [variant for variant in wide if _bits(variant) == narrowest] or variants[:1], []
 
@@ -127,7 +107,8 @@ def _why_unused(request: ModelRequest, description: Description) -> str:
 def _hindrance(variant: Variant, engine: Engine, situation: Situation) -> str | None:
     if engine.too_old_for(variant):
         return f"needs Ollama {variant.requires} or later"
-    return disk_shortage(sum(missing_blobs(variant, engine, situation).values()), situation)
+    shortfall = disk_shortfall(missing_blobs(variant, engine, situation), situation)
+    return shortfall.reason if shortfall else None
 
 
 def _is_stored(variant: Variant, situation: Situation) -> bool:

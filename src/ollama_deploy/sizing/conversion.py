@@ -9,7 +9,6 @@ import re
 from ollama_deploy.models.description import Variant
 from ollama_deploy.models.names import HUGGING_FACE_HOSTS
 from ollama_deploy.sizing.engines import Engine
-from ollama_deploy.versions import parse_version
 
 CONVERTS_SINCE = (0, 40, 2)
 _ARCHITECTURES = re.compile(
@@ -20,7 +19,7 @@ _ARCHITECTURES = re.compile(
 
 def converted_bytes(variant: Variant, engine: Engine) -> int:
     """The disk that the copy may take; 0 for a file that is known to need no converting."""
-    if engine.name != "ollama" or parse_version(engine.ollama_version) < CONVERTS_SINCE:
+    if not engine.is_ollama or engine.release < CONVERTS_SINCE:
         return 0
     # Files on Hugging Face come from llama.cpp's own converter.
     if variant.runner == "llamacpp" or variant.tag.partition("/")[0] in HUGGING_FACE_HOSTS:

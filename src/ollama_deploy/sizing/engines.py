@@ -5,16 +5,11 @@ Ollama's rules that depend on its version are all here. They were read from `ser
 """
 
 import re
-from dataclasses import dataclass
-from typing import Literal
 
 from ollama_deploy.models.description import Variant
 from ollama_deploy.sizing.geometry import Geometry
-from ollama_deploy.sizing.keys import Keys
 from ollama_deploy.sizing.runners import GO_ENGINE, LLAMA_RUNNER, LLAMA_SERVER, Runner, Setting
 from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION, VERSION, parse_version
-
-EngineName = Literal["ollama", "llama.cpp"]
 
 LLAMA_SERVER_SINCE = (0, 30, 0)
 NEWEST_KNOWN_VERSION = "0.40.16"  # any later release gets its rules
@@ -39,19 +34,12 @@ _MIN_CONTEXT = 4
 _MIN_VISION_CONTEXT = 2048
 
 
-@dataclass(frozen=True)
 class Engine:
-    name: EngineName = "ollama"
-    ollama_version: str = DEFAULT_OLLAMA_VERSION
-
-    @property
-    def uses_llama_server(self) -> bool:
-        return self.name == "llama.cpp" or parse_version(self.ollama_version) >= LLAMA_SERVER_SINCE
-
-    @property
-    def is_newer_than_known(self) -> bool:
-        newest = parse_version(NEWEST_KNOWN_VERSION)
-        return self.name == "ollama" and parse_version(self.ollama_version) > newest
+    def __init__(self, name: str = "ollama", ollama_version: str = DEFAULT_OLLAMA_VERSION) -> None:
+        self.is_ollama = name == "ollama"  # or else llama.cpp, which has none of these rules
+        self.ollama_version = ollama_version
+        self.release = parse_version(ollama_version)
+        self.uses_llama_server = not self.is_ollama or self.release >= LLAMA_SERVER_SINCE
 
     def runner(self, variant: Variant) -> Runner:
         if self.uses_llama_server:
@@ -63,31 +51,25 @@ class Engine:
         return LLAMA_RUNNER
 
     def one_slot_reason(self, variant: Variant) -> str | None:
-        if self.name != "ollama":
-            return None
-        if variant.embedding:
+        if self.is_ollama and variant.embedding:
             return "Ollama gives an embedding model one slot"
         since = _ONE_SLOT_SINCE.get(variant.family)
-        if since and parse_version(self.ollama_version) >= since:
+        if self.is_ollama and since and self.release >= since:
             return f"Ollama holds the {variant.family} family to one slot, so requests queue"
         return None
 
     def too_old_for(self, variant: Variant) -> bool:
-        # A publisher's `requires` may be any text.
-        if self.name != "ollama" or not VERSION.fullmatch(variant.requires or ""):
-            return False
-        return parse_version(self.ollama_version) < parse_version(str(variant.requires))
+        match = VERSION.fullmatch(variant.requires or "")  # a publisher may write any text there
+        return self.is_ollama and match is not None and self.release < parse_version(match[0])
 
     def grant(self, asked: Setting, variant: Variant, geometry: Geometry) -> Setting:
         """The setting that the model is really loaded with."""
-        flash_attention = asked.flash_attention and geometry.flash_attention
-        if self.name != "ollama":
-            batch = min(asked.batch, asked.context * asked.parallel)
-            return asked._replace(batch=batch, flash_attention=flash_attention)
-
-        sees = variant.projector_bytes or variant.weights.projector_bytes
-        context = max(asked.context, _MIN_VISION_CONTEXT if sees else _MIN_CONTEXT)
-        context = min(context, geometry.trained_context or context)
+        flash_attention = asked.flash_attention and geometry.kind.flash_attention
+        context = asked.context
+        if self.is_ollama:
+            sees = variant.projector_bytes or variant.weights.projector_bytes
+            context = max(context, _MIN_VISION_CONTEXT if sees else _MIN_CONTEXT)
+            context = min(context, geometry.trained_context or context)
         parallel = 1 if self.one_slot_reason(variant) else asked.parallel
         if self.uses_llama_server:
             batch = min(asked.batch, context * parallel)
@@ -95,18 +77,16 @@ class Engine:
 
         whole_input = variant.embedding and self.runner(variant) is LLAMA_RUNNER
         batch = context if whole_input else min(asked.batch, context)
-        if flash_attention and _old_runners_allow_flash_attention(variant):
+        if flash_attention and _old_runners_allow_flash_attention(geometry):
             return Setting(context, parallel, asked.cache_type, batch)
         return Setting(context, parallel, "f16", batch, flash_attention=False)
 
 
-def _old_runners_allow_flash_attention(variant: Variant) -> bool:
-    keys = Keys(variant.metadata)
+def _old_runners_allow_flash_attention(geometry: Geometry) -> bool:
+    keys = geometry.keys
     if "pooling_type" in keys or keys.architecture == "gemma2":
         return False
     if keys.architecture in ("qwen35", "qwen35moe", "qwen3next"):
         return True
-    heads = keys.number("attention.head_count")
-    head_length = keys.number("embedding_length") // heads if heads else 0
-    key_length = keys.number("attention.key_length", head_length)
-    return 0 < key_length == keys.number("attention.value_length", head_length)
+    key_length = keys.number("attention.key_length", geometry.even_head_length)
+    return 0 < key_length == keys.number("attention.value_length", geometry.even_head_length)

@@ -1,8 +1,7 @@
 """The server variables that carry a plan."""
 
 from ollama_deploy.sizing.hardware import Backend
-from ollama_deploy.sizing.plan import HostCaches
-from ollama_deploy.sizing.request import CacheType
+from ollama_deploy.sizing.plan import Plan
 
 PLANNED_VARIABLES = (
     "OLLAMA_CONTEXT_LENGTH",
@@ -24,30 +23,19 @@ _BACKEND_VARIABLES: dict[Backend, dict[str, str]] = {
     # The name of ROCm's library directory changes between releases, so only a host can give it.
     "rocm": {"OLLAMA_VULKAN": "0"},
     "cpu": {"OLLAMA_LLM_LIBRARY": "cpu"},
-    "cuda": {},
-    "metal": {},
 }
 
 
-def server_environment(
-    *,
-    backend: Backend,
-    default_context: int,
-    parallel: int,
-    cache_type: CacheType,
-    loaded_models: int,
-    spread: bool,
-    host_caches: HostCaches | None,
-) -> dict[str, str]:
+def server_environment(plan: Plan, backend: Backend) -> dict[str, str]:
     environment = {
-        "OLLAMA_CONTEXT_LENGTH": str(default_context),
-        "OLLAMA_NUM_PARALLEL": str(parallel),
-        "OLLAMA_KV_CACHE_TYPE": cache_type,
+        "OLLAMA_CONTEXT_LENGTH": str(plan.default_context),
+        "OLLAMA_NUM_PARALLEL": str(plan.parallel),
+        "OLLAMA_KV_CACHE_TYPE": plan.kv_cache_type,
         "OLLAMA_FLASH_ATTENTION": "1",
-        "OLLAMA_MAX_LOADED_MODELS": str(loaded_models),
-        "OLLAMA_SCHED_SPREAD": str(int(spread)),
-    } | _BACKEND_VARIABLES[backend]
-    if host_caches:
-        environment["LLAMA_ARG_CACHE_RAM"] = str(host_caches.prompt_cache_mib)
-        environment["LLAMA_ARG_CTX_CHECKPOINTS"] = str(host_caches.checkpoints)
+        "OLLAMA_MAX_LOADED_MODELS": str(sum(model.resident for model in plan.models) or 1),
+        "OLLAMA_SCHED_SPREAD": str(int(plan.spread)),
+    } | _BACKEND_VARIABLES.get(backend, {})
+    if plan.host_caches:
+        environment["LLAMA_ARG_CACHE_RAM"] = str(plan.host_caches.prompt_cache_mib)
+        environment["LLAMA_ARG_CTX_CHECKPOINTS"] = str(plan.host_caches.checkpoints)
     return environment

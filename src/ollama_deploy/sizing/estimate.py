@@ -2,16 +2,23 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
+from typing import Any
 
 from ollama_deploy.frozen import Frozen
-from ollama_deploy.models.description import Variant
 from ollama_deploy.sizing.cache import CELL_PADDING
-from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.loads import ModelLoad, SizedModel
-from ollama_deploy.sizing.placement import Placement, Shortfall, over_load_limit, place
+from ollama_deploy.sizing.placement import Footprint, Placement, Shortfall, over_load_limit, place
 from ollama_deploy.sizing.runners import Setting
 
+# The terms of a total: the name that reports give each, and its field.
+PARTS = {
+    "weights": "weights_bytes",
+    "cache": "kv_cache_bytes",
+    "state": "recurrent_state_bytes",
+    "compute": "compute_bytes",
+    "draft": "draft_bytes",
+}
 _LONGEST_CONTEXT = 2**24  # where the search ends for a file that gives no trained length
 
 
@@ -27,14 +34,14 @@ class Estimate(Frozen):
     kv_cache_type: str
     flash_attention: bool
     weights_bytes: int
-    kv_cache_bytes: int
-    recurrent_state_bytes: int
-    compute_bytes: int
-    draft_bytes: int
+    kv_cache_bytes: int = 0
+    recurrent_state_bytes: int = 0
+    compute_bytes: int = 0
+    draft_bytes: int = 0
     total_bytes: int  # the five above, before any margin
-    projector_bytes: int  # part of the weights
-    host_weights_bytes: int  # the part that stays in RAM beside a GPU
-    approximate: bool
+    projector_bytes: int = 0  # part of the weights
+    host_weights_bytes: int = 0  # the part that stays in RAM beside a GPU
+    approximate: bool = True
 
 
 class Fit(Frozen):
@@ -45,28 +52,39 @@ class Fit(Frozen):
     max_context: int | None  # the longest that fits with the rest unchanged, or 0; None if unknown
     refusal: str | None
 
+    @classmethod
+    def of(cls, placement: Placement, hardware: Hardware, max_context: int | None) -> "Fit":
+        return cls(
+            fits=placement.shortfall is None,
+            usable_bytes=hardware.usable_bytes,
+            required_bytes=placement.required_bytes,
+            gpu_bytes=placement.gpu_bytes,
+            max_context=max_context,
+            refusal=placement.shortfall.reason if placement.shortfall else None,
+        )
 
-def estimate(variant: Variant, setting: Setting, engine: Engine | None = None) -> Estimate:
-    return estimate_of(SizedModel(variant, engine or Engine()).load(setting))
+
+def estimate_from(setting: Setting, parts: dict[str, int], **fields: Any) -> Estimate:
+    """`parts` holds the terms of the total, by the names of their fields."""
+    return Estimate(
+        context=setting.context,
+        parallel=setting.parallel,
+        batch=setting.batch,
+        kv_cache_type=setting.cache_type,
+        flash_attention=setting.flash_attention,
+        total_bytes=sum(parts.values()),
+        **parts | fields,
+    )
 
 
 def estimate_of(load: ModelLoad) -> Estimate:
     variant = load.model.variant
-    return Estimate(
+    return estimate_from(
+        load.setting,
+        {field: getattr(load, field) for field in PARTS.values()},
         tag=variant.tag,
         quant=variant.quant,
         runner=load.model.runner.name,
-        context=load.setting.context,
-        parallel=load.setting.parallel,
-        batch=load.setting.batch,
-        kv_cache_type=load.setting.cache_type,
-        flash_attention=load.setting.flash_attention,
-        weights_bytes=load.weights_bytes,
-        kv_cache_bytes=load.kv_cache_bytes,
-        recurrent_state_bytes=load.recurrent_state_bytes,
-        compute_bytes=load.compute_bytes,
-        draft_bytes=load.draft_bytes,
-        total_bytes=load.total_bytes,
         projector_bytes=load.model.projector_bytes,
         host_weights_bytes=variant.weights.input_bytes,
         approximate=variant.approximate,
@@ -74,20 +92,12 @@ def estimate_of(load: ModelLoad) -> Estimate:
 
 
 def fit(model: SizedModel, setting: Setting, hardware: Hardware) -> Fit:
+    """Of the model by itself."""
     placement = _place_alone(model, setting, hardware)
-    return Fit(
-        fits=placement.shortfall is None,
-        usable_bytes=hardware.usable_bytes,
-        required_bytes=placement.required_bytes,
-        gpu_bytes=placement.gpu_bytes,
-        max_context=max_context(model, setting, hardware),
-        refusal=placement.shortfall.reason if placement.shortfall else None,
-    )
+    return Fit.of(placement, hardware, max_context(model, setting, hardware))
 
 
 def max_context(model: SizedModel, setting: Setting, hardware: Hardware) -> int:
-    """The longest context, up to the trained length, at which the model fits by itself."""
-
     def fits(context: int) -> bool:
         return _place_alone(model, setting._replace(context=context), hardware).shortfall is None
 
@@ -96,19 +106,17 @@ def max_context(model: SizedModel, setting: Setting, hardware: Hardware) -> int:
 
 def longest_context(fits: Callable[[int], bool], trained_context: int | None) -> int:
     trained = trained_context or _LONGEST_CONTEXT
-
-    def context(step: int) -> int:
-        return min(step * CELL_PADDING, trained)
-
-    steps = range(1, -(-trained // CELL_PADDING) + 1)
-    return context(bisect_left(steps, True, key=lambda step: not fits(context(step))))
+    contexts = range(CELL_PADDING, trained + CELL_PADDING, CELL_PADDING)
+    steps = bisect_left(contexts, True, key=lambda context: not fits(min(context, trained)))
+    return min(steps * CELL_PADDING, trained)
 
 
 def _place_alone(model: SizedModel, setting: Setting, hardware: Hardware) -> Placement:
     load = model.load(setting)
-    placement = place([load], hardware, spread=False)
+    alone = [Footprint(load, hardware)]
+    placement = place(alone, hardware, spread=False)
     if placement.shortfall and len(hardware.gpus) > 1:
-        placement = place([load], hardware, spread=True)
+        placement = place(alone, hardware, spread=True)
     if obstacle := model.obstacle(setting):
         return placement._replace(shortfall=Shortfall(obstacle))
     over_limit = over_load_limit(load.total_bytes, hardware.load_limit, frugal=True)

@@ -1,7 +1,6 @@
 """The shape of a model, layer by layer, from its GGUF keys alone."""
 
 from collections import Counter
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ollama_deploy.models.architectures import (
@@ -28,75 +27,53 @@ class Attention(NamedTuple):
     latent: bool = False  # MLA: the value is a slice of the key
 
 
-@dataclass(frozen=True)
 class Geometry:
-    architecture: str  # as the file spells it
-    known: bool
-    encoder: bool
-    flash_attention: bool
-    trained_context: int | None
-    attention: Counter[Attention]  # how many layers there are of each shape
-    prediction_attention: Counter[Attention]  # next-token layers, cached only when they draft
-    window_tokens: int
-    chunked: bool
-    recurrent_layers: int
-    state_elements: int  # for each recurrent layer and slot
-    heads: int
-    head_lengths: frozenset[int]  # of keys and values, cached or not
-    embedding_length: int
-    layer_input_width: int  # Gemma's extra embeddings, one for each layer
-    attention_width: int  # a token's queries and what they return, over all heads
-    activation_width: int  # of the widest feed-forward block, over the experts that a token uses
-    vocab_size: int
+    def __init__(self, metadata: Metadata, vocab_size: int) -> None:
+        self.keys = keys = Keys(metadata)
+        self.architecture = keys.architecture  # as the file spells it
+        self.name = OLLAMA_SPELLINGS.get(keys.architecture, keys.architecture)  # as llama.cpp does
+        if self.name == "gemma3" and "pooling_type" in keys:
+            self.name = "gemma-embedding"  # Ollama files EmbeddingGemma under its parent
+        self.known = self.name in ARCHITECTURES
+        self.kind = kind = ARCHITECTURES.get(self.name, EXPENSIVE_CASE)
+        self.trained_context = keys.number("context_length") or None
 
+        self.window_tokens = _window_tokens(keys, kind.window)
+        windowed = _windowed_layers(keys, kind.window, self.window_tokens)
+        shapes = _attention_shapes(keys, kind, windowed)
+        recurrent = _recurrent_layers(keys, kind.recurrence)
+        trunk = keys.layers - keys.number("nextn_predict_layers")
+        if trunk <= 0 or not kind.skips_layers:  # a draft file is all prediction layers
+            trunk = keys.layers
+        self.attention = Counter(  # how many layers there are of each shape
+            shapes[layer]
+            for layer in range(_cached_layers(keys, kind, trunk))
+            if shapes[layer].kv_heads
+            and (kind.recurrence is Recurrence.BESIDE_ATTENTION or not recurrent[layer])
+        )
+        if kind.indexed and (index_length := keys.number("attention.indexer.key_length")):
+            index = shapes[-1]._replace(kv_heads=1, key_length=index_length, windowed=False)
+            self.attention[index] += sum(keys.per_layer("attention.indexer.types", 1)[:trunk])
+        for shape in self.attention:  # a looped model has a cache for each pass through its layers
+            self.attention[shape] *= keys.number("num_loops") or 1
+        # Next-token layers, which are cached only when they draft.
+        self.prediction_attention = Counter(shapes[trunk:])
+        if not self.prediction_attention and kind.recurrence is Recurrence.BETWEEN_INTERVALS:
+            # Ollama's earlier Qwen3.5 files have one that their keys leave out.
+            self.prediction_attention[max(shapes)] = 1
 
-def geometry_of(metadata: Metadata, vocab_size: int) -> Geometry:
-    keys = Keys(metadata)
-    name = OLLAMA_SPELLINGS.get(keys.architecture, keys.architecture)
-    if name == "gemma3" and "pooling_type" in keys:
-        name = "gemma-embedding"  # Ollama files EmbeddingGemma under its parent
-    kind = ARCHITECTURES.get(name, EXPENSIVE_CASE)
-
-    window_tokens = _window_tokens(keys, kind.window)
-    shapes = _attention_shapes(keys, kind, _windowed_layers(keys, kind.window, window_tokens))
-    recurrent = _recurrent_layers(keys, kind.recurrence)
-    trunk = keys.layers - keys.number("nextn_predict_layers")
-    if trunk <= 0 or not kind.skips_layers:  # a draft file is all prediction layers
-        trunk = keys.layers
-    attention = Counter(
-        shapes[layer]
-        for layer in range(_cached_layers(keys, kind, trunk))
-        if shapes[layer].kv_heads
-        and (kind.recurrence is Recurrence.BESIDE_ATTENTION or not recurrent[layer])
-    )
-    if kind.indexed and (index_length := keys.number("attention.indexer.key_length")):
-        index = shapes[-1]._replace(kv_heads=1, key_length=index_length, windowed=False)
-        attention[index] += sum(keys.per_layer("attention.indexer.types", default=1)[:trunk])
-    for shape in attention:  # a looped model has a cache for each pass through its layers
-        attention[shape] *= keys.number("num_loops") or 1
-
-    state_elements = _state_elements(keys)
-    return Geometry(
-        architecture=keys.architecture,
-        known=name in ARCHITECTURES,
-        encoder=kind.encoder,
-        flash_attention=kind.flash_attention,
-        trained_context=keys.number("context_length") or None,
-        attention=attention,
-        prediction_attention=Counter(shapes[trunk:] or _unlisted_prediction(kind, shapes)),
-        window_tokens=window_tokens,
-        chunked=kind.window is not None and kind.window.chunked,
-        recurrent_layers=sum(recurrent[:trunk]) if state_elements else 0,
-        state_elements=state_elements,
-        heads=keys.number("attention.head_count"),
-        head_lengths=frozenset(n for s in shapes for n in (s.key_length, s.value_length)),
-        embedding_length=keys.required("embedding_length"),
-        layer_input_width=keys.layers * keys.number("embedding_length_per_layer_input"),
-        attention_width=keys.number("attention.head_count")
-        * max(shape.key_length + shape.value_length for shape in shapes),
-        activation_width=_activation_width(keys),
-        vocab_size=vocab_size or keys.number("vocab_size") or _LARGEST_VOCABULARY,
-    )
+        self.state_elements = _state_elements(keys)  # for each recurrent layer and slot
+        self.recurrent_layers = sum(recurrent[:trunk]) if self.state_elements else 0
+        self.embedding_length = keys.required("embedding_length")
+        self.heads = keys.number("attention.head_count")
+        self.even_head_length = self.embedding_length // self.heads if self.heads else 0
+        self.head_lengths = {n for shape in shapes for n in (shape.key_length, shape.value_length)}
+        # Gemma's extra embeddings, one for each layer.
+        self.layer_input_width = keys.layers * keys.number("embedding_length_per_layer_input")
+        # A token's queries and what they return, over all heads.
+        self.attention_width = self.heads * max(s.key_length + s.value_length for s in shapes)
+        self.activation_width = _activation_width(keys)
+        self.vocab_size = vocab_size or keys.number("vocab_size") or _LARGEST_VOCABULARY
 
 
 def _cached_layers(keys: Keys, kind: Architecture, trunk: int) -> int:
@@ -106,11 +83,6 @@ def _cached_layers(keys: Keys, kind: Architecture, trunk: int) -> int:
     if kind.cached_layers:
         return min(kind.cached_layers, trunk)
     return trunk - (keys.number("attention.shared_kv_layers") if kind.skips_layers else 0)
-
-
-def _unlisted_prediction(kind: Architecture, shapes: list[Attention]) -> list[Attention]:
-    """Ollama's earlier Qwen3.5 files have a next-token layer that their keys leave out."""
-    return [max(shapes)] if kind.recurrence is Recurrence.BETWEEN_INTERVALS else []
 
 
 def _window_tokens(keys: Keys, window: Window | None) -> int:
@@ -209,6 +181,7 @@ def _state_elements(keys: Keys) -> int:
 
 
 def _activation_width(keys: Keys) -> int:
+    """Of the widest feed-forward block, over the experts that a token uses."""
     dense = keys.number("feed_forward_length")
     expert = keys.number("expert_feed_forward_length") or dense
     # Each chosen expert also returns a full-width vector, before they are summed.

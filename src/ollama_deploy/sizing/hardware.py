@@ -3,11 +3,13 @@
 from typing import Literal
 
 from ollama_deploy.frozen import Frozen
+from ollama_deploy.units import MIB
 
 Backend = Literal["cpu", "cuda", "vulkan", "rocm", "metal"]
 Platform = Literal["cpu", "nvidia", "strix-halo", "strix-halo-windows", "apple"]
 
 _PLATFORMS: dict[Backend, Platform] = {"cpu": "cpu", "cuda": "nvidia", "metal": "apple"}
+_DRIVER_CONTEXT_MIB: dict[Backend, int] = {"cuda": 512, "rocm": 512, "vulkan": 256}
 
 
 class Bus(Frozen):
@@ -53,6 +55,11 @@ class Hardware(Frozen):
         if self.windows:
             return "strix-halo-windows"
         return _PLATFORMS.get(self.backend, "strix-halo")
+
+    @property
+    def driver_context_bytes(self) -> int:
+        """An allowance for what a driver takes from each process on each GPU."""
+        return _DRIVER_CONTEXT_MIB.get(self.backend, 0) * MIB
 
     @property
     def one_slot_reason(self) -> str | None:

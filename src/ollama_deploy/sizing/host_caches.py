@@ -21,29 +21,27 @@ def bound_host_caches(problem: Problem, outcome: Outcome, kept: Choices | None) 
         (
             len(group),
             sum(outcome.loads[index].checkpoint_bytes for index in group),
-            max(usable_bytes - placement.ram_bytes, 0),
+            max(usable_bytes - outcome.placements[group[0]].ram_bytes, 0),
         )
-        for group, placement in zip(problem.groups, outcome.placements, strict=True)
+        for group in problem.groups
     ]
 
-    def within(share: float, prompt_cache_mib: int, checkpoints: int) -> bool:
+    def within(share: float, prompts_mib: int, checkpoints: int) -> bool:
         return all(
-            runners * prompt_cache_mib * MIB + (checkpoints - MIN_CHECKPOINTS) * checkpoint_bytes
+            runners * prompts_mib * MIB + (checkpoints - MIN_CHECKPOINTS) * checkpoint_bytes
             <= share * spare_bytes
             for runners, checkpoint_bytes, spare_bytes in groups
         )
 
-    before = (kept.prompt_cache_mib, kept.checkpoints) if kept else (None, None)
-    if before[0] is not None and before[1] is not None and within(1, before[0], before[1]):
-        prompt_cache_mib, checkpoints = before[0], before[1]
-    else:
+    prompts_mib, checkpoints = (kept.prompt_cache_mib, kept.checkpoints) if kept else (None, None)
+    if prompts_mib is None or checkpoints is None or not within(1, prompts_mib, checkpoints):
         checkpoints = next(count for count in _CHECKPOINTS if within(1 / 4, 0, count))
-        prompt_cache_mib = next(mib for mib in _PROMPT_CACHE_MIB if within(1 / 2, mib, checkpoints))
+        prompts_mib = next(mib for mib in _PROMPT_CACHE_MIB if within(1 / 2, mib, checkpoints))
     return HostCaches(
-        prompt_cache_mib=prompt_cache_mib,
+        prompt_cache_mib=prompts_mib,
         checkpoints=checkpoints,
         budget_bytes=max(
-            runners * prompt_cache_mib * MIB + checkpoints * checkpoint_bytes
+            runners * prompts_mib * MIB + checkpoints * checkpoint_bytes
             for runners, checkpoint_bytes, _ in groups
         ),
     )

@@ -1,49 +1,16 @@
 """Everything that one model takes when it is loaded with one setting."""
 
-from dataclasses import dataclass
-
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.description import Variant
-from ollama_deploy.sizing.cache import (
-    BLOCK_ELEMENTS,
-    checkpoint_bytes,
-    kv_cache_bytes,
-    recurrent_state_bytes,
-)
-from ollama_deploy.sizing.compute import compute_bytes, dequantized_layer_bytes, host_compute_bytes
+from ollama_deploy.sizing.cache import BLOCK_ELEMENTS, KvCache, filled_bytes, recurrent_state_bytes
+from ollama_deploy.sizing.compute import compute_bytes
 from ollama_deploy.sizing.engines import Engine
-from ollama_deploy.sizing.geometry import Geometry, geometry_of
-from ollama_deploy.sizing.keys import Keys
-from ollama_deploy.sizing.runners import Setting
+from ollama_deploy.sizing.geometry import Geometry
+from ollama_deploy.sizing.runners import LLAMA_SERVER, Setting
 from ollama_deploy.units import format_tokens
 
 _DEFAULT_DRAFT_TOKENS = 4
 _MAX_SLOTS = 256
-
-
-@dataclass(frozen=True)
-class ModelLoad:
-    model: "SizedModel"
-    setting: Setting  # as granted
-    weights_bytes: int  # the projector's included
-    kv_cache_bytes: int
-    recurrent_state_bytes: int
-    compute_bytes: int
-    draft_bytes: int  # all that speculative decoding adds
-    host_compute_bytes: int
-    dequantized_layer_bytes: int
-    checkpoint_bytes: int  # one checkpoint for each slot, in RAM
-
-    @property
-    def total_bytes(self) -> int:
-        cache_bytes = self.kv_cache_bytes + self.recurrent_state_bytes
-        return self.weights_bytes + cache_bytes + self.compute_bytes + self.draft_bytes
-
-    @property
-    def gpu_bytes(self) -> int:
-        """The buffers on the GPU when every layer is there."""
-        weights = self.model.variant.weights
-        return self.total_bytes - weights.input_bytes + weights.tied_output_bytes
 
 
 class SizedModel:
@@ -53,15 +20,14 @@ class SizedModel:
         self.variant = variant
         self.engine = engine
         self.geometry = variant_geometry(variant)
-        self.keys = Keys(variant.metadata)
-        self.has_experts = self.keys.number("expert_count") > 1
         self.runner = engine.runner(variant)
         self.projector_bytes = variant.projector_bytes + variant.weights.projector_bytes
         self._loads: dict[Setting, ModelLoad] = {}
 
-    def load(self, asked: Setting) -> ModelLoad:
+    def load(self, asked: Setting) -> "ModelLoad":
         if asked not in self._loads:
-            self._loads[asked] = self._size(self.engine.grant(asked, self.variant, self.geometry))
+            granted = self.engine.grant(asked, self.variant, self.geometry)
+            self._loads[asked] = ModelLoad(self, granted)
         return self._loads[asked]
 
     def obstacle(self, asked: Setting) -> str | None:
@@ -99,52 +65,49 @@ class SizedModel:
             return f"Ollama gives {self.variant.tag} at least {format_tokens(granted)} tokens"
         return None
 
-    def _size(self, setting: Setting) -> ModelLoad:
-        geometry, runner = self.geometry, self.runner
-        snapshot_bytes = checkpoint_bytes(geometry, setting, runner) * setting.parallel
-        state_bytes = recurrent_state_bytes(geometry, setting.parallel)
-        return ModelLoad(
-            model=self,
-            setting=setting,
-            weights_bytes=self.variant.weights.total_bytes + self.variant.projector_bytes,
-            kv_cache_bytes=kv_cache_bytes(geometry, setting, runner),
-            recurrent_state_bytes=state_bytes * runner.state_copies,
-            compute_bytes=compute_bytes(geometry, setting, runner),
-            draft_bytes=self._draft_bytes(setting),
-            host_compute_bytes=host_compute_bytes(geometry, setting, runner),
-            dequantized_layer_bytes=dequantized_layer_bytes(geometry, setting, runner),
-            checkpoint_bytes=snapshot_bytes if runner.keeps_host_caches else 0,
-        )
 
-    def _draft_bytes(self, setting: Setting) -> int:
+class ModelLoad:
+    def __init__(self, model: SizedModel, granted: Setting) -> None:
+        self.model, self.setting = model, granted
+        geometry, variant = model.geometry, model.variant
+        self.cache = KvCache(geometry, granted, model.runner)
+        state_bytes = recurrent_state_bytes(geometry, granted.parallel)
+        self.weights_bytes = variant.weights.total_bytes + variant.projector_bytes
+        self.kv_cache_bytes = self.cache.size_bytes(geometry.attention)
+        self.recurrent_state_bytes = state_bytes * model.runner.state_copies
+        self.compute_bytes = compute_bytes(self.cache)
+        self.draft_bytes = self._draft_bytes()  # all that speculative decoding adds
+        held_bytes = self.weights_bytes + self.kv_cache_bytes + self.recurrent_state_bytes
+        self.total_bytes = held_bytes + self.compute_bytes + self.draft_bytes
+        # A checkpoint, in RAM, copies what each slot cannot rewind: its windows and its state.
+        window_bytes = filled_bytes(geometry, granted.context, granted.cache_type, full=False)
+        snapshot_bytes = state_bytes + window_bytes * granted.parallel
+        self.checkpoint_bytes = snapshot_bytes if model.runner is LLAMA_SERVER else 0
+
+    def context_granted_for(self, context: int) -> int:
+        return self.model.load(self.setting._replace(context=context)).setting.context
+
+    def _draft_bytes(self) -> int:
         """A draft runs in a second context: a file of its own, or the model's prediction layers."""
-        draft = self.variant.draft
+        model, draft = self.model, self.model.variant.draft
         default_tokens = _DEFAULT_DRAFT_TOKENS if draft else 0
-        tokens = self.variant.parameters.get("draft_num_predict", default_tokens)
-        if not self.runner.drafts or not isinstance(tokens, int | float) or tokens <= 0:
+        tokens = model.variant.parameters.get("draft_num_predict", default_tokens)
+        if model.runner is not LLAMA_SERVER or not isinstance(tokens, int | float) or tokens <= 0:
             return 0
-        if draft:
-            geometry = variant_geometry(draft)
-            weights_bytes, layers = draft.weights.total_bytes, geometry.attention
-        elif self.geometry.prediction_attention:
-            geometry = self.geometry
-            weights_bytes, layers = 0, geometry.prediction_attention
-        else:
+        geometry = variant_geometry(draft) if draft else model.geometry
+        layers = geometry.attention if draft else geometry.prediction_attention
+        if not (draft or layers):
             return 0
         # Ollama's cache type does not reach the draft.
-        setting = setting._replace(cache_type="f16")
+        cache = KvCache(geometry, self.setting._replace(cache_type="f16"))
         # A recurrent state is saved for each drafted token, in case that token is rejected.
-        rollback_bytes = int(tokens) * recurrent_state_bytes(self.geometry, setting.parallel)
-        return (
-            weights_bytes
-            + kv_cache_bytes(geometry, setting, self.runner, layers)
-            + compute_bytes(geometry, setting, self.runner)
-            + rollback_bytes
-        )
+        rollback_bytes = int(tokens) * self.recurrent_state_bytes
+        weights_bytes = draft.weights.total_bytes if draft else 0
+        return weights_bytes + cache.size_bytes(layers) + compute_bytes(cache) + rollback_bytes
 
 
 def variant_geometry(variant: Variant) -> Geometry:
     try:
-        return geometry_of(variant.metadata, variant.vocab_size)
+        return Geometry(variant.metadata, variant.vocab_size)
     except BadInputError as error:
         raise BadInputError(f"{variant.tag}: {error}") from error

@@ -36,28 +36,14 @@ def nvidia_hardware(gpus: Sequence[Gpu], ram_bytes: int) -> Hardware:
 
 def shared_memory_nvidia_hardware(name: str, ram_bytes: int) -> Hardware:
     """A DGX Spark, whose GPU may take whatever RAM other programs leave."""
-    return Hardware(
-        name=name,
-        backend="cuda",
-        ram_bytes=ram_bytes,
-        gpus=(Gpu(name=name, total_bytes=ram_bytes),),
-        unified=True,
-        buses=buses_of(name),
-    )
+    return _unified(name, "cuda", ram_bytes, 0, Gpu(name=name, total_bytes=ram_bytes))
 
 
 def apple_hardware(name: str, ram_bytes: int) -> Hardware:
     """macOS lets the GPU wire two thirds of RAM, or three quarters of more than 32 GiB."""
     wired_bytes = ram_bytes * 3 // 4 if ram_bytes > 32 * GIB else ram_bytes * 2 // 3
-    return Hardware(
-        name=name,
-        backend="metal",
-        ram_bytes=ram_bytes,
-        ram_reserve_bytes=min(OS_RESERVE_BYTES, ram_bytes - wired_bytes),
-        gpus=(Gpu(name=name, total_bytes=wired_bytes),),
-        unified=True,
-        buses=buses_of(name),
-    )
+    gpu = Gpu(name=name, total_bytes=wired_bytes)
+    return _unified(name, "metal", ram_bytes, min(OS_RESERVE_BYTES, ram_bytes - wired_bytes), gpu)
 
 
 def strix_halo_hardware(
@@ -71,34 +57,21 @@ def strix_halo_hardware(
 
     Ollama also holds an integrated GPU to the free RAM, which a large carve-out shrinks.
     """
-    return Hardware(
-        name="Strix Halo",
-        backend=backend,
-        ram_bytes=ram_bytes,
-        ram_reserve_bytes=_strix_halo_reserve(ram_bytes),
-        gpus=(Gpu(name="Radeon gfx1151", total_bytes=max(gtt_bytes, carve_out_bytes)),),
-        unified=True,
-        buses=buses_of("Strix Halo"),
-        load_limit=LoadLimit(
-            proven_bytes=min(STRIX_HALO_PROVEN_LOAD_BYTES, max_load_bytes),
-            max_bytes=max_load_bytes,
-            reason="a 94 GiB load is known to hang the kernel on this chip",
-        ),
+    gpu = Gpu(name="Radeon gfx1151", total_bytes=max(gtt_bytes, carve_out_bytes))
+    limit = LoadLimit(
+        proven_bytes=min(STRIX_HALO_PROVEN_LOAD_BYTES, max_load_bytes),
+        max_bytes=max_load_bytes,
+        reason="a 94 GiB load is known to hang the kernel on this chip",
     )
+    machine = _unified("Strix Halo", backend, ram_bytes, _strix_halo_reserve(ram_bytes), gpu)
+    return machine.model_copy(update={"load_limit": limit})
 
 
 def windows_strix_halo_hardware(ram_bytes: int, backend: Backend) -> Hardware:
     """Variable Graphics Memory dedicates up to three quarters of RAM to the GPU."""
-    return Hardware(
-        name="Strix Halo on Windows",
-        backend=backend,
-        ram_bytes=ram_bytes,
-        ram_reserve_bytes=_os_reserve(ram_bytes),
-        gpus=(Gpu(name="Radeon gfx1151", total_bytes=ram_bytes * 3 // 4),),
-        unified=True,
-        buses=buses_of("Strix Halo"),
-        windows=True,
-    )
+    gpu = Gpu(name="Radeon gfx1151", total_bytes=ram_bytes * 3 // 4)
+    machine = _unified("Strix Halo", backend, ram_bytes, _os_reserve(ram_bytes), gpu)
+    return machine.model_copy(update={"name": "Strix Halo on Windows", "windows": True})
 
 
 def buses_of(*names: str) -> tuple[Bus, ...]:
@@ -121,6 +94,18 @@ def tuned_gtt_bytes(ram_bytes: int) -> int:
     112
     """
     return (ram_bytes - _strix_halo_reserve(ram_bytes)) // GIB * GIB
+
+
+def _unified(chip: str, backend: Backend, ram_bytes: int, reserve_bytes: int, gpu: Gpu) -> Hardware:
+    return Hardware(
+        name=chip,
+        backend=backend,
+        ram_bytes=ram_bytes,
+        ram_reserve_bytes=reserve_bytes,
+        gpus=(gpu,),
+        unified=True,
+        buses=buses_of(chip),
+    )
 
 
 def _os_reserve(ram_bytes: int) -> int:

@@ -1,7 +1,7 @@
 """Count a model's parameters from its keys, for when there is no tensor table to sum."""
 
 from ollama_deploy.models.description import Metadata
-from ollama_deploy.sizing.geometry import geometry_of
+from ollama_deploy.sizing.geometry import Geometry
 from ollama_deploy.sizing.keys import Keys
 
 # Every layer of these is attention or a gated delta net, and then a gated feed-forward block.
@@ -25,7 +25,7 @@ def count_parameters(metadata: Metadata, vocab_size: int, *, tied: bool) -> int 
         keys.number("expert_shared_count") * _expert_width(keys)
     )
     dense_width = (keys.layers - sparse_layers) * keys.number("feed_forward_length")
-    recurrent_layers = geometry_of(metadata, vocab_size).recurrent_layers
+    recurrent_layers = Geometry(metadata, vocab_size).recurrent_layers
     return (
         (1 if tied else 2) * vocab_size * width
         + (keys.layers - recurrent_layers) * _attention_parameters(keys)

@@ -1,12 +1,15 @@
 """The planner's answer."""
 
+from dataclasses import dataclass
+
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.sizing.estimate import Estimate
 from ollama_deploy.sizing.request import CacheType, Choices, ModelChoice
 from ollama_deploy.sizing.speed import Speed
 
 
-class Rejection(Frozen):
+@dataclass(frozen=True)
+class Rejection:
     candidate: str
     reason: str
 
@@ -48,9 +51,6 @@ class Plan(Frozen):
     rejected: tuple[Rejection, ...]
     notes: tuple[str, ...]
     refusal: str | None  # the shortfall, and the nearest setting that fits
-
-    def shares_memory(self, model: PlannedModel) -> bool:
-        return model.resident and sum(other.resident for other in self.models) > 1
 
     def choices(self) -> Choices:
         return Choices(

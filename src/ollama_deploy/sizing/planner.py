@@ -1,23 +1,26 @@
 """From a request, descriptions of its models and a machine, to a plan."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import starmap
 
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.description import Description
 from ollama_deploy.models.names import default_serve_as, stored_name
 from ollama_deploy.models.request import ModelRequest
-from ollama_deploy.sizing import notes
 from ollama_deploy.sizing.candidates import CONTEXT_LADDER
 from ollama_deploy.sizing.environment import server_environment
 from ollama_deploy.sizing.estimate import estimate_of, max_context
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.host_caches import bound_host_caches
+from ollama_deploy.sizing.notes import plan_notes
 from ollama_deploy.sizing.plan import Plan, PlannedModel, Rejection
 from ollama_deploy.sizing.problem import Outcome, Pick, Problem, Proposal
+from ollama_deploy.sizing.reads import token_reads
 from ollama_deploy.sizing.refusal import refusal
 from ollama_deploy.sizing.request import Choices, PlanRequest, Situation
 from ollama_deploy.sizing.search import PlanSearch
-from ollama_deploy.sizing.speed import load_speed
+from ollama_deploy.sizing.speed import speed_on
 
 _BARE_MACHINE = Situation()
 
@@ -38,34 +41,23 @@ def plan(
     outcome, kept = search.best, None
     if deployed and not unsafe:
         outcome, kept = deployed, situation.deployed
-    proposal = outcome.proposal
-
-    default_context = _default_context(problem, outcome, kept)
     has_host_caches = problem.engine.uses_llama_server
-    host_caches = bound_host_caches(problem, outcome, kept) if has_host_caches else None
-    return Plan(
+    chosen = Plan(
         fits=outcome.shortfall is None,
         usable_bytes=hardware.usable_bytes,
-        kv_cache_type=proposal.cache_type,
-        parallel=proposal.parallel,
+        kv_cache_type=outcome.proposal.cache_type,
+        parallel=outcome.proposal.parallel,
         spread=outcome.spread,
-        default_context=default_context,
-        host_caches=host_caches,
+        default_context=_default_context(problem, outcome, kept),
+        host_caches=bound_host_caches(problem, outcome, kept) if has_host_caches else None,
         ollama_version=request.ollama_version,
-        environment=server_environment(
-            backend=hardware.backend,
-            default_context=default_context,
-            parallel=proposal.parallel,
-            cache_type=proposal.cache_type,
-            loaded_models=len(problem.groups[0]),
-            spread=outcome.spread,
-            host_caches=host_caches,
-        ),
+        environment={},
         models=tuple(_planned(problem, outcome, index) for index in range(len(request.models))),
         rejected=tuple(_with_quants(_rejected(problem, search, outcome), descriptions)),
-        notes=tuple(dict.fromkeys(_notes(problem, outcome, replanned=unsafe is not None))),
+        notes=tuple(dict.fromkeys(plan_notes(problem, outcome, replanned=unsafe is not None))),
         refusal=refusal(problem, outcome) if outcome.shortfall else None,
     )
+    return chosen.model_copy(update={"environment": server_environment(chosen, hardware.backend)})
 
 
 def _served_name(model: ModelRequest) -> str:
@@ -75,9 +67,9 @@ def _served_name(model: ModelRequest) -> str:
 def _check_served_names(models: Sequence[ModelRequest]) -> None:
     if not models:
         raise BadInputError("There are no models to plan. Name at least one, such as qwen3:8b.")
-    names = [stored_name(_served_name(model)) for model in models]
-    for model, name in zip(models, names, strict=True):
-        if names.count(name) > 1:
+    names = Counter(stored_name(_served_name(model)) for model in models)
+    for model in models:
+        if names[stored_name(_served_name(model))] > 1:
             raise BadInputError(
                 f"Two models would be served as '{_served_name(model)}'. "
                 "List the model once, or give each entry its own serve_as."
@@ -126,11 +118,7 @@ def _default_context(problem: Problem, outcome: Outcome, kept: Choices | None) -
     for context in sorted({*planned, *CONTEXT_LADDER}, reverse=True):
         if lowest < context <= highest:
             picks = tuple(
-                Pick(
-                    (load.model,),
-                    load.model.load(load.setting._replace(context=context)).setting.context,
-                    load.setting.batch,
-                )
+                Pick((load.model,), load.context_granted_for(context), load.setting.batch)
                 for load in outcome.loads
             )
             trial = problem.judge(outcome.proposal._replace(picks=picks, spread=outcome.spread))
@@ -140,41 +128,37 @@ def _default_context(problem: Problem, outcome: Outcome, kept: Choices | None) -
 
 
 def _planned(problem: Problem, outcome: Outcome, index: int) -> PlannedModel:
-    request, load = problem.request.models[index], outcome.loads[index]
-    placement = next(
-        placement
-        for group, placement in zip(problem.groups, outcome.placements, strict=True)
-        if index in group
-    )
+    request, hardware = problem.request.models[index], problem.hardware
+    load, placement = outcome.loads[index], outcome.placements[index]
+    model, depth = load.model, min(problem.request.depth, load.setting.context)
+    reads = token_reads(model.variant, model.geometry, depth, load.setting.cache_type)
     at_fault = outcome.shortfall is not None and index in outcome.culprits
     return PlannedModel(
         **dict(estimate_of(load)),
-        **dict(load_speed(load, problem.hardware, placement.gpu_bytes, problem.request.depth)),
+        **dict(speed_on(reads, hardware, placement.gpu_bytes)),
         name=request.name,
         serve_as=_served_name(request),
         resident=request.resident,
-        embedding=load.model.variant.embedding,
+        embedding=model.variant.embedding,
         fits=placement.shortfall is None and not at_fault,
-        usable_bytes=problem.hardware.usable_bytes,
+        usable_bytes=hardware.usable_bytes,
         required_bytes=placement.required_bytes,
         gpu_bytes=placement.gpu_bytes,
-        max_context=max_context(load.model, load.setting, problem.hardware),
+        max_context=max_context(model, load.setting, hardware),
     )
 
 
 def _rejected(problem: Problem, search: PlanSearch, outcome: Outcome) -> Iterator[Rejection]:
     if outcome.shortfall:
         for index in outcome.culprits:
-            tag = outcome.loads[index].model.variant.tag
-            yield Rejection(candidate=tag, reason=outcome.shortfall.reason)
+            yield Rejection(outcome.loads[index].model.variant.tag, outcome.shortfall.reason)
     elif any(model.stored for model in problem.models):
         yield from _displaced_by_stored(problem, search)
-    yield from search.rejected
-    if _decisions(outcome) != _decisions(search.best):
-        yield Rejection(
-            candidate="a new plan",
-            reason="the deployed one still fits, and stays until the inventory or hardware changes",
-        )
+    yield from starmap(Rejection, search.rejected.items())
+    pairs = zip(outcome.loads, search.best.loads, strict=True)
+    if any((kept.model, kept.setting) != (best.model, best.setting) for kept, best in pairs):
+        reason = "the deployed one still fits, and stays until the inventory or hardware changes"
+        yield Rejection("a new plan", reason)
     for model in problem.models:
         yield from model.excluded
     asked = problem.request.parallel
@@ -183,7 +167,7 @@ def _rejected(problem: Problem, search: PlanSearch, outcome: Outcome) -> Iterato
         if problem.slot_counts == (1,):
             reasons.append(problem.hardware.one_slot_reason)
         for reason in dict.fromkeys(filter(None, reasons)):
-            yield Rejection(candidate=f"{asked or 'more'} slots", reason=reason)
+            yield Rejection(f"{asked or 'more'} slots", reason)
 
 
 def _with_quants(
@@ -195,55 +179,21 @@ def _with_quants(
         name = rejection.candidate
         if (quant := quants.get(name)) and quant not in name.upper().replace("FP16", "F16"):
             name = f"{name} ({quant})"
-        yield Rejection(candidate=name, reason=rejection.reason)
+        yield Rejection(name, rejection.reason)
 
 
 def _displaced_by_stored(problem: Problem, search: PlanSearch) -> Iterator[Rejection]:
     """Name the quant that an empty store would have got."""
     afresh = PlanSearch(problem, keep_stored=False)
-    explained = {rejection.candidate for rejection in search.rejected}
+    explained = set(search.rejected)
     for kept, fresh in zip(search.best.loads, afresh.best.loads, strict=True):
         better = fresh.model.variant
         if better.quant != kept.model.variant.quant:
             explained.add(better.tag)
             yield Rejection(
-                candidate=better.tag,
-                reason=f"it would be the better choice, but {kept.model.variant.quant} is already "
+                better.tag,
+                f"it would be the better choice, but {kept.model.variant.quant} is already "
                 f"in the store; ask for quant {better.quant} to switch",
             )
     tags = {quant.variant.tag for model in problem.models for quant in model.quants} - explained
-    yield from (rejection for rejection in afresh.rejected if rejection.candidate in tags)
-
-
-def _decisions(outcome: Outcome) -> list[object]:
-    return [(load.model, load.setting) for load in outcome.loads]
-
-
-def _notes(problem: Problem, outcome: Outcome, *, replanned: bool) -> Iterator[str]:
-    proposal, hardware = outcome.proposal, problem.hardware
-    yield from notes.release_notes(problem.engine)
-    if replanned:
-        yield (
-            f"The deployed plan has a larger batch or more slots than suit {hardware.backend} on "
-            "this chip, so it is planned again with the same quants."
-        )
-    if proposal.parallel < (pinned := problem.request.parallel or 1):
-        yield (
-            f"The server gets 1 slot, not {pinned}: Ollama gives these models no more, and "
-            f"{hardware.one_slot_reason}."
-        )
-    for description, load in zip(problem.descriptions, outcome.loads, strict=True):
-        asked = load.setting._replace(parallel=proposal.parallel, cache_type=proposal.cache_type)
-        yield from description.notes
-        yield from notes.model_notes(load, asked)
-        if outcome.shortfall is None:
-            yield from notes.load_limit_notes(load, hardware)
-            yield from notes.image_notes(load, hardware)
-    yield from notes.held_memory_notes(hardware)
-    residents = [
-        load
-        for load, model in zip(outcome.loads, problem.request.models, strict=True)
-        if model.resident
-    ]
-    yield from notes.shared_runner_notes(residents)
-    yield from notes.swapping_notes(len(residents), len(problem.models) - len(residents))
+    yield from (Rejection(tag, why) for tag, why in afresh.rejected.items() if tag in tags)

@@ -40,12 +40,9 @@ class Preset:
         max_load_bytes: int | None = None,
     ) -> Hardware:
         self._check(gpus, backend, max_load_bytes)
-        machine = self._machine(
-            gpus,
-            memory_bytes or self.memory_bytes,
-            backend or "vulkan",
-            max_load_bytes or machines.STRIX_HALO_MAX_LOAD_BYTES,
-        )
+        max_load_bytes = max_load_bytes or machines.STRIX_HALO_MAX_LOAD_BYTES
+        memory_bytes = memory_bytes or self.memory_bytes
+        machine = self._machine(gpus, memory_bytes, backend or "vulkan", max_load_bytes)
         if usable_bytes:
             machine = self._with_usable(machine, usable_bytes)
         buses = machine.buses or machines.buses_of(self.name)
@@ -63,10 +60,8 @@ class Preset:
             case "apple":
                 return machines.apple_hardware(self.name, memory_bytes)
             case "strix-halo" | "strix-halo-untuned":
-                is_tuned = self.kind == "strix-halo"
-                gtt_bytes = (
-                    machines.tuned_gtt_bytes(memory_bytes) if is_tuned else memory_bytes // 2
-                )
+                tuned_bytes = machines.tuned_gtt_bytes(memory_bytes)
+                gtt_bytes = tuned_bytes if self.kind == "strix-halo" else memory_bytes // 2
                 carve_out_bytes = machines.STRIX_HALO_SMALLEST_CARVE_OUT_BYTES
                 return machines.strix_halo_hardware(
                     memory_bytes, gtt_bytes, carve_out_bytes, backend, max_load
@@ -124,12 +119,9 @@ def find_preset(text: str) -> Preset:
     for preset in presets:
         if wanted in map(_essence, (preset.key, preset.name, *preset.aliases)):
             return preset
-    longer = [f"'{preset.key}'" for preset in presets if wanted and wanted in letters(preset.key)]
-    suggestion = (
-        f" Did you mean {' or '.join(longer)}?"
-        if longer
-        else did_you_mean(text, (preset.key for preset in presets))
-    )
+    keys = [preset.key for preset in presets]
+    longer = " or ".join(f"'{key}'" for key in keys if wanted and wanted in letters(key))
+    suggestion = f" Did you mean {longer}?" if longer else did_you_mean(text, keys)
     raise BadInputError(
         f"'{text}' is not a hardware preset.{suggestion} 'ollama-deploy hardware' lists them, and "
         "--memory alone describes any other NVIDIA card."

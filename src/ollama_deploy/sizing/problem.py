@@ -1,16 +1,16 @@
 """A planning problem: the choices that are open, and the test that any set of them must pass."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import cache, partial
 from typing import NamedTuple
 
 from ollama_deploy.models.description import Description
 from ollama_deploy.sizing.batches import DEFAULT_BATCH, planned_batch, starting_batch
-from ollama_deploy.sizing.candidates import candidates_for, disk_shortage, missing_blobs
+from ollama_deploy.sizing.candidates import Candidates, disk_shortfall, missing_blobs
 from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.loads import ModelLoad, SizedModel
-from ollama_deploy.sizing.placement import Placement, Shortfall, over_load_limit, place
+from ollama_deploy.sizing.placement import Footprint, Placement, Shortfall, over_load_limit, place
 from ollama_deploy.sizing.request import CacheType, PlanRequest, Situation
 from ollama_deploy.sizing.runners import Setting
 
@@ -20,7 +20,7 @@ MAX_AUTOMATIC_SLOTS = 4
 class Pick(NamedTuple):
     quants: tuple[SizedModel, ...]  # while there are several, the cheapest stands in
     context: int
-    batch: int = DEFAULT_BATCH  # lowered where the backend has a limit
+    batch: int  # lowered where the backend has a limit
 
 
 class Proposal(NamedTuple):
@@ -29,18 +29,20 @@ class Proposal(NamedTuple):
     picks: tuple[Pick, ...]
     spread: bool = False  # even where Ollama's own placement would do
 
-    def with_pick(self, index: int, pick: Pick) -> "Proposal":
-        return self._replace(picks=(*self.picks[:index], pick, *self.picks[index + 1 :]))
 
-
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     proposal: Proposal
-    loads: tuple[ModelLoad, ...]
-    placements: tuple[Placement, ...]  # one for each of the problem's groups
+    loads: list[ModelLoad]
+    placements: list[Placement]  # for each model; the resident ones have the same
     spread: bool
     shortfall: Shortfall | None
-    culprits: tuple[int, ...] = ()  # the models that the shortfall is about
+    culprits: Sequence[int]  # the models that the shortfall is about
+
+
+class _SizedPick(NamedTuple):
+    footprint: Footprint
+    shortfall: Shortfall | None  # that it would have on any amount of memory
+    blobs: dict[str, int]  # to download
 
 
 class Problem:
@@ -51,21 +53,22 @@ class Problem:
         hardware: Hardware,
         situation: Situation,
     ) -> None:
-        self.request = request
-        self.descriptions = descriptions
-        self.hardware = hardware
-        self.situation = situation
+        self.request, self.descriptions = request, descriptions
+        self.hardware, self.situation = hardware, situation
         self.engine = Engine("ollama", request.ollama_version)
-        self.models = tuple(
-            candidates_for(model, description, self.engine, situation)
+        self.models = [
+            Candidates(model, description, self.engine, situation)
             for model, description in zip(request.models, descriptions, strict=True)
-        )
+        ]
         # A group is in memory at one time: the resident models, or any other model alone.
-        residents = tuple(index for index, model in enumerate(request.models) if model.resident)
-        swapped = [(index,) for index in range(len(self.models)) if index not in residents]
-        self.groups = (residents, *swapped) if residents else tuple(swapped)
+        self.residents = [index for index, model in enumerate(request.models) if model.resident]
+        swapped = [[index] for index, model in enumerate(request.models) if not model.resident]
+        self.groups = [self.residents, *swapped] if self.residents else swapped
         self.slot_counts = self._slot_counts()
         self.cache_types = self._cache_types()
+        # A search changes one model at a time, so the others are sized and placed only once.
+        self._sized = cache(self._size)
+        self._alone = cache(lambda footprint, spread: place([footprint], hardware, spread))
 
     def cheapest(self) -> Proposal:
         backend = self.hardware.backend
@@ -77,67 +80,58 @@ class Problem:
 
     def judge(self, proposal: Proposal) -> Outcome:
         """Leave placement to Ollama if that works, and otherwise have it spread every model."""
-        loads = tuple(self._load(proposal, pick) for pick in proposal.picks)
         several_cards = len(self.hardware.gpus) > 1
-        spread = proposal.spread or (several_cards and len(self.groups[0]) > 1)
-        outcome = self._judge(proposal, loads, spread=spread)
+        spread = proposal.spread or (several_cards and len(self.residents) > 1)
+        outcome = self._judge(proposal, spread=spread)
         if outcome.shortfall and several_cards and not spread:
-            return self._judge(proposal, loads, spread=True)
+            return self._judge(proposal, spread=True)
         return outcome
 
-    def _judge(self, proposal: Proposal, loads: tuple[ModelLoad, ...], *, spread: bool) -> Outcome:
-        placements = tuple(
-            place([loads[index] for index in group], self.hardware, spread=spread)
-            for group in self.groups
-        )
-        for index, load in enumerate(loads):
-            if shortfall := self._own_shortfall(proposal, index, load):
-                return Outcome(proposal, loads, placements, spread, shortfall, (index,))
-        for group, placement in zip(self.groups, placements, strict=True):
-            if placement.shortfall:
-                return Outcome(proposal, loads, placements, spread, placement.shortfall, group)
-        everyone = tuple(range(len(loads)))
-        return Outcome(proposal, loads, placements, spread, self._disk_shortfall(loads), everyone)
-
-    def _own_shortfall(self, proposal: Proposal, index: int, load: ModelLoad) -> Shortfall | None:
-        model, pick = load.model, proposal.picks[index]
-        asked = self._setting(model, pick, proposal.parallel, proposal.cache_type)
-        if obstacle := model.obstacle(asked) or model.context_obstacle(asked):
-            return Shortfall(obstacle)
-        if load.setting.parallel > 1 and (reason := self.hardware.one_slot_reason):
-            return Shortfall(f"{reason}. Ask for one slot, or use the vulkan backend")
-        if self.hardware.load_limit is None:
-            return None
-        smallest = self.models[index].smallest
-        least = self._setting(
-            smallest, Pick((smallest,), pick.context), self.slot_counts[0], self.cache_types[0]
-        )
-        frugal = load.total_bytes <= smallest.load(least).total_bytes
-        return over_load_limit(load.total_bytes, self.hardware.load_limit, frugal=frugal)
-
-    def _disk_shortfall(self, loads: tuple[ModelLoad, ...]) -> Shortfall | None:
-        if self.situation.disk_free_bytes is None:
-            return None
+    def _judge(self, proposal: Proposal, *, spread: bool) -> Outcome:
+        slots, cache_type, picks, _ = proposal
+        sized = [self._sized(index, pick, slots, cache_type) for index, pick in enumerate(picks)]
+        together = [sized[index].footprint for index in self.residents]
+        shared = place(together, self.hardware, spread) if together else None
+        placements = [
+            shared if shared and model.resident else self._alone(each.footprint, spread)
+            for model, each in zip(self.request.models, sized, strict=True)
+        ]
+        verdict = partial(Outcome, proposal, [s.footprint.load for s in sized], placements, spread)
+        for index, each in enumerate(sized):
+            if each.shortfall:
+                return verdict(each.shortfall, [index])
+        for group in self.groups:
+            if shortfall := placements[group[0]].shortfall:
+                return verdict(shortfall, group)
         blobs: dict[str, int] = {}
-        for load in loads:
-            blobs |= missing_blobs(load.model.variant, self.engine, self.situation)
-        pull_bytes = sum(blobs.values())
-        reason = disk_shortage(pull_bytes, self.situation)
-        return Shortfall(reason, pull_bytes - self.situation.disk_free_bytes) if reason else None
+        for each in sized:
+            blobs |= each.blobs
+        return verdict(disk_shortfall(blobs, self.situation), range(len(sized)))
 
-    def _load(self, proposal: Proposal, pick: Pick) -> ModelLoad:
-        loads = (
-            model.load(self._setting(model, pick, proposal.parallel, proposal.cache_type))
-            for model in pick.quants
-        )
+    def _size(self, index: int, pick: Pick, parallel: int, cache_type: CacheType) -> _SizedPick:
+        hardware, smallest = self.hardware, self.models[index].smallest
+
+        def setting(model: SizedModel, batch: int = pick.batch) -> Setting:
+            batch = planned_batch(model, batch, pick.context, hardware.backend)
+            return Setting(pick.context, parallel, cache_type, batch)
+
         # Files of one model can differ in their trained length.
-        return min(loads, key=lambda load: (load.setting.context != pick.context, load.total_bytes))
-
-    def _setting(
-        self, model: SizedModel, pick: Pick, parallel: int, cache_type: CacheType
-    ) -> Setting:
-        batch = planned_batch(model, pick.batch, pick.context, self.hardware.backend)
-        return Setting(pick.context, parallel, cache_type, batch)
+        load = min(
+            (model.load(setting(model)) for model in pick.quants),
+            key=lambda load: (load.setting.context != pick.context, load.total_bytes),
+        )
+        model, asked, shortfall = load.model, setting(load.model), None
+        if obstacle := model.obstacle(asked) or model.context_obstacle(asked):
+            shortfall = Shortfall(obstacle)
+        elif load.setting.parallel > 1 and (reason := hardware.one_slot_reason):
+            shortfall = Shortfall(f"{reason}. Ask for one slot, or use the vulkan backend")
+        elif hardware.load_limit:
+            batch = setting(smallest, DEFAULT_BATCH).batch
+            least = Setting(pick.context, self.slot_counts[0], self.cache_types[0], batch)
+            frugal = load.total_bytes <= smallest.load(least).total_bytes
+            shortfall = over_load_limit(load.total_bytes, hardware.load_limit, frugal=frugal)
+        blobs = missing_blobs(model.variant, self.engine, self.situation)
+        return _SizedPick(Footprint(load, hardware), shortfall, blobs)
 
     def _slot_counts(self) -> tuple[int, ...]:
         variants = (quant.variant for model in self.models for quant in model.quants)

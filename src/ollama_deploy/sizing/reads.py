@@ -3,13 +3,10 @@
 from typing import NamedTuple
 
 from ollama_deploy.models.description import Variant
-from ollama_deploy.sizing.cache import token_bytes
+from ollama_deploy.sizing.cache import filled_bytes
 from ollama_deploy.sizing.geometry import Geometry
 from ollama_deploy.sizing.keys import Keys
-from ollama_deploy.sizing.loads import ModelLoad
 from ollama_deploy.sizing.parameters import routed_parameters
-from ollama_deploy.sizing.request import CacheType
-from ollama_deploy.sizing.runners import LLAMA_SERVER
 
 
 class Reads(NamedTuple):
@@ -18,15 +15,11 @@ class Reads(NamedTuple):
     sparse: bool = False  # a mixture of experts
 
 
-def generates(variant: Variant, geometry: Geometry) -> bool:
-    """Whether it writes text, and so has a speed."""
-    return not (variant.embedding or geometry.encoder)
-
-
-def load_reads(load: ModelLoad, depth: int) -> Reads:
-    model, setting = load.model, load.setting
-    cache_bytes = cache_read_bytes(model.geometry, min(depth, setting.context), setting.cache_type)
-    return weight_reads(model.variant)._replace(cache_bytes=cache_bytes)
+def token_reads(variant: Variant, geometry: Geometry, depth: int, cache_type: str) -> Reads | None:
+    """None for a model that writes no text, and so has no speed."""
+    if variant.embedding or geometry.kind.encoder:
+        return None
+    return weight_reads(variant)._replace(cache_bytes=filled_bytes(geometry, depth, cache_type))
 
 
 def weight_reads(variant: Variant) -> Reads:
@@ -37,16 +30,6 @@ def weight_reads(variant: Variant) -> Reads:
     text_bytes = weights.total_bytes - weights.projector_bytes - tables_bytes
     share = _active_share(variant)
     return Reads(text_bytes * share, sparse=share < 1)
-
-
-def cache_read_bytes(geometry: Geometry, depth: int, cache_type: CacheType = "f16") -> int:
-    """A windowed layer reads its window, however much more the engine keeps."""
-    return sum(
-        count
-        * (min(depth, geometry.window_tokens) if shape.windowed else depth)
-        * token_bytes(shape, cache_type, LLAMA_SERVER)
-        for shape, count in geometry.attention.items()
-    )
 
 
 def _active_share(variant: Variant) -> float:

@@ -1,8 +1,7 @@
 """When nothing fits: say what is short, and find the nearest request that would fit."""
 
-from collections.abc import Iterator
-from enum import Enum, auto
-from itertools import combinations
+from collections.abc import Collection
+from itertools import chain, combinations
 
 from ollama_deploy.models.description import Description
 from ollama_deploy.models.request import ModelRequest
@@ -11,15 +10,8 @@ from ollama_deploy.sizing.problem import Outcome, Problem
 from ollama_deploy.sizing.search import PlanSearch
 from ollama_deploy.units import format_bytes, format_count, format_tokens
 
-
-class _Concession(Enum):
-    """What a request can give up, least painful first."""
-
-    CACHE_TYPE = auto()
-    CONTEXT = auto()
-    SLOTS = auto()
-    RESIDENCE = auto()
-    QUANT = auto()
+# What a request can give up, least painful first.
+_CONCESSIONS = ("cache type", "context", "slots", "residence", "quant")
 
 
 def refusal(problem: Problem, failed: Outcome) -> str:
@@ -30,7 +22,9 @@ def refusal(problem: Problem, failed: Outcome) -> str:
 
 
 def _remedy(problem: Problem, failed: Outcome) -> str:
-    for relaxed in _relaxations(problem, failed):
+    counts = range(1, len(_CONCESSIONS) + 1)  # give up one thing, then two, and so on
+    for given_up in chain.from_iterable(combinations(_CONCESSIONS, count) for count in counts):
+        relaxed = _relax(problem, failed, given_up)
         nearest = PlanSearch(relaxed, keep_stored=False).best
         if nearest.shortfall is None:
             settings = "; ".join(
@@ -49,52 +43,30 @@ def _remedy(problem: Problem, failed: Outcome) -> str:
     )
 
 
-def _relaxations(problem: Problem, failed: Outcome) -> Iterator[Problem]:
-    """The failed proposal with one thing given up, then two, and so on."""
-    for count in range(1, len(_Concession) + 1):
-        for given_up in combinations(_Concession, count):
-            models = [
-                _relax_model(model, description, failed, index, given_up)
-                for index, (model, description) in enumerate(
-                    zip(problem.request.models, problem.descriptions, strict=True)
-                )
-            ]
-            keep_slots = _Concession.SLOTS not in given_up
-            keep_cache = _Concession.CACHE_TYPE not in given_up
-            request = problem.request.model_copy(
-                update={
-                    "models": tuple(model for model, _ in models),
-                    "parallel": failed.proposal.parallel if keep_slots else None,
-                    "kv_cache_type": failed.proposal.cache_type if keep_cache else None,
-                }
+def _relax(problem: Problem, failed: Outcome, given_up: Collection[str]) -> Problem:
+    """The failed proposal as a request, with everything pinned but what is given up."""
+    models, descriptions, proposal = [], [], failed.proposal
+    shorter = "context" in given_up
+    for index, (model, load) in enumerate(zip(problem.request.models, failed.loads, strict=True)):
+        found = problem.descriptions[index].variants
+        variants = found if "quant" in given_up else (load.model.variant,)
+        descriptions.append(Description(name=model.name, variants=variants))
+        models.append(
+            ModelRequest(
+                name=model.name,
+                quant=tuple(variant.quant for variant in variants),
+                context=None if shorter else proposal.picks[index].context,
+                min_context=load.context_granted_for(CONTEXT_LADDER[0]) if shorter else None,
+                resident=model.resident and "residence" not in given_up,
             )
-            descriptions = [description for _, description in models]
-            yield Problem(request, descriptions, problem.hardware, problem.situation)
-
-
-def _relax_model(
-    model: ModelRequest,
-    description: Description,
-    failed: Outcome,
-    index: int,
-    given_up: tuple[_Concession, ...],
-) -> tuple[ModelRequest, Description]:
-    chosen = failed.loads[index].model.variant
-    variants = description.variants if _Concession.QUANT in given_up else (chosen,)
-    free_context = _Concession.CONTEXT in given_up
-    relaxed = ModelRequest(
-        name=model.name,
-        quant=tuple(variant.quant for variant in variants),
-        context=None if free_context else failed.proposal.picks[index].context,
-        min_context=_least_context(failed, index) if free_context else None,
-        resident=model.resident and _Concession.RESIDENCE not in given_up,
-    )
-    return relaxed, Description(name=description.name, variants=variants)
-
-
-def _least_context(failed: Outcome, index: int) -> int:
-    load = failed.loads[index]
-    return load.model.load(load.setting._replace(context=CONTEXT_LADDER[0])).setting.context
+        )
+    pins = {
+        "models": tuple(models),
+        "parallel": None if "slots" in given_up else proposal.parallel,
+        "kv_cache_type": None if "cache type" in given_up else proposal.cache_type,
+    }
+    request = problem.request.model_copy(update=pins)
+    return Problem(request, descriptions, problem.hardware, problem.situation)
 
 
 def _describe(outcome: Outcome, index: int) -> str:

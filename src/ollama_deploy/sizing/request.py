@@ -1,6 +1,6 @@
 """What the user asks of the planner. None, or an empty tuple, leaves a choice to the planner."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping
 from typing import Literal, TypeVar, get_args
 
 from ollama_deploy.errors import BadInputError, did_you_mean
@@ -24,6 +24,14 @@ class PlanRequest(Frozen):
     ollama_version: str = DEFAULT_OLLAMA_VERSION
     spread: bool = False  # OLLAMA_SCHED_SPREAD
     depth: int = 0  # tokens already in the context, for the speed that is reported
+
+    def model_post_init(self, context: object) -> None:
+        # Checked here, so that no registry is asked about a list that would then be refused.
+        if len(self.models) > MAX_MODELS:
+            raise BadInputError(
+                f"{len(self.models)} models are named, and one plan holds at most {MAX_MODELS}. "
+                "Name fewer, or divide them among several machines."
+            )
 
 
 class ModelChoice(Frozen):
@@ -60,10 +68,8 @@ def parse_cache_type(text: object) -> CacheType:
     >>> parse_cache_type("Q8_0"), parse_cache_type("fp16")
     ('q8_0', 'f16')
     """
-    if str(text).strip().lower() == "fp16":
-        return "f16"
     known: tuple[CacheType, ...] = get_args(CacheType)
-    return parse_word(text, known, "a cache type")
+    return parse_word(text, known, "a cache type", {"fp16": "f16"})
 
 
 def parse_priority(text: object) -> Priority:
@@ -71,11 +77,13 @@ def parse_priority(text: object) -> Priority:
     return parse_word(text, known, "a priority")
 
 
-def parse_word(text: object, known: Sequence[_Word], kind: str) -> _Word:
+def parse_word(
+    text: object, known: Collection[_Word], kind: str, aliases: Mapping[str, str] | None = None
+) -> _Word:
     """The known word that the text spells, in any case."""
     spelling = str(text).strip().lower()
     for word in known:
-        if word == spelling:
+        if word == (aliases or {}).get(spelling, spelling):
             return word
     raise BadInputError(
         f"{text!r} is not {kind}. Choose from {', '.join(known)}.{did_you_mean(spelling, known)}"

@@ -1,44 +1,37 @@
 """The programs that hold a model, and how their allocations differ."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from ollama_deploy.sizing.request import CacheType
 from ollama_deploy.units import MIB
 
 
 class Setting(NamedTuple):
     context: int  # tokens for each request
     parallel: int = 1
-    cache_type: CacheType = "f16"
+    cache_type: str = "f16"  # one of the engine's
     batch: int = 512
     flash_attention: bool = True
 
 
-@dataclass(frozen=True)
-class Runner:
+class Runner(NamedTuple):
     name: str
     gpu_margin_bytes: int  # left free on each GPU, or else layers move to the CPU
     pools_slots: bool = False  # all slots share one run of cells
-    rewinds_windows: bool = False  # a window keeps extra tokens, so that a prefix can be reused
     trims_windows: bool = True  # a windowed layer keeps its window, not the whole context
     trims_chunks: bool = True
     stores_latent_values: bool = False  # an MLA layer has a V cache as well
     evens_values: bool = True  # without flash attention, V is as wide in every layer
     state_copies: int = 1  # of the recurrent state, allocated at load
-    keeps_host_caches: bool = False  # prompts and checkpoints, in RAM
-    drafts: bool = False
 
 
-# llama.cpp's own server, which Ollama starts from 0.30.
-LLAMA_SERVER = Runner("llama-server", 1024 * MIB, keeps_host_caches=True, drafts=True)
+# llama.cpp's own server, which Ollama starts from 0.30. It alone drafts and keeps caches in RAM.
+LLAMA_SERVER = Runner("llama-server", 1024 * MIB)
 
 # Before 0.30: Ollama's engine, written in Go. It reserves 24 checkpoints beside the live state.
 GO_ENGINE = Runner(
     "go-engine",
     457 * MIB,
     pools_slots=True,
-    rewinds_windows=True,
     trims_chunks=False,
     stores_latent_values=True,
     evens_values=False,

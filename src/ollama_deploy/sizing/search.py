@@ -6,13 +6,12 @@ quant and the cache type have their turn, whichever of them is cheapest stands i
 """
 
 from collections.abc import Callable
+from typing import Any
 
 from ollama_deploy.sizing.batches import BATCHES, batch_limit
 from ollama_deploy.sizing.loads import SizedModel
-from ollama_deploy.sizing.plan import Rejection
 from ollama_deploy.sizing.problem import Outcome, Problem, Proposal
 from ollama_deploy.sizing.reads import weight_reads
-from ollama_deploy.sizing.request import Priority
 from ollama_deploy.units import format_bytes, format_count, format_tokens
 
 WORKING_CONTEXT = 65536  # worth more than a better quant; what coding agents ask for
@@ -23,7 +22,7 @@ class PlanSearch:
         self, problem: Problem, *, keep_stored: bool = True, quants_of: Proposal | None = None
     ) -> None:
         self._problem = problem
-        self._reasons: dict[str, str] = {}
+        self.rejected: dict[str, str] = {}  # the reason, for each better candidate
         self._cache_types = problem.cache_types  # those that are still open
         self.best: Outcome = self._judge(problem.cheapest())
         if self.best.shortfall:
@@ -32,16 +31,25 @@ class PlanSearch:
             self._keep_quants([pick.quants for pick in quants_of.picks])
         elif keep_stored and problem.request.priority != "quality":
             self._keep_quants([model.stored for model in problem.models])
-        for term in _ORDERS[problem.request.priority]:
-            term(self)
-
-    @property
-    def rejected(self) -> list[Rejection]:
-        return [Rejection(candidate=name, reason=reason) for name, reason in self._reasons.items()]
+        balanced: dict[str, Callable[[], None]] = {
+            "balanced": lambda: self._raise_context(up_to=WORKING_CONTEXT),
+            "quality": self._raise_quant,
+            "context": self._raise_context,
+            "concurrency": self._raise_slots,
+        }
+        # A priority moves its own term to the front.
+        balanced.pop(problem.request.priority, self._raise_speed)()
+        for term in (*balanced.values(), self._raise_cache_type, self._raise_batch):
+            term()
 
     @property
     def _proposal(self) -> Proposal:
         return self.best.proposal
+
+    def _changed(self, index: int, **choices: Any) -> Proposal:
+        picks = list(self._proposal.picks)
+        picks[index] = picks[index]._replace(**choices)
+        return self._proposal._replace(picks=tuple(picks))
 
     def _judge(self, proposal: Proposal) -> Outcome:
         """f16 can be the cheaper: each card reads a quantized layer through an f16 copy of it."""
@@ -58,17 +66,13 @@ class PlanSearch:
         if outcome.shortfall is None:
             self.best = outcome
         elif candidate:
-            self._reasons.setdefault(candidate, where + outcome.shortfall.reason)
+            self.rejected.setdefault(candidate, where + outcome.shortfall.reason)
         return outcome.shortfall is None
 
     def _keep_quants(self, by_model: list[tuple[SizedModel, ...]]) -> None:
         for index, quants in enumerate(by_model):
             if quants:
-                pick = self._proposal.picks[index]._replace(quants=quants)
-                self._accept(self._proposal.with_pick(index, pick))
-
-    def _raise_to_working_context(self) -> None:
-        self._raise_context(up_to=WORKING_CONTEXT)
+                self._accept(self._changed(index, quants=quants))
 
     def _raise_context(self, up_to: int | None = None) -> None:
         """Models climb in step, so that one resident model cannot starve another."""
@@ -82,17 +86,15 @@ class PlanSearch:
         for context, index in steps:
             if index in stuck:
                 continue
-            pick = self._proposal.picks[index]._replace(context=context)
             candidate = self._about(index, f"{format_tokens(context)} tokens")
-            if not self._accept(self._proposal.with_pick(index, pick), candidate):
+            if not self._accept(self._changed(index, context=context), candidate):
                 stuck.add(index)
 
     def _raise_quant(self) -> None:
         for index, pick in enumerate(self._proposal.picks):
             where = f"at {format_tokens(pick.context)} tokens, "
             for quant in pick.quants:
-                proposal = self._proposal.with_pick(index, pick._replace(quants=(quant,)))
-                if self._accept(proposal, quant.variant.tag, where):
+                if self._accept(self._changed(index, quants=(quant,)), quant.variant.tag, where):
                     break
 
     def _raise_speed(self) -> None:
@@ -101,15 +103,12 @@ class PlanSearch:
             reads = {quant: weight_reads(quant.variant).weights_bytes for quant in pick.quants}
             for least in sorted(set(reads.values())):
                 fastest = tuple(quant for quant in reads if reads[quant] == least)
-                proposal = self._proposal.with_pick(index, pick._replace(quants=fastest))
-                if self._accept(proposal, fastest[0].variant.tag):
+                if self._accept(self._changed(index, quants=fastest), fastest[0].variant.tag):
                     break
             for quant, size in reads.items():
                 if size > least:
-                    reason = (
-                        f"it is slower: each token reads {format_bytes(int(size - least))} more"
-                    )
-                    self._reasons[quant.variant.tag] = reason
+                    more = format_bytes(int(size - least))
+                    self.rejected[quant.variant.tag] = f"it is slower: each token reads {more} more"
 
     def _raise_slots(self) -> None:
         for slots in self._problem.slot_counts[1:]:
@@ -131,35 +130,10 @@ class PlanSearch:
                     continue
                 limit = batch_limit(model, pick.context, self._problem.hardware.backend)
                 if limit and batch > limit.batch:
-                    self._reasons[candidate] = limit.reason
+                    self.rejected[candidate] = limit.reason
                 else:
-                    proposal = self._proposal.with_pick(index, pick._replace(batch=batch))
-                    self._accept(proposal, candidate)
+                    self._accept(self._changed(index, batch=batch), candidate)
 
     def _about(self, index: int, choice: str) -> str:
         models = self._problem.request.models
         return f"{models[index].name} with {choice}" if len(models) > 1 else choice
-
-
-_Term = Callable[[PlanSearch], None]
-_BALANCED: tuple[_Term, ...] = (
-    PlanSearch._raise_to_working_context,
-    PlanSearch._raise_quant,
-    PlanSearch._raise_context,
-    PlanSearch._raise_slots,
-    PlanSearch._raise_cache_type,
-    PlanSearch._raise_batch,
-)
-
-
-def _led_by(first: _Term) -> tuple[_Term, ...]:
-    return (first, *(term for term in _BALANCED if term is not first))
-
-
-_ORDERS: dict[Priority, tuple[_Term, ...]] = {
-    "balanced": _BALANCED,
-    "quality": _led_by(PlanSearch._raise_quant),
-    "context": _led_by(PlanSearch._raise_context),
-    "concurrency": _led_by(PlanSearch._raise_slots),
-    "speed": _led_by(PlanSearch._raise_speed),
-}

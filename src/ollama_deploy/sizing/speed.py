@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.sizing.hardware import Bus, Hardware
-from ollama_deploy.sizing.loads import ModelLoad
-from ollama_deploy.sizing.reads import Reads, generates, load_reads
+from ollama_deploy.sizing.reads import Reads
 from ollama_deploy.tables import table
 
 
@@ -63,25 +62,18 @@ class Calibration(NamedTuple):
         return Rate(low=expected * curve.low, expected=expected, high=expected * curve.high)
 
 
-def calibration() -> Calibration:
-    return Calibration(*(Curve(**table("speed")[name]) for name in Calibration._fields))
-
-
 def read_ms(size_bytes: float, gb_s: float) -> float:
     return size_bytes / gb_s / 1e6
 
 
-def load_speed(load: ModelLoad, hardware: Hardware, gpu_bytes: Sequence[int], depth: int) -> Speed:
-    if not generates(load.model.variant, load.model.geometry):
-        return Speed()
-    return speed_on(load_reads(load, depth), hardware, gpu_bytes)
-
-
 def speed_on(
-    reads: Reads, hardware: Hardware, gpu_bytes: Sequence[int], unmeasured: Sequence[str] = ()
+    reads: Reads | None,
+    hardware: Hardware,
+    gpu_bytes: Sequence[int],
+    unmeasured: Sequence[str] = (),
 ) -> Speed:
     """Cards take their layers in turn, so each counts by its share and none adds speed."""
-    if not hardware.buses:
+    if not (reads and hardware.buses):
         return Speed()
     shares = gpu_bytes if any(gpu_bytes) else [1] * len(hardware.buses)
     used = [(bus, share) for bus, share in zip(hardware.buses, shares, strict=True) if share]
@@ -95,7 +87,7 @@ def speed_on(
 
 
 def speed_over(reads: Reads, bus: Bus, unmeasured: Sequence[str] = ()) -> Speed:
-    fitted = calibration()
+    fitted = Calibration(*(Curve(**table("speed")[name]) for name in Calibration._fields))
     gaps = [*unmeasured, *_beyond_the_data(fitted, reads, bus)]
     return Speed(
         tokens_per_second=fitted.rate(reads, bus),

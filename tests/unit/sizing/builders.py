@@ -3,7 +3,10 @@
 from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.quants import bits_per_weight
 from ollama_deploy.models.weights import Weights
+from ollama_deploy.sizing.engines import Engine
+from ollama_deploy.sizing.estimate import estimate_of
 from ollama_deploy.sizing.hardware import Gpu
+from ollama_deploy.sizing.loads import SizedModel
 from ollama_deploy.sizing.machines import nvidia_hardware
 from ollama_deploy.units import GIB
 
@@ -52,6 +55,10 @@ def description_of(name="model", quants=("Q4_K_M", "Q8_0"), *, billions=8, keys=
             for quant in quants
         ),
     )
+
+
+def estimate(variant, setting, engine=None):
+    return estimate_of(SizedModel(variant, engine or Engine()).load(setting))
 
 
 def cards(*sizes_gib):

@@ -1,3 +1,3 @@
-from tests.unit.models.conftest import cache_home
+from tests.unit.cli.conftest import cache_home, command
 
-__all__ = ["cache_home"]
+__all__ = ["cache_home", "command"]

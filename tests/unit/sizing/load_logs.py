@@ -6,7 +6,6 @@ that a log cut short holds the logged part, which repeats.
 """
 
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,8 +63,4 @@ def _load(row):
         row["n_ubatch"],
         row["flash_attention"],
     )
-    model = SizedModel(variant, Engine("llama.cpp"))
-    # Slots can share one cache, though not under Ollama. Builds that do not say so always did.
-    if row["kv_unified"] is not False:
-        model.runner = replace(model.runner, pools_slots=True)
-    return model.load(setting)
+    return SizedModel(variant, Engine("llama.cpp")).load(setting)

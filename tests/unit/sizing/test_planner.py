@@ -1,14 +1,17 @@
 """The planner's decisions, and its reasons for them."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.description import Blob, Description
 from ollama_deploy.models.request import ModelRequest
+from ollama_deploy.sizing import problem
 from ollama_deploy.sizing.machines import cpu_hardware
 from ollama_deploy.sizing.planner import plan
 from ollama_deploy.sizing.presets import find_preset
-from ollama_deploy.sizing.request import PlanRequest, Situation
+from ollama_deploy.sizing.request import MAX_MODELS, PlanRequest, Situation
 from ollama_deploy.units import GIB
 from tests.unit.sizing.builders import cards, description_of, keys_of
 
@@ -162,7 +165,7 @@ def test_one_file_cannot_be_resident_with_two_settings():
         ModelRequest(name=name, context=context, resident=True)
         for name, context in (("one", 4096), ("two", 8192))
     )
-    assert "one runner for a file" in plan(PlanRequest(models=models), pair, cards(80)).notes[0]
+    assert "reloads it at each switch" in plan(PlanRequest(models=models), pair, cards(80)).notes[0]
 
 
 def test_the_default_context_is_lowered_until_every_model_fits():
@@ -247,3 +250,24 @@ def test_contradictions_are_bad_input(description, fields, complaint):
 def test_two_models_cannot_share_a_served_name():
     with pytest.raises(BadInputError, match="Two models would be served as"):
         planned(cards(80), MODEL, MODEL)
+
+
+def test_too_many_models_are_refused_before_any_is_looked_up(command):
+    names = " ".join(f"no-such-model-{number}" for number in range(MAX_MODELS + 1))
+    result = command(f"plan {names} --hardware h100 --offline")
+    assert "65 models are named, and one plan holds at most 64" in result.err
+
+
+@pytest.mark.parametrize("resident", [False, True])
+def test_each_model_is_sized_and_placed_as_often_however_many_there_are(resident, monkeypatch):
+    def calls_for_each(count):
+        with monkeypatch.context() as patch:
+            spies = [Mock(wraps=problem.Footprint), Mock(wraps=problem.place)]
+            patch.setattr(problem, "Footprint", spies[0])
+            patch.setattr(problem, "place", spies[1])
+            models = [description_of(f"model{number}") for number in range(count)]
+            assert planned(cards(100 * count), *models, resident=resident).fits
+        return [spy.call_count / count for spy in spies]
+
+    for few, many in zip(calls_for_each(4), calls_for_each(MAX_MODELS), strict=True):
+        assert 0 < many <= few
