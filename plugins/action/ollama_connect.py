@@ -17,7 +17,7 @@ ARGUMENTS = {
 }
 
 
-class Link:
+class AnsibleShell:
     def __init__(self, action: ActionBase, name: str) -> None:
         self._action, self._connection, self._name = action, action._connection, name
         self._is_ssh = self._connection.transport == "ssh"
@@ -66,10 +66,10 @@ class ActionModule(ActionBase):
         super().run(tmp, task_vars)
         variables = task_vars or {}
         _, arguments = self.validate_argument_spec(ARGUMENTS)
-        link = Link(self, variables["inventory_hostname"])
-        request = {"check_mode": self._task.check_mode, **arguments, **link.login()}
+        shell = AnsibleShell(self, variables["inventory_hostname"])
+        request = {"check_mode": self._task.check_mode, **arguments, **shell.login()}
         request |= self._sudo() | self._pythons(variables)
-        outcome = from_core("ssh.contact", "first_contact")(link, request)
+        outcome = from_core("ssh.contact", "first_contact")(shell, request)
         if outcome["refusal"]:
             return {"unreachable" if outcome["unreachable"] else "failed": True} | {
                 "msg": outcome["refusal"]

@@ -12,7 +12,7 @@ import typer
 from ollama_deploy.errors import BadInputError, DeployError
 
 if TYPE_CHECKING:
-    from ollama_deploy.ssh.tunnel.inventory import Target
+    from ollama_deploy.ssh.tunnel.inventory import InventoryHost
 
 _SSH_CONNECTIONS = ("ssh", "smart", "paramiko", "paramiko_ssh")
 
@@ -40,14 +40,14 @@ def tunnel(
 ) -> None:
     """Reach a host's Ollama from this machine, through SSH."""
     # Imported here, so that the other commands start quickly.
-    from ollama_deploy.ssh.tunnel.errors import NeedsSshError
-    from ollama_deploy.ssh.tunnel.inventory import find_target
+    from ollama_deploy.ssh.errors import NeedsSshError
+    from ollama_deploy.ssh.tunnel.inventory import find_host
     from ollama_deploy.ssh.tunnel.listener import USUAL_PORTS, listen
 
     options = [_extra_vars_option(text) for text in extra_vars or ()]
     options += ["--ask-vault-pass"] if ask_vault_pass else []
     options += [f"--vault-password-file={vault_password_file}"] if vault_password_file else []
-    target = find_target(host, inventory, options)
+    target = find_host(host, inventory, options)
     _require_ssh(target)
     with listen([local_port] if local_port else USUAL_PORTS) as listener:
         port = listener.getsockname()[1]
@@ -69,7 +69,7 @@ def _extra_vars_option(text: str) -> str:
     return f"--extra-vars={text}"
 
 
-def _require_ssh(target: "Target") -> None:
+def _require_ssh(target: "InventoryHost") -> None:
     login = target.login
     if login.is_local:
         raise BadInputError(
@@ -82,7 +82,7 @@ def _require_ssh(target: "Target") -> None:
         )
 
 
-def _forward(target: "Target", listener: socket.socket) -> None:
+def _forward(target: "InventoryHost", listener: socket.socket) -> None:
     from ollama_deploy.ssh.tunnel.forwarder import Forwarder
     from ollama_deploy.ssh.tunnel.ssh_config import resolve
 

@@ -10,14 +10,15 @@ from typing import Any, Protocol
 from ollama_deploy.errors import DeployError
 from ollama_deploy.ssh import readiness
 from ollama_deploy.ssh.endpoint import old_key_removed, require_filled_in, resolve
-from ollama_deploy.ssh.failures import Failure, diagnose
+from ollama_deploy.ssh.errors import SshUnreachableError
+from ollama_deploy.ssh.failures import SshFailure, diagnose
 
 ACCEPT_NEW = ("-o", "StrictHostKeyChecking=accept-new")
 PROGRESS_SECONDS = 10
 CLOUD_INIT_FAILED, TIMED_OUT = 1, 124  # its status 2 means finished, with recoverable errors
 
 
-class Link(Protocol):
+class HostShell(Protocol):
     def run(self, script: str, ssh_options: Sequence[str]) -> tuple[int, str]:
         """The status and all output. Raises ConnectionError with ssh's complaint."""
 
@@ -25,7 +26,7 @@ class Link(Protocol):
 
 
 @dataclass(frozen=True)
-class Request:
+class ContactRequest:
     name: str
     ssh_command: Sequence[str] | None  # None for any other kind of connection
     wait_seconds: int
@@ -38,20 +39,16 @@ class Request:
     ansible_pythons: Sequence[str] = ()
 
 
-class UnreachableError(DeployError):
-    pass
-
-
-def first_contact(link: Link, request: Mapping[str, Any]) -> dict[str, Any]:
+def first_contact(shell: HostShell, request: Mapping[str, Any]) -> dict[str, Any]:
     try:
-        return {"refusal": None, **_Contact(link, Request(**request)).make()}
+        return {"refusal": None, **_Contact(shell, ContactRequest(**request)).make()}
     except DeployError as error:
-        return {"refusal": str(error), "unreachable": isinstance(error, UnreachableError)}
+        return {"refusal": str(error), "unreachable": isinstance(error, SshUnreachableError)}
 
 
 class _Contact:
-    def __init__(self, link: Link, request: Request) -> None:
-        self._link, self._request = link, request
+    def __init__(self, shell: HostShell, request: ContactRequest) -> None:
+        self._shell, self._request = shell, request
         self._endpoint = resolve(request.ssh_command) if request.ssh_command else None
         self._options: tuple[str, ...] = ()
         self._warnings: list[str] = []
@@ -98,7 +95,7 @@ class _Contact:
         self._show("cloud-init")
         script = f"timeout {max(self._seconds_left(), 1)} cloud-init status --wait"
         try:
-            status, _ = self._link.run(script, self._options)
+            status, _ = self._shell.run(script, self._options)
         except ConnectionError:
             if self._seconds_left() > 0:
                 return False
@@ -136,7 +133,7 @@ class _Contact:
         first_seen: dict[float, float] = {}
         while True:
             try:
-                return self._link.run(script, self._options)[1]
+                return self._shell.run(script, self._options)[1]
             except ConnectionError as error:
                 failure = self._diagnose(error)
             if failure.new_key_cures and self._request.accept_host_key and not self._key_accepted:
@@ -145,13 +142,13 @@ class _Contact:
             now = time.monotonic()
             since = first_seen.setdefault(failure.patience_seconds, now)
             if now - since >= failure.patience_seconds or self._seconds_left() <= 0:
-                raise UnreachableError(failure.advice)
+                raise SshUnreachableError(failure.advice)
             self._show(f"SSH ({failure.said})")
             time.sleep(min(failure.pause_seconds, self._seconds_left()))
 
-    def _diagnose(self, error: ConnectionError) -> Failure:
+    def _diagnose(self, error: ConnectionError) -> SshFailure:
         if self._endpoint is None:
-            raise UnreachableError(str(error))
+            raise SshUnreachableError(str(error))
         return diagnose(str(error), self._endpoint, by_password=self._request.by_password)
 
     def _accept_key(self) -> None:
@@ -165,8 +162,8 @@ class _Contact:
         self._key_accepted = True
         self._options = (*ACCEPT_NEW, *self._options)
         with old_key_removed(self._endpoint), suppress(ConnectionError):  # The probe will tell.
-            self._link.run("true", self._options)
-        self._link.show(f"accepted the new host key of {name}")
+            self._shell.run("true", self._options)
+        self._shell.show(f"accepted the new host key of {name}")
 
     def _seconds_left(self) -> int:
         return max(math.ceil(self._deadline - time.monotonic()), 0)
@@ -175,4 +172,4 @@ class _Contact:
         last, at = self._shown
         if awaited != last or time.monotonic() - at >= PROGRESS_SECONDS:
             self._shown = (awaited, time.monotonic())
-            self._link.show(f"waiting up to {self._seconds_left()} s for {awaited}")
+            self._shell.show(f"waiting up to {self._seconds_left()} s for {awaited}")

@@ -1,4 +1,4 @@
-"""A scripted link and a clock that only sleeping moves. `ssh -G` is real, and connects nowhere."""
+"""A scripted shell and a clock that only sleeping moves. `ssh -G` is real, and connects nowhere."""
 
 import pytest
 
@@ -17,7 +17,7 @@ class Clock:
         self.now += seconds
 
 
-class Link:
+class ScriptedShell:
     """Each reply is ssh's complaint, a status, or the probe's findings. The last one repeats."""
 
     def __init__(self, replies):
@@ -50,11 +50,11 @@ def known_hosts(tmp_path):
 @pytest.fixture
 def connect(monkeypatch, known_hosts):
     def run(*replies, ssh=("192.0.2.7",), **request):
-        link, clock = Link(replies), Clock()
+        shell, clock = ScriptedShell(replies), Clock()
         monkeypatch.setattr(contact, "time", clock)
         own_files = ["-F", "none", "-o", f"UserKnownHostsFile={known_hosts}"]
         command = ssh and ["ssh", *own_files, *ssh]
         given = {"name": "gpu", "ssh_command": command, "wait_seconds": 300, **request}
-        return contact.first_contact(link, given) | {"link": link, "seconds": clock.now}
+        return contact.first_contact(shell, given) | {"shell": shell, "seconds": clock.now}
 
     return run

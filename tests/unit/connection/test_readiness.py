@@ -8,7 +8,7 @@ KNOWN_TO_2_19 = ["python3.13", "python3.12", "/usr/bin/python3", "python3"]
 @pytest.mark.parametrize(("status", "warnings"), [(0, 0), (2, 0), (1, 1)])
 def test_cloud_init_is_waited_for_and_only_a_failure_is_mentioned(connect, status, warnings):
     outcome = connect(RUNNING, (status, ""), {})
-    assert outcome["link"].calls[1][0] == "timeout 300 cloud-init status --wait"
+    assert outcome["shell"].calls[1][0] == "timeout 300 cloud-init status --wait"
     assert (outcome["refusal"], len(outcome["warnings"])) == (None, warnings)
 
 
@@ -19,12 +19,12 @@ def test_the_wait_for_cloud_init_is_bounded(connect):
 def test_cloud_init_may_reboot_the_host(connect):
     outcome = connect(RUNNING, "Connection closed", "Connection refused", RUNNING, (0, ""), {})
     assert outcome["refusal"] is None
-    assert sum("--wait" in script for script, _ in outcome["link"].calls) == 2
+    assert sum("--wait" in script for script, _ in outcome["shell"].calls) == 2
 
 
 @pytest.mark.parametrize("status", ["done", "disabled", "not started", "not run"])
 def test_a_cloud_init_that_is_not_at_work_is_not_waited_for(connect, status):
-    assert len(connect({"cloud_init": f"status: {status}"})["link"].calls) == 1
+    assert len(connect({"cloud_init": f"status: {status}"})["shell"].calls) == 1
 
 
 def test_the_boot_is_waited_for_but_a_stuck_unit_does_not_stop_the_run(connect):
@@ -33,7 +33,7 @@ def test_the_boot_is_waited_for_but_a_stuck_unit_does_not_stop_the_run(connect):
     finished, stuck = connect(starting, starting, {"systemd": "degraded"}), connect(starting)
 
     assert (finished["seconds"], finished["warnings"]) == (2, [])
-    assert "snapd.seeded.service" in finished["link"].shown[0]
+    assert "snapd.seeded.service" in finished["shell"].shown[0]
     assert (stuck["seconds"], stuck["refusal"], len(stuck["warnings"])) == (300, None, 1)
 
 
@@ -79,4 +79,4 @@ def test_the_way_to_become_root_follows_the_host(connect, found, escalation):
 
 def test_a_local_connection_needs_no_ssh(connect):
     outcome = connect({}, ssh=None)
-    assert (outcome["refusal"], outcome["link"].calls[0][1]) == (None, "")
+    assert (outcome["refusal"], outcome["shell"].calls[0][1]) == (None, "")

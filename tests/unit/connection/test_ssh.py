@@ -22,7 +22,7 @@ def changed(name, file):
 
 def test_a_ready_host_costs_one_command(connect):
     outcome = connect({})
-    assert (outcome["refusal"], len(outcome["link"].calls), outcome["seconds"]) == (None, 1, 0)
+    assert (outcome["refusal"], len(outcome["shell"].calls), outcome["seconds"]) == (None, 1, 0)
     assert outcome["python"] == "/usr/bin/python3"
 
 
@@ -33,14 +33,14 @@ def test_a_ready_host_costs_one_command(connect):
 def test_an_unedited_inventory_is_refused_without_connecting(connect, ssh, blank):
     outcome = connect({}, ssh=ssh)
     assert f"-e {blank}=" in outcome["refusal"]
-    assert outcome["link"].calls == []
+    assert outcome["shell"].calls == []
 
 
 def test_a_booting_host_is_waited_for_with_progress(connect):
     outcome = connect(*[REFUSED] * 30, NO_LOGINS, DENIED, {})
     assert outcome["refusal"] is None
-    assert "waiting up to 290 s for SSH (ssh: connect to host" in outcome["link"].shown[1]
-    assert len(outcome["link"].shown) == 8
+    assert "waiting up to 290 s for SSH (ssh: connect to host" in outcome["shell"].shown[1]
+    assert len(outcome["shell"].shown) == 8
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_each_failure_gets_the_wait_that_it_deserves(connect, complaint, seconds
 
 
 def test_a_wrong_password_is_not_tried_twice(connect):
-    assert len(connect(DENIED, by_password=True)["link"].calls) == 1
+    assert len(connect(DENIED, by_password=True)["shell"].calls) == 1
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_a_wrong_password_is_not_tried_twice(connect):
     ],
 )
 def test_a_new_key_is_accepted_unless_the_user_is_stricter(connect, options, added):
-    assert connect({}, ssh=[*options, "192.0.2.7"])["link"].calls[0][1] == added
+    assert connect({}, ssh=[*options, "192.0.2.7"])["shell"].calls[0][1] == added
 
 
 def test_a_changed_key_stops_at_once_and_says_how_to_accept_it(connect, known_hosts):

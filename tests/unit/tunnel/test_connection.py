@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 from ollama_deploy.errors import DeployError
+from ollama_deploy.ssh.errors import NeedsSshError, SshUnreachableError
 from ollama_deploy.ssh.tunnel.connection import connect
-from ollama_deploy.ssh.tunnel.errors import NeedsSshError, UnreachableError
 from ollama_deploy.ssh.tunnel.host_keys import KnownHosts
 from ollama_deploy.ssh.tunnel.ssh_config import resolve
 from tests.unit.tunnel.sshd import make_key, public_half
@@ -108,5 +108,5 @@ def test_a_password_login_is_left_to_ssh(login, sshd):
 def test_a_port_that_says_nothing_times_out(login):
     with socket.create_server(("127.0.0.1", 0)) as mute:
         mute_login = login("-o ConnectTimeout=1", ansible_port=mute.getsockname()[1])
-        with pytest.raises(UnreachableError, match="no SSH server answered"):
+        with pytest.raises(SshUnreachableError, match="no SSH server answered"):
             logs_in(mute_login)

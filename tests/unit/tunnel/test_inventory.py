@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.ssh.tunnel.inventory import find_target
+from ollama_deploy.ssh.tunnel.inventory import find_host
 
 HOSTS = """
 ollama:
@@ -31,13 +31,13 @@ def inventory(tmp_path):
 
 def test_templates_extra_vars_and_ansible_cfg_all_count():
     Path("ansible.cfg").write_text("[defaults]\nremote_user = me\nremote_port = 5\n")
-    target = find_target("gpu", ["inv"], ["--extra-vars=address=new.invalid"])
+    target = find_host("gpu", ["inv"], ["--extra-vars=address=new.invalid"])
     assert target.login.ssh_arguments() == ["-p", "2201", "me@new.invalid"]
     assert str(target.bind) == "127.0.0.1:81"
 
 
 def test_ollama_host_is_the_remote_end():
-    assert str(find_target("third", ["inv"]).bind) == "[::1]:9"
+    assert str(find_host("third", ["inv"]).bind) == "[::1]:9"
 
 
 def test_a_vault_needs_its_password():
@@ -48,9 +48,9 @@ def test_a_vault_needs_its_password():
     encrypt = [sys.executable, "-m", "ansible", "vault", "encrypt", option, vaulted]
     subprocess.run(encrypt, stdin=subprocess.DEVNULL, capture_output=True, check=True)
 
-    assert find_target("gpu", ["inv"], [option]).login.user == "hidden"
+    assert find_host("gpu", ["inv"], [option]).login.user == "hidden"
     with pytest.raises(BadInputError, match="--ask-vault-pass"):
-        find_target("gpu", ["inv"])
+        find_host("gpu", ["inv"])
 
 
 @pytest.mark.parametrize(
@@ -65,4 +65,4 @@ def test_a_vault_needs_its_password():
 )
 def test_bad_input_is_explained(host, source, message):
     with pytest.raises(BadInputError, match=message):
-        find_target(host, [source])
+        find_host(host, [source])

@@ -4,7 +4,7 @@ import pytest
 
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.inventory.bind import Bind, parse_bind
-from ollama_deploy.ssh.tunnel.errors import NeedsSshError
+from ollama_deploy.ssh.errors import NeedsSshError
 from ollama_deploy.ssh.tunnel.login import CONNECTION_VARIABLES, Login
 from ollama_deploy.ssh.tunnel.ssh_config import resolve
 

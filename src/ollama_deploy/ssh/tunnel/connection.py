@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 import paramiko
 from paramiko.ssh_exception import IncompatiblePeer
 
-from ollama_deploy.ssh.tunnel.errors import NeedsSshError, UnreachableError
+from ollama_deploy.ssh.errors import NeedsSshError, SshUnreachableError
 from ollama_deploy.ssh.tunnel.host_keys import KnownHosts
 from ollama_deploy.ssh.tunnel.identities import open_identities
 from ollama_deploy.ssh.tunnel.ssh_config import SshConfig
@@ -40,7 +40,7 @@ def connect(config: SshConfig, known_hosts: KnownHosts) -> paramiko.Transport:
         raise NeedsSshError(f"{config} needs an algorithm that paramiko lacks: {error}.") from None
     except (*LINK_ERRORS, UnicodeError) as error:
         reason = getattr(error, "strerror", None) or str(error) or "it hung up"
-        raise UnreachableError(
+        raise SshUnreachableError(
             f"Cannot connect to {config}: {reason.rstrip('.')}. Check that the machine is running, "
             "and that ansible_host and ansible_port are still right."
         ) from None
@@ -60,7 +60,7 @@ def _log_in(transport: paramiko.Transport, config: SshConfig) -> None:
                 refused.append(source)
                 if not transport.is_active():
                     # A host that is still booting does this too, so it is worth another try.
-                    raise UnreachableError(
+                    raise SshUnreachableError(
                         f"{config} hung up during the login, after {len(refused)} key(s). Check "
                         "ansible_user, and name the right key in ansible_ssh_private_key_file."
                     ) from None

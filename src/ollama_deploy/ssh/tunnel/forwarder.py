@@ -12,8 +12,8 @@ from paramiko.common import OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED
 
 from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.bind import Bind
+from ollama_deploy.ssh.errors import SshUnreachableError
 from ollama_deploy.ssh.tunnel.connection import LINK_ERRORS, connect, wait_until_dropped
-from ollama_deploy.ssh.tunnel.errors import UnreachableError
 from ollama_deploy.ssh.tunnel.host_keys import KnownHosts
 from ollama_deploy.ssh.tunnel.ssh_config import SshConfig
 
@@ -66,7 +66,7 @@ class Forwarder:
             time.sleep(pause_seconds)
             try:
                 return connect(self._config, self._known_hosts)
-            except UnreachableError as error:
+            except SshUnreachableError as error:
                 if str(error) != last_complaint:
                     self._report(f"{error} Still trying.")
                 last_complaint = str(error)

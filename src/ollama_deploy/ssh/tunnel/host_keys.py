@@ -8,12 +8,12 @@ from typing import NamedTuple
 import paramiko
 
 from ollama_deploy.errors import DeployError
+from ollama_deploy.ssh.errors import NeedsSshError
 from ollama_deploy.ssh.tunnel import openssh
-from ollama_deploy.ssh.tunnel.errors import NeedsSshError
 from ollama_deploy.ssh.tunnel.ssh_config import SshConfig
 
 
-class Entry(NamedTuple):
+class KnownKey(NamedTuple):
     file: Path
     marker: str
     key_type: str
@@ -88,16 +88,16 @@ class KnownHosts:
                 f"Cannot record the host key in {file}: {error.strerror}. Make it writable, or "
                 "name another UserKnownHostsFile."
             ) from None
-        self._entries.append(Entry(file, "", key.get_name(), key.get_base64()))
+        self._entries.append(KnownKey(file, "", key.get_name(), key.get_base64()))
 
-    def _find(self, name: str) -> Iterator[Entry]:
+    def _find(self, name: str) -> Iterator[KnownKey]:
         for file in (*self._config.user_known_hosts, *self._config.global_known_hosts):
             for line in openssh.run("ssh-keygen", "-F", name, "-f", str(file)).stdout.splitlines():
                 words = line.split()
                 marker = words.pop(0) if words and words[0].startswith("@") else ""
                 if len(words) >= 3 and not line.startswith("#"):
-                    yield Entry(file, marker, words[1], words[2])
+                    yield KnownKey(file, marker, words[1], words[2])
 
 
-def _unmarked(entries: list[Entry]) -> list[Entry]:
+def _unmarked(entries: list[KnownKey]) -> list[KnownKey]:
     return [entry for entry in entries if not entry.marker]

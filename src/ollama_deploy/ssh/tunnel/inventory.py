@@ -51,12 +51,12 @@ _ENVIRONMENT = {
 }
 
 
-class Target(Frozen):
+class InventoryHost(Frozen):
     login: Login
     bind: Bind
 
 
-def find_target(host: str, sources: Sequence[str], options: Sequence[str] = ()) -> Target:
+def find_host(host: str, sources: Sequence[str], options: Sequence[str] = ()) -> InventoryHost:
     """`options` are more of Ansible's own, such as --extra-vars. A group of one names its host."""
     if not host.strip():
         raise BadInputError("HOST is empty. Give the host's name in the inventory.")
@@ -78,7 +78,7 @@ def find_target(host: str, sources: Sequence[str], options: Sequence[str] = ()) 
     if host not in hosts and len(hosts) > 1:
         raise BadInputError(f"'{host}' is several hosts: {', '.join(sorted(hosts))}. Name one.")
     name = host if host in hosts else next(iter(hosts))
-    return Target(login=Login.from_variables(name, hosts[name]), bind=_bind(hosts[name]))
+    return InventoryHost(login=Login.from_variables(name, hosts[name]), bind=_bind(hosts[name]))
 
 
 def _bind(variables: Mapping[str, Any]) -> Bind:

@@ -10,8 +10,8 @@ from pathlib import Path
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.ssh.endpoint import require_filled_in
+from ollama_deploy.ssh.errors import NeedsSshError
 from ollama_deploy.ssh.tunnel import openssh
-from ollama_deploy.ssh.tunnel.errors import NeedsSshError
 from ollama_deploy.ssh.tunnel.login import Login
 
 _CONNECT_SECONDS = 15

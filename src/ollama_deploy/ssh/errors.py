@@ -1,9 +1,9 @@
-"""Why a tunnel did not open, told apart by what happens next."""
+"""Why a host was not reached, told apart by what happens next."""
 
 from ollama_deploy.errors import DeployError
 
 
-class UnreachableError(DeployError):
+class SshUnreachableError(DeployError):
     """The host did not answer, or hung up. A later try may succeed."""
 
 
