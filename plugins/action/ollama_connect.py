@@ -18,10 +18,9 @@ ARGUMENTS = {
 
 
 class AnsibleShell:
-    def __init__(self, action: ActionBase, name: str) -> None:
+    def __init__(self, action: ActionBase, name: str, ssh_args: str | None) -> None:
         self._action, self._connection, self._name = action, action._connection, name
-        self._is_ssh = self._connection.transport == "ssh"
-        self._ssh_args = self._option("ssh_args")
+        self._ssh_args = ssh_args or ""
 
     def run(self, script: str, ssh_options: Sequence[str]) -> tuple[int, str]:
         try:
@@ -39,36 +38,16 @@ class AnsibleShell:
     def show(self, progress: str) -> None:
         Display().display(f"[{self._name}] {progress}")
 
-    def login(self) -> dict[str, Any]:
-        """The options that decide where ssh goes and whom it trusts, in Ansible's order."""
-        if not self._is_ssh:
-            return {"name": self._name, "ssh_command": None}
-        command = [self._option("ssh_executable"), *shlex.split(self._ssh_args)]
-        if not self._connection.get_option("host_key_checking"):
-            command += ["-o", "StrictHostKeyChecking=no"]  # as the user has told Ansible to
-        for flag, option in (("-p", "port"), ("-l", "remote_user")):
-            command += [flag, self._option(option)] if self._option(option) else []
-        command += shlex.split(
-            f"{self._option('ssh_common_args')} {self._option('ssh_extra_args')}"
-        )
-        return {
-            "name": self._name,
-            "ssh_command": [*command, "--", self._option("host") or self._name],
-            "by_password": bool(self._option("password") or self._action._play_context.password),
-        }
-
-    def _option(self, name: str) -> str:
-        return str(self._connection.get_option(name) or "") if self._is_ssh else ""
-
 
 class ActionModule(ActionBase):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         variables = task_vars or {}
         _, arguments = self.validate_argument_spec(ARGUMENTS)
-        shell = AnsibleShell(self, variables["inventory_hostname"])
-        request = {"check_mode": self._task.check_mode, **arguments, **shell.login()}
-        request |= self._sudo() | self._pythons(variables)
+        login = self._login(variables["inventory_hostname"])
+        shell = AnsibleShell(self, login["name"], login.get("ssh_args"))
+        request = {"login": login, "check_mode": self._task.check_mode, **arguments}
+        request |= self._ssh() | self._sudo() | self._pythons(variables)
         outcome = from_core("ssh.contact", "first_contact")(shell, request)
         if outcome["refusal"]:
             return {"unreachable" if outcome["unreachable"] else "failed": True} | {
@@ -84,7 +63,7 @@ class ActionModule(ActionBase):
             "become": becomes and escalation != "none",
             "become_method": "ollama_deploy.core.sudo_rs" if escalation == "sudo_rs" else method,
             "is_local": self._connection.transport == "local",
-            "login": self._login(variables["inventory_hostname"]),
+            "login": login,
             # With this fact in place, Ansible does not look for a Python again.
             "ansible_facts": {"discovered_interpreter_python": outcome["python"]},
         }
@@ -97,6 +76,15 @@ class ActionModule(ActionBase):
             "connection": connection.transport,
             "host": self._play_context.remote_addr,  # Only the ssh plugin has this option.
             **{option: connection.get_option(option) for option in options},
+        }
+
+    def _ssh(self) -> dict[str, Any]:
+        if self._connection.transport != "ssh":
+            return {}
+        option = self._connection.get_option
+        return {
+            "by_password": bool(option("password") or self._play_context.password),
+            "checks_host_keys": option("host_key_checking"),
         }
 
     def _sudo(self) -> dict[str, Any]:

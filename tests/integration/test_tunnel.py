@@ -1,5 +1,6 @@
 """The tunnel against a real sshd and a real Ollama."""
 
+import json
 import os
 import shlex
 import socket
@@ -15,7 +16,10 @@ import openai
 import pytest
 
 from ollama_deploy.errors import DeployError
+from ollama_deploy.ssh.login import Login
+from ollama_deploy.ssh.tunnel.inventory import find_host
 from ollama_deploy.ssh.tunnel.listener import listen
+from tests.lab.controller import PROJECT
 from tests.unit.tunnel.process import Tunnel
 from tests.unit.tunnel.sshd import make_key, public_half
 
@@ -25,6 +29,21 @@ STOP_SSHD_AND_ITS_SESSIONS = """
 monitors=$(pgrep --parent "$(systemctl show --property=MainPID --value ssh)" --delimiter ,)
 systemctl stop ssh
 kill $(pgrep --parent "$monitors")
+"""
+INNER_SSHDS = """
+ssh-keygen -q -t ed25519 -N '' -f /run/inner_key
+for port in 2201 2202; do
+  /usr/sbin/sshd -f /dev/null -h /run/inner_key -o ListenAddress=127.0.0.1:$port \\
+    -o UsePAM=yes -o PidFile=none
+done
+"""
+CONTACT = """
+- hosts: all
+  gather_facts: false
+  become: true
+  tasks:
+    - ollama_deploy.core.ollama_connect:
+        accept_host_key: "{{ accept | default(false) }}"
 """
 
 
@@ -154,6 +173,108 @@ def test_a_locked_key_works_through_the_agent(start, served, tmp_path, agent):
             assert version(tunnel.port) == served.api("/api/version")
     with start(*absent, agent=agent) as identities_only:
         assert identities_only.wait() == 1
+
+
+@pytest.fixture(scope="module")
+def inner_key(served):
+    """Starts two more sshds, which listen only on the host's loopback. Gives their host key."""
+    served.run(INNER_SSHDS)
+    return " ".join(served.read("/run/inner_key.pub").split()[:2])
+
+
+@pytest.fixture
+def behind_proxy(served, inner_key, tmp_path):
+    """Ansible's options for reaching the sshd on port 2202, which only a proxy can."""
+    (tmp_path / "known_hosts").write_text(
+        served.known_hosts.read_text()
+        + "".join(f"[127.0.0.1]:{port} {inner_key}\n" for port in (2201, 2202))
+    )
+
+    def options(given, config=""):
+        (tmp_path / "config").write_text(
+            f"{config}\nHost front\n HostName {served.address}\n"
+            f"Host *\n User {served.user}\n IdentityFile {served.private_key}\n"
+            f" IdentitiesOnly yes\n UserKnownHostsFile {tmp_path}/known_hosts\n"
+        )
+        variables = {
+            "ansible_host": "127.0.0.1",
+            "ansible_port": 2202,
+            "ansible_ssh_args": f"-F {tmp_path}/config",
+            "ansible_ssh_common_args": given.replace("CONFIG", f"{tmp_path}/config"),
+        }
+        return "-e", json.dumps(variables)
+
+    return options
+
+
+@pytest.mark.parametrize(
+    ("given", "config"),
+    [
+        ("-J front,deploy@127.0.0.1:2201", ""),
+        (
+            "",
+            "Match originalhost middle\n HostName 127.0.0.1\n Port 2201\n ProxyJump front\n"
+            "Match originalhost 127.0.0.1\n ProxyJump middle",
+        ),
+        ("-o 'ProxyCommand=ssh -F CONFIG -W %h:%p %r@front'", ""),
+    ],
+    ids=["chain", "aliases", "command"],
+)
+def test_a_proxy_is_followed_and_again_after_a_drop(start, served, behind_proxy, given, config):
+    with start(*behind_proxy(given, config)) as tunnel:
+        assert version(tunnel.port) == served.api("/api/version")
+        try:
+            served.run(STOP_SSHD_AND_ITS_SESSIONS)
+            tunnel.wait_for("Still trying")
+        finally:
+            served.run("systemctl reset-failed ssh; systemctl start ssh")
+        assert version(tunnel.port) == served.api("/api/version")
+        assert tunnel.interrupt() == 0
+
+
+def test_a_jump_hosts_changed_key_is_refused_and_the_remedy_works(
+    start, served, behind_proxy, inner_key, tmp_path
+):
+    arguments = behind_proxy("-J front,127.0.0.1:2201")
+    known_hosts, earlier = tmp_path / "known_hosts", public_half(make_key(tmp_path / "earlier"))
+    known_hosts.write_text(known_hosts.read_text().replace(f"2201 {inner_key}", f"2201 {earlier}"))
+    with start(*arguments) as refused:
+        assert (refused.wait(), refused.stdout) == (1, "")
+        assert "[127.0.0.1]:2201 has changed" in refused.stderr
+
+    subprocess.run(refused.stderr.splitlines()[-1], shell=True, check=True, env=without_agent())
+
+    with start(*arguments) as tunnel:
+        assert version(tunnel.port) == served.api("/api/version")
+
+
+def contact(lab, host, arguments, *more):
+    """Run ollama_connect alone."""
+    playbook = lab.directory / "contact.yml"
+    playbook.write_text(CONTACT)
+    return lab.playbook(lab.inventory(host), playbook, *arguments, *more)
+
+
+def test_the_playbook_and_the_tunnel_read_one_login(module_lab, served, behind_proxy, monkeypatch):
+    arguments = behind_proxy("-J front")
+    result = contact(module_lab, served, arguments).tasks[0].result
+
+    monkeypatch.chdir(PROJECT)  # The run read this folder's ansible.cfg.
+    found = find_host(served.name, [str(module_lab.inventory(served))], arguments)
+    assert Login(**result["login"]) == found.login
+    assert (result["become"], result["become_method"], result["is_local"]) == (True, "sudo", False)
+
+
+def test_the_playbook_does_not_blame_the_host_for_an_unknown_jump_host(
+    module_lab, served, behind_proxy, inner_key, tmp_path
+):
+    only_the_host = f"[127.0.0.1]:2202 {inner_key}\n"
+    (tmp_path / "known_hosts").write_text(only_the_host)
+
+    run = contact(module_lab, served, behind_proxy("-J front"), "-e", "accept=true")
+
+    assert "does not trust the host key of a jump host" in run.failures[0]
+    assert (tmp_path / "known_hosts").read_text() == only_the_host
 
 
 def test_the_printed_ssh_command_opens_the_same_tunnel(start, served):

@@ -5,16 +5,19 @@ import signal
 import socket
 import sys
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import asdict
+from typing import Annotated
 
 import typer
 
 from ollama_deploy.errors import BadInputError, DeployError
-
-if TYPE_CHECKING:
-    from ollama_deploy.ssh.tunnel.inventory import InventoryHost
-
-_SSH_CONNECTIONS = ("ssh", "smart", "paramiko", "paramiko_ssh")
+from ollama_deploy.inventory.bind import Bind
+from ollama_deploy.ssh.endpoint import resolve
+from ollama_deploy.ssh.errors import NeedsSshError
+from ollama_deploy.ssh.forwarding import forward_command
+from ollama_deploy.ssh.login import Login
+from ollama_deploy.ssh.tunnel.inventory import find_host
+from ollama_deploy.ssh.tunnel.listener import USUAL_PORTS, listen
 
 
 def tunnel(
@@ -39,24 +42,19 @@ def tunnel(
     ] = None,
 ) -> None:
     """Reach a host's Ollama from this machine, through SSH."""
-    # Imported here, so that the other commands start quickly.
-    from ollama_deploy.ssh.errors import NeedsSshError
-    from ollama_deploy.ssh.tunnel.inventory import find_host
-    from ollama_deploy.ssh.tunnel.listener import USUAL_PORTS, listen
-
     options = [_extra_vars_option(text) for text in extra_vars or ()]
     options += ["--ask-vault-pass"] if ask_vault_pass else []
     options += [f"--vault-password-file={vault_password_file}"] if vault_password_file else []
-    target = find_host(host, inventory, options)
-    _require_ssh(target)
+    login, bind = find_host(host, inventory, options)
+    _require_ssh(login, bind)
     with listen([local_port] if local_port else USUAL_PORTS) as listener:
         port = listener.getsockname()[1]
         if not local_port and port != USUAL_PORTS[0]:
             _report(f"Port {USUAL_PORTS[0]} is in use on this machine, so the tunnel takes {port}.")
         try:
-            _forward(target, listener)
+            _forward(login, bind, listener)
         except NeedsSshError as error:
-            command = target.login.forward_command(target.bind, port)
+            command = forward_command(asdict(login), bind, port)
             raise DeployError(f"{error}\nThe same tunnel with ssh:\n  {command}") from None
 
 
@@ -69,31 +67,29 @@ def _extra_vars_option(text: str) -> str:
     return f"--extra-vars={text}"
 
 
-def _require_ssh(target: "InventoryHost") -> None:
-    login = target.login
+def _require_ssh(login: Login, bind: Bind) -> None:
     if login.is_local:
-        raise BadInputError(
-            f"{login.name} is this machine, so it needs no tunnel. Use {target.bind.url}."
-        )
-    if login.connection not in _SSH_CONNECTIONS:
+        raise BadInputError(f"{login.name} is this machine, so it needs no tunnel. Use {bind.url}.")
+    if not login.is_ssh:
         raise BadInputError(
             f"{login.name} has ansible_connection '{login.connection}', and a tunnel needs SSH. "
             "If the host runs sshd, add -e ansible_connection=ssh."
         )
 
 
-def _forward(target: "InventoryHost", listener: socket.socket) -> None:
+def _forward(login: Login, bind: Bind, listener: socket.socket) -> None:
+    # Imported here, so that the other commands start without paramiko.
+    from ollama_deploy.ssh.tunnel.connection import SshConnection
     from ollama_deploy.ssh.tunnel.forwarder import Forwarder
-    from ollama_deploy.ssh.tunnel.ssh_config import resolve
 
-    config, remote = resolve(target.login), target.bind.from_host
+    endpoint = resolve(login)
     url = "http://{}:{}".format(*listener.getsockname())
-    with closing(Forwarder(config, remote, _report)) as forwarder, suppress(KeyboardInterrupt):
+    with closing(SshConnection(endpoint)) as connection, suppress(KeyboardInterrupt):
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, signal.default_int_handler)
-        forwarder.probe()
+        forwarder = Forwarder(connection, bind.from_host, _report)
         print(
-            f"The tunnel to {target.login.name} ({config}) is open. Ctrl-C closes it.",
+            f"The tunnel to {login.name} ({endpoint}) is open. Ctrl-C closes it.",
             f"  Ollama API:  {url}",
             f"  OpenAI API:  {url}/v1",
             sep="\n",

@@ -9,11 +9,12 @@ from typing import Any, Protocol
 
 from ollama_deploy.errors import DeployError
 from ollama_deploy.ssh import readiness
-from ollama_deploy.ssh.endpoint import old_key_removed, require_filled_in, resolve
+from ollama_deploy.ssh.endpoint import Endpoint, resolve
 from ollama_deploy.ssh.errors import SshUnreachableError
-from ollama_deploy.ssh.failures import SshFailure, diagnose
+from ollama_deploy.ssh.failures import diagnose
+from ollama_deploy.ssh.known_hosts import ACCEPT_NEW, old_key_removed
+from ollama_deploy.ssh.login import Login
 
-ACCEPT_NEW = ("-o", "StrictHostKeyChecking=accept-new")
 PROGRESS_SECONDS = 10
 CLOUD_INIT_FAILED, TIMED_OUT = 1, 124  # its status 2 means finished, with recoverable errors
 
@@ -27,12 +28,12 @@ class HostShell(Protocol):
 
 @dataclass(frozen=True)
 class ContactRequest:
-    name: str
-    ssh_command: Sequence[str] | None  # None for any other kind of connection
+    login: Mapping[str, Any]  # the fields of a Login
     wait_seconds: int
     accept_host_key: bool = False
     check_mode: bool = False
     by_password: bool = False
+    checks_host_keys: bool = True  # Ansible's host_key_checking
     sudo: str = ""  # the program, if that is how the play becomes root
     has_sudo_password: bool = False
     python: str | None = None  # if the inventory names one
@@ -49,22 +50,26 @@ def first_contact(shell: HostShell, request: Mapping[str, Any]) -> dict[str, Any
 class _Contact:
     def __init__(self, shell: HostShell, request: ContactRequest) -> None:
         self._shell, self._request = shell, request
-        self._endpoint = resolve(request.ssh_command) if request.ssh_command else None
+        self._login = Login(**request.login)
+        # No other connection runs the ssh program, whose options and complaints we know.
+        self._endpoint = resolve(self._login) if self._login.connection == "ssh" else None
         self._options: tuple[str, ...] = ()
         self._warnings: list[str] = []
         self._key_accepted = False
         self._deadline = time.monotonic() + request.wait_seconds
         self._shown = ("", 0.0)
         if endpoint := self._endpoint:
-            require_filled_in(request.name, endpoint.hostname, endpoint.user)
-            self._options += ACCEPT_NEW if endpoint.asks_about_new_keys else ()
-            self._options += ("-o", "LogLevel=ERROR") if endpoint.silent else ()
+            # `ask` is ssh's default. Any other value is the user's choice, and stands.
+            if request.checks_host_keys and endpoint["StrictHostKeyChecking"] == "ask":
+                self._options += ACCEPT_NEW
+            if endpoint["LogLevel"] in ("SILENT", "QUIET", "FATAL"):  # It would fail in silence.
+                self._options += ("-o", "LogLevel=ERROR")
 
     def make(self) -> dict[str, Any]:
         request, host = self._request, self._wait_for_boot()
         readiness.require_systemd(host)
         python = readiness.choose_python(host, request.python, request.ansible_pythons)
-        user = self._endpoint.user if self._endpoint else "The login"
+        user = self._endpoint["User"] if self._endpoint else "The login"
         return {
             "python": python,
             "escalation": readiness.choose_escalation(host, user) if request.sudo else None,
@@ -84,8 +89,9 @@ class _Contact:
                 time.sleep(1)
             else:  # Some machines never finish, over a unit that has nothing to do with us.
                 self._warnings.append(
-                    f"{self._request.name} is still {host.systemd} after "
-                    f"{self._request.wait_seconds} s; going on. `systemctl list-jobs` says why."
+                    f"systemd on {self._login.name} is still {host.systemd} after "
+                    f"{self._request.wait_seconds} s, and the run continues. "
+                    "`systemctl list-jobs` there shows what it is waiting for."
                 )
                 return host
             host = self._probe()
@@ -107,8 +113,8 @@ class _Contact:
             )
         if status == CLOUD_INIT_FAILED:
             self._warnings.append(
-                f"cloud-init failed on {self._request.name}; going on. "
-                "`cloud-init status --long` says why."
+                f"cloud-init failed on {self._login.name}, and the run continues. "
+                "`cloud-init status --long` there shows the error."
             )
         return True
 
@@ -130,14 +136,17 @@ class _Contact:
         )
 
     def _run_patiently(self, script: str) -> str:
+        request = self._request
         first_seen: dict[float, float] = {}
         while True:
             try:
                 return self._shell.run(script, self._options)[1]
             except ConnectionError as error:
-                failure = self._diagnose(error)
-            if failure.new_key_cures and self._request.accept_host_key and not self._key_accepted:
-                self._accept_key()
+                if self._endpoint is None:
+                    raise SshUnreachableError(str(error)) from None
+                failure = diagnose(str(error), self._endpoint, by_password=request.by_password)
+            if failure.new_key_cures and request.accept_host_key and not self._key_accepted:
+                self._accept_key(self._endpoint)
                 continue
             now = time.monotonic()
             since = first_seen.setdefault(failure.patience_seconds, now)
@@ -146,14 +155,8 @@ class _Contact:
             self._show(f"SSH ({failure.said})")
             time.sleep(min(failure.pause_seconds, self._seconds_left()))
 
-    def _diagnose(self, error: ConnectionError) -> SshFailure:
-        if self._endpoint is None:
-            raise SshUnreachableError(str(error))
-        return diagnose(str(error), self._endpoint, by_password=self._request.by_password)
-
-    def _accept_key(self) -> None:
-        assert self._endpoint
-        name = self._endpoint.key_name
+    def _accept_key(self, endpoint: Endpoint) -> None:
+        name = endpoint.key_name
         if self._request.check_mode:
             raise DeployError(
                 f"Check mode does not change known_hosts, so the new host key of {name} was not "
@@ -161,7 +164,7 @@ class _Contact:
             )
         self._key_accepted = True
         self._options = (*ACCEPT_NEW, *self._options)
-        with old_key_removed(self._endpoint), suppress(ConnectionError):  # The probe will tell.
+        with old_key_removed(endpoint), suppress(ConnectionError):  # The next try reports it.
             self._shell.run("true", self._options)
         self._shell.show(f"accepted the new host key of {name}")
 

@@ -1,94 +1,121 @@
-"""Where `ssh` will really go, and the host keys that it has on record for that place."""
+"""The one reading of a host's connection: what `ssh -G` makes of Ansible's login.
 
-import fcntl
+ssh itself is asked, so that aliases and the SSH configuration count. It connects to nothing.
+"""
+
+import getpass
 import os
 import re
+import socket
 import subprocess
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ollama_deploy.errors import BadInputError, DeployError
+from ollama_deploy.ssh.login import Login
+
+_MOST_HOPS = 10
+_JUMP_HOST = re.compile(r"(?:(?P<user>.*)@)?\[?(?P<host>.*?)\]?(?::(?P<port>\d+))?")
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    hostname: str
-    port: int
-    user: str
-    key_name: str  # under which known_hosts lists it
-    known_hosts: tuple[Path, ...]  # the user's own files
-    asks_about_new_keys: bool  # ssh's default, as opposed to a choice of the user's
-    silent: bool  # ssh would not say why it failed
+    command: Sequence[str]  # that logs in to it
+    printed: str  # by `ssh -G`, as lines of a keyword and a value
+    is_jump_host: bool
 
     def __str__(self) -> str:
-        return f"{self.user}@{self.hostname} port {self.port}"
+        role = "the jump host " if self.is_jump_host else ""
+        return f"{role}{self['User']}@{self['HostName']} port {self['Port']}"
+
+    def __getitem__(self, keyword: str) -> str:
+        """A setting by its name in ssh_config(5). Empty if it is unset or `none`."""
+        return next((value for value in self.values(keyword) if value != "none"), "")
+
+    def values(self, keyword: str) -> list[str]:
+        return re.findall(rf"^{keyword} (.*)$", self.printed, re.MULTILINE | re.IGNORECASE)
+
+    def paths(self, keyword: str) -> list[Path]:
+        """`ssh -G` joins paths with spaces and quotes none of them."""
+        paths = re.split(r" (?=[/~])", self[keyword])
+        return [Path(os.path.expanduser(path)) for path in paths if path]
+
+    @property
+    def key_name(self) -> str:
+        """The name under which known_hosts lists it."""
+        host, port = self["HostName"], self["Port"]
+        return self["HostKeyAlias"] or (host if port == "22" else f"[{host}]:{port}")
+
+    def expand(self, text: str) -> str:
+        """`ssh -G` leaves the % tokens in IdentityFile, ProxyCommand and ProxyJump as written."""
+        as_typed = self.command[-1].rpartition("@")[2]
+        tokens = {
+            "%": "%",
+            "d": os.path.expanduser("~"),
+            "h": self["HostName"],
+            "i": str(os.getuid()),
+            "k": self["HostKeyAlias"] or as_typed,
+            "L": socket.gethostname().partition(".")[0],
+            "l": socket.gethostname(),
+            "n": as_typed,
+            "p": self["Port"],
+            "r": self["User"],
+            "u": getpass.getuser(),
+        }
+        return re.sub(r"%(.)", lambda token: tokens.get(token[1], token[0]), text)
+
+    def hops(self) -> list["Endpoint"]:
+        """Each jump host in the order of connection, then this host."""
+        hops = [self]
+        while hops[0]["ProxyJump"]:
+            if len(hops) > _MOST_HOPS:
+                raise BadInputError(
+                    f"ProxyJump leads through more than {_MOST_HOPS} hosts, so it probably goes in "
+                    "a circle. Set `ProxyJump none` for the first one in the SSH configuration."
+                )
+            hops.insert(0, hops[0]._last_jump_host())
+        return hops
+
+    def _last_jump_host(self) -> "Endpoint":
+        """As in ssh, the only option that it inherits is -F, which names the configuration."""
+        earlier, _, last = self.expand(self["ProxyJump"]).rpartition(",")
+        parts = _JUMP_HOST.fullmatch(last)
+        assert parts, "the pattern matches any line"
+        # -F may follow other flags, and its value is in the same word or the next. The last wins.
+        files = re.findall(r"\0-[46AaCKkqTtvXxYy]*F\0?([^\0]+)", "\0".join(self.command)) or [""]
+        options = {"-F": files[-1], "-J": earlier, "-l": parts["user"], "-p": parts["port"]}
+        words = [word for flag, value in options.items() if value for word in (flag, value)]
+        return _ask_ssh([self.command[0], *words, "--", parts["host"]], is_jump_host=True)
 
 
-def resolve(ssh_command: Sequence[str]) -> Endpoint:
-    """Ask ssh itself, so that aliases and the SSH configuration count. It connects to nothing."""
-    printed = _run(ssh_command[0], "-G", *ssh_command[1:])
-    found = dict(re.findall(r"^(\w+) (.*)$", printed.stdout, re.MULTILINE))
-    if printed.returncode or "hostname" not in found:
-        raise BadInputError(
-            "ssh refuses this host's settings. Correct the inventory or the SSH configuration.\n"
-            + printed.stderr.partition("usage:")[0].strip()
-        )
-    hostname, port = found["hostname"], int(found["port"])
-    files = re.split(r" (?=[/~])", found.get("userknownhostsfile", "none"))  # none is quoted
-    return Endpoint(
-        hostname=hostname,
-        port=port,
-        user=found["user"],
-        key_name=found.get("hostkeyalias") or (hostname if port == 22 else f"[{hostname}]:{port}"),
-        known_hosts=tuple(Path(file).expanduser() for file in files if file != "none"),
-        asks_about_new_keys=found["stricthostkeychecking"] == "ask",
-        silent=found["loglevel"] in ("SILENT", "QUIET", "FATAL"),
-    )
-
-
-def require_filled_in(name: str, hostname: str, user: str) -> None:
-    blanks = {}
-    if hostname.endswith(".invalid"):
-        blanks[f"ansible_host ({hostname}) to the machine's address"] = "-e ansible_host=ADDRESS"
-    if user == "YOUR_LOGIN":
+def resolve(login: Login) -> Endpoint:
+    endpoint, blanks = _ask_ssh(login.command(), is_jump_host=False), {}
+    if (host := endpoint["HostName"]).endswith(".invalid"):
+        blanks[f"ansible_host ({host}) to the machine's address"] = "-e ansible_host=ADDRESS"
+    if (user := endpoint["User"]) == "YOUR_LOGIN":
         blanks[f"ansible_user ({user}) to your login there"] = "-e ansible_user=LOGIN"
     if blanks:
         raise BadInputError(
-            f"{name} still has the example's values. In the inventory, change "
+            f"{login.name} still has the example's values. In the inventory, change "
             f"{' and '.join(blanks)}, or add {' '.join(blanks.values())}."
         )
+    return endpoint
 
 
-@contextmanager
-def old_key_removed(endpoint: Endpoint) -> Iterator[None]:
-    """Hosts take turns until the new key is in, since ssh-keygen rewrites the whole file."""
-    files = [file for file in endpoint.known_hosts if file.is_file()]
-    if not files:
-        yield
-        return
-    folder = os.open(files[0].parent, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        for file in files:
-            _remove(endpoint.key_name, file.resolve())  # or a link would become a file
-        yield
-    finally:
-        os.close(folder)
-
-
-def _remove(name: str, file: Path) -> None:
-    if not _run("ssh-keygen", "-F", name, "-f", str(file)).stdout:
-        return
-    if (removal := _run("ssh-keygen", "-R", name, "-f", str(file))).returncode:
-        raise DeployError(
-            f"Cannot remove the old key of {name} from {file}. Delete its line yourself.\n"
-            + removal.stderr.strip()
+def _ask_ssh(command: Sequence[str], *, is_jump_host: bool) -> Endpoint:
+    answer = run_openssh(command[0], "-G", "-T", *command[1:])
+    endpoint = Endpoint(command, answer.stdout, is_jump_host)
+    if answer.returncode or not endpoint["HostName"]:
+        raise BadInputError(
+            f"ssh refuses the settings for {command[-1]}. Correct the inventory or the SSH "
+            f"configuration.\n{answer.stderr.partition('usage:')[0].strip()}"
         )
+    return endpoint
 
 
-def _run(*command: str) -> subprocess.CompletedProcess[str]:
+def run_openssh(*command: str | Path) -> subprocess.CompletedProcess[str]:
+    """One of OpenSSH's own programs, which read its files exactly as `ssh` does."""
     try:
         return subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"

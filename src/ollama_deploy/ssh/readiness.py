@@ -57,11 +57,8 @@ class Readiness:
     @property
     def awaits_cloud_init(self) -> bool:
         """One that has not started by the end of the boot never will."""
-        if self.cloud_init is None:
-            return False
-        if re.search("status: not (run|started)", self.cloud_init):
-            return False
-        return not re.search("status: (done|degraded done|error|disabled)", self.cloud_init)
+        idle = "status: (not run|not started|done|degraded done|error|disabled)"
+        return self.cloud_init is not None and not re.search(idle, self.cloud_init)
 
 
 def probe_script(pythons: Sequence[str], sudo: str, *, try_sudo: bool) -> str:
@@ -110,8 +107,8 @@ def choose_python(host: Readiness, named: str | None, known_to_ansible: Sequence
     needed = f"Python {_dotted(OLDEST_PYTHON)} or later is needed on the host"
     if named:
         raise DeployError(
-            f"{needed}, and ansible_python_interpreter {found or f'{named} does not run there'}. "
-            "Correct that variable, or leave it out."
+            f"{needed}, and {found or f'{named} does not run there'}. Correct "
+            "ansible_python_interpreter, which names it, or leave that variable out."
         )
     if not host.pythons:
         raise DeployError(f"{needed}, and it has none. Run `apt-get install python3` there.")

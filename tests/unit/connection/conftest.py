@@ -1,5 +1,7 @@
 """A scripted shell and a clock that only sleeping moves. `ssh -G` is real, and connects nowhere."""
 
+import shlex
+
 import pytest
 
 from ollama_deploy.ssh import contact
@@ -52,9 +54,11 @@ def connect(monkeypatch, known_hosts):
     def run(*replies, ssh=("192.0.2.7",), **request):
         shell, clock = ScriptedShell(replies), Clock()
         monkeypatch.setattr(contact, "time", clock)
-        own_files = ["-F", "none", "-o", f"UserKnownHostsFile={known_hosts}"]
-        command = ssh and ["ssh", *own_files, *ssh]
-        given = {"name": "gpu", "ssh_command": command, "wait_seconds": 300, **request}
+        login = {"name": "gpu", "connection": "local"}
+        if ssh:
+            options = ["-F", "none", "-o", f"UserKnownHostsFile={known_hosts}", *ssh[:-1]]
+            login = {"name": "gpu", "host": ssh[-1], "ssh_args": shlex.join(options)}
+        given = {"login": login, "wait_seconds": 300, **request}
         return contact.first_contact(shell, given) | {"shell": shell, "seconds": clock.now}
 
     return run

@@ -58,6 +58,17 @@ def test_each_failure_gets_the_wait_that_it_deserves(connect, complaint, seconds
     assert advice in outcome["refusal"]
 
 
+def test_behind_a_proxy_the_proxys_complaint_is_quoted(connect):
+    complaint = (
+        "channel 0: open failed: connect failed: Connection refused\r\n"
+        "stdio forwarding failed\r\n"
+        "kex_exchange_identification: Connection closed by remote host\r\n"
+        "Connection closed by UNKNOWN port 65535"
+    )
+    refusal = connect(complaint)["refusal"]
+    assert "(channel 0: open failed: connect failed: Connection refused)" in refusal
+
+
 def test_a_wrong_password_is_not_tried_twice(connect):
     assert len(connect(DENIED, by_password=True)["shell"].calls) == 1
 
@@ -72,6 +83,10 @@ def test_a_wrong_password_is_not_tried_twice(connect):
 )
 def test_a_new_key_is_accepted_unless_the_user_is_stricter(connect, options, added):
     assert connect({}, ssh=[*options, "192.0.2.7"])["shell"].calls[0][1] == added
+
+
+def test_no_key_is_recorded_for_one_who_turned_host_key_checking_off(connect):
+    assert connect({}, checks_host_keys=False)["shell"].calls[0][1] == ""
 
 
 def test_a_changed_key_stops_at_once_and_says_how_to_accept_it(connect, known_hosts):

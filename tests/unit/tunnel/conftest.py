@@ -1,7 +1,7 @@
 import pytest
 
-from ollama_deploy.ssh.tunnel.login import Login
-from tests.unit.tunnel.sshd import Sshd, make_key, public_half
+from ollama_deploy.ssh.login import Login
+from tests.unit.tunnel.sshd import JumpSshd, Sshd, make_key, public_half
 
 
 @pytest.fixture(autouse=True)
@@ -26,6 +26,25 @@ def known_hosts(tmp_path, sshd):
 
 
 @pytest.fixture
+def jump(tmp_path):
+    server = JumpSshd(make_key(tmp_path / "jump_host_key"), make_key(tmp_path / "jump_user_key"))
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def ssh_config(tmp_path, jump):
+    """Describes the host `jump`, which has its own key and its own known_hosts."""
+    known_hosts, file = tmp_path / "jump_known_hosts", tmp_path / "ssh config"
+    known_hosts.write_text(f"[127.0.0.1]:{jump.port} {public_half(jump.host_keys[0])}\n")
+    file.write_text(
+        f"Host jump\n HostName 127.0.0.1\n Port {jump.port}\n User hop\n"
+        f" IdentityFile {jump.authorized}\n UserKnownHostsFile {known_hosts}\n"
+    )
+    return file
+
+
+@pytest.fixture
 def variables(sshd, known_hosts):
     return {
         "ansible_host": "127.0.0.1",
@@ -41,7 +60,14 @@ def variables(sshd, known_hosts):
 @pytest.fixture
 def login(variables):
     def build(options="", **overrides):
-        given = variables | {"ansible_ssh_extra_args": options} | overrides
-        return Login.from_variables("gpu", given)
+        given = {
+            "host": variables["ansible_host"],
+            "port": variables["ansible_port"],
+            "remote_user": variables["ansible_user"],
+            "private_key_file": variables["ansible_ssh_private_key_file"],
+            "ssh_common_args": variables["ansible_ssh_common_args"],
+            "ssh_extra_args": options,
+        }
+        return Login("gpu", **given | overrides)
 
     return build

@@ -1,5 +1,6 @@
-"""A small SSH server on loopback. Every forwarded connection is answered by an echo."""
+"""A simulated SSH server on loopback. It answers each forwarded connection with an echo."""
 
+import select
 import socket
 import subprocess
 import threading
@@ -81,9 +82,20 @@ class Sshd(paramiko.ServerInterface):
         transport.start_server(threading.Event(), self)
         while transport.is_active():
             if (channel := transport.accept(0.2)) is not None:
-                threading.Thread(target=self._echo, args=(channel,), daemon=True).start()
+                threading.Thread(target=self._answer, args=(channel,), daemon=True).start()
 
-    def _echo(self, channel: paramiko.Channel) -> None:
+    def _answer(self, channel: paramiko.Channel) -> None:
         with suppress(OSError, EOFError), channel:
             while chunk := channel.recv(32768):
                 channel.sendall(chunk)
+
+
+class JumpSshd(Sshd):
+    """Carries each forwarded connection to the port that was asked for, on loopback."""
+
+    def _answer(self, channel: paramiko.Channel) -> None:
+        address = ("127.0.0.1", self.destinations[-1][1])
+        with suppress(OSError, EOFError), channel, socket.create_connection(address) as onward:
+            other_end = {channel: onward, onward: channel}
+            while chunk := (source := select.select(other_end, [], [])[0][0]).recv(32768):
+                other_end[source].sendall(chunk)

@@ -66,6 +66,19 @@ def test_a_silent_link_is_replaced_and_a_waiting_request_goes_through(start, ssh
         assert "Reconnecting" in tunnel.stderr
 
 
+@pytest.mark.parametrize("fault", ["go_silent", "drop"])
+def test_a_lost_jump_host_is_reached_again(start, sshd, jump, ssh_config, fault):
+    options = f"-F '{ssh_config}' -J jump -o ServerAliveInterval=1"
+    with start(ansible_ssh_extra_args=options) as tunnel, dial(tunnel) as old:
+        assert echo(old) == b"hello"
+        getattr(jump, fault)()
+        tunnel.wait_for("Reconnected")
+        with dial(tunnel) as new:
+            assert echo(new) == b"hello"
+        assert jump.destinations == [("127.0.0.1", sshd.port)] * 2
+        assert tunnel.interrupt() == 0
+
+
 def test_a_key_that_changes_during_a_drop_ends_the_tunnel(start, sshd, tmp_path):
     with start() as tunnel:
         assert tunnel.port
@@ -88,7 +101,7 @@ def test_a_server_that_is_down_is_reported_and_may_come_up(start, sshd):
     with start() as tunnel:
         with dial(tunnel) as client:
             assert client.recv(1) == b""
-        assert "Nothing answers at 127.0.0.1:11434 on gpu" in tunnel.stderr
+        assert "Nothing answers at 127.0.0.1:11434 on the host" in tunnel.stderr
         sshd.forwarding = OPEN_SUCCEEDED
         with dial(tunnel) as client:
             assert echo(client) == b"hello"
@@ -101,12 +114,12 @@ def test_a_host_that_forbids_forwarding_is_a_failure(start, sshd):
         assert "AllowTcpForwarding" in tunnel.stderr
 
 
-def test_a_jump_host_gets_the_ssh_command(start, sshd):
-    with start(ansible_ssh_extra_args="-J jump.invalid") as tunnel:
+def test_a_setting_that_only_ssh_follows_gets_the_ssh_command(start, sshd):
+    with start(ansible_ssh_extra_args="-b 127.0.0.1") as tunnel:
         assert (tunnel.wait(), tunnel.stdout) == (1, "")
         words = shlex.split(tunnel.stderr.splitlines()[-1])
         assert words[:3] == ["ssh", "-N", "-L"]
-        assert words[-3:] == ["-J", "jump.invalid", "deploy@127.0.0.1"]
+        assert words[-3:] == ["-b", "127.0.0.1", "deploy@127.0.0.1"]
         assert str(sshd.authorized) in words
 
 

@@ -1,22 +1,21 @@
 import socket
 import subprocess
+from contextlib import closing
 
 import pytest
 
 from ollama_deploy.errors import DeployError
+from ollama_deploy.ssh.endpoint import resolve
 from ollama_deploy.ssh.errors import NeedsSshError, SshUnreachableError
-from ollama_deploy.ssh.tunnel.connection import connect
-from ollama_deploy.ssh.tunnel.host_keys import KnownHosts
-from ollama_deploy.ssh.tunnel.ssh_config import resolve
+from ollama_deploy.ssh.tunnel.connection import SshConnection
 from tests.unit.tunnel.sshd import make_key, public_half
 
 ACCEPT_NEW = "-o StrictHostKeyChecking=accept-new"
 
 
 def logs_in(login):
-    config = resolve(login)
-    with connect(config, KnownHosts(config)) as transport:
-        return transport.is_authenticated()
+    with closing(SshConnection(resolve(login))) as connection:
+        return connection.open().is_authenticated()
 
 
 def test_a_hashed_entry_is_found(login, known_hosts):
@@ -88,7 +87,7 @@ def test_each_named_key_is_tried(login, sshd, tmp_path, kind):
 def test_a_locked_key_is_explained(login, sshd, tmp_path):
     sshd.authorized = make_key(tmp_path / "locked", passphrase="secret")
     with pytest.raises(NeedsSshError, match="locked has a passphrase"):
-        logs_in(login(ansible_ssh_private_key_file=str(sshd.authorized)))
+        logs_in(login(private_key_file=str(sshd.authorized)))
 
 
 @pytest.mark.parametrize(
@@ -96,7 +95,7 @@ def test_a_locked_key_is_explained(login, sshd, tmp_path):
 )
 def test_a_wrong_key_file_is_explained(login, name, message):
     with pytest.raises(NeedsSshError, match=message):
-        logs_in(login(ansible_ssh_private_key_file=name))
+        logs_in(login(private_key_file=name))
 
 
 def test_a_password_login_is_left_to_ssh(login, sshd):
@@ -105,8 +104,25 @@ def test_a_password_login_is_left_to_ssh(login, sshd):
         logs_in(login())
 
 
+@pytest.mark.parametrize(
+    "option", ["BindAddress=127.0.0.1", "RevokedHostKeys=x", "ProxyUseFdpass=yes"]
+)
+def test_what_only_ssh_follows_is_not_ignored(login, option):
+    with pytest.raises(NeedsSshError, match=f"does not follow {option.partition('=')[0]}"):
+        logs_in(login(f"-o {option}"))
+
+
+def test_a_key_that_could_not_be_kept_on_disk_still_binds_a_reconnection(login, sshd, tmp_path):
+    forgetful = login(ssh_common_args=f"-F none -o UserKnownHostsFile=/dev/null {ACCEPT_NEW}")
+    with closing(SshConnection(resolve(forgetful))) as connection:
+        connection.open()
+        sshd.host_keys = [make_key(tmp_path / "new")]
+        with pytest.raises(DeployError, match="has changed"):
+            connection.open()
+
+
 def test_a_port_that_says_nothing_times_out(login):
     with socket.create_server(("127.0.0.1", 0)) as mute:
-        mute_login = login("-o ConnectTimeout=1", ansible_port=mute.getsockname()[1])
+        mute_login = login("-o ConnectTimeout=1", port=mute.getsockname()[1])
         with pytest.raises(SshUnreachableError, match="no SSH server answered"):
             logs_in(mute_login)

@@ -12,6 +12,9 @@ ollama:
   hosts:
     gpu: {ansible_host: "{{ address }}", ansible_port: "{{ 2200 + 1 }}"}
     spare: {ansible_ssh_common_args: "{{ unset }}"}
+    odd: {ansible_port: ssh}
+    twice: {ansible_host: a, ansible_ssh_host: b, ansible_user: c, ansible_ssh_user: d,
+            ansible_password: "{{ 'sec' + 'ret' }}"}
     third: {ollama_host: "[::1]:9", ollama_environment: null}
 pair:
   hosts: {gpu: null, third: null}
@@ -32,8 +35,14 @@ def inventory(tmp_path):
 def test_templates_extra_vars_and_ansible_cfg_all_count():
     Path("ansible.cfg").write_text("[defaults]\nremote_user = me\nremote_port = 5\n")
     target = find_host("gpu", ["inv"], ["--extra-vars=address=new.invalid"])
-    assert target.login.ssh_arguments() == ["-p", "2201", "me@new.invalid"]
+    assert target.login.command() == ["ssh", "-C", "-p", "2201", "me@new.invalid"]
     assert str(target.bind) == "127.0.0.1:81"
+
+
+def test_the_ssh_spellings_win_and_no_password_is_read():
+    login = find_host("twice", ["inv"]).login
+    assert login.command()[-1] == "d@b"
+    assert "secret" not in repr(login)
 
 
 def test_ollama_host_is_the_remote_end():
@@ -48,7 +57,7 @@ def test_a_vault_needs_its_password():
     encrypt = [sys.executable, "-m", "ansible", "vault", "encrypt", option, vaulted]
     subprocess.run(encrypt, stdin=subprocess.DEVNULL, capture_output=True, check=True)
 
-    assert find_host("gpu", ["inv"], [option]).login.user == "hidden"
+    assert find_host("gpu", ["inv"], [option]).login.remote_user == "hidden"
     with pytest.raises(BadInputError, match="--ask-vault-pass"):
         find_host("gpu", ["inv"])
 
@@ -56,9 +65,10 @@ def test_a_vault_needs_its_password():
 @pytest.mark.parametrize(
     ("host", "source", "message"),
     [
-        ("-gpu", "inv", r"Did you mean 'gpu'\? Its hosts: gpu, spare, third"),
+        ("-gpu", "inv", r"Did you mean 'gpu'\? Its hosts: gpu, spare, odd, twice, third"),
         ("pair", "inv", "several hosts: gpu, third"),
         ("spare", "inv", "'unset' is undefined"),
+        ("odd", "inv", "'port'.*'ssh'"),
         ("gpu", "nowhere", "no inventory at 'nowhere'"),
         ("", "inv", "HOST is empty"),
     ],

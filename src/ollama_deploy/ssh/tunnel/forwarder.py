@@ -8,14 +8,15 @@ from contextlib import closing, suppress
 from typing import NoReturn
 
 import paramiko
-from paramiko.common import OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED
 
-from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.bind import Bind
 from ollama_deploy.ssh.errors import SshUnreachableError
-from ollama_deploy.ssh.tunnel.connection import LINK_ERRORS, connect, wait_until_dropped
-from ollama_deploy.ssh.tunnel.host_keys import KnownHosts
-from ollama_deploy.ssh.tunnel.ssh_config import SshConfig
+from ollama_deploy.ssh.tunnel.connection import (
+    LINK_ERRORS,
+    SshConnection,
+    open_channel,
+    require_forwarding,
+)
 
 _CHUNK_BYTES = 32768
 _HOLD_SECONDS = 60
@@ -26,33 +27,23 @@ _LONGEST_PAUSE_SECONDS = 10
 class Forwarder:
     """Connects when made, so that a first failure is an error and not an endless retry."""
 
-    def __init__(self, config: SshConfig, remote: Bind, report: Callable[[str], None]) -> None:
-        self._config, self._remote, self._report = config, remote, report
-        self._known_hosts = KnownHosts(config)
-        self._transport = connect(config, self._known_hosts)
+    def __init__(
+        self, connection: SshConnection, remote: Bind, report: Callable[[str], None]
+    ) -> None:
+        self._connection, self._remote, self._report = connection, remote, report
+        self._transport = connection.open()
         self._reconnected = threading.Condition()
-
-    def close(self) -> None:
-        self._transport.close()
-
-    def probe(self) -> None:
-        """Refuse a host that forbids forwarding. One whose Ollama is down may yet start it."""
         try:
             self._open_channel(self._transport).close()
         except LINK_ERRORS as error:
-            if getattr(error, "code", None) == OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED:
-                raise DeployError(
-                    f"{self._config} does not allow forwarding to {self._remote}. Check "
-                    "AllowTcpForwarding and PermitOpen in its sshd_config, and the key's options "
-                    "in authorized_keys."
-                ) from None
-            self._report_no_answer()
+            require_forwarding(error, connection.endpoint, str(remote))
+            self._report_no_answer()  # Not a failure, since Ollama may yet be started.
 
     def serve(self, listener: socket.socket) -> NoReturn:
         """Until interrupted, or until the host's key or the login is refused."""
         threading.Thread(target=self._accept, args=(listener,), daemon=True).start()
         while True:
-            wait_until_dropped(self._transport, self._config)
+            self._connection.wait_until_dropped()
             self._report("The connection dropped. Reconnecting.")
             transport = self._reconnect()
             with self._reconnected:
@@ -65,7 +56,7 @@ class Forwarder:
         while True:
             time.sleep(pause_seconds)
             try:
-                return connect(self._config, self._known_hosts)
+                return self._connection.open()
             except SshUnreachableError as error:
                 if str(error) != last_complaint:
                     self._report(f"{error} Still trying.")
@@ -108,13 +99,11 @@ class Forwarder:
                 transport.close()
 
     def _open_channel(self, transport: paramiko.Transport) -> paramiko.Channel:
-        destination = (self._remote.address, self._remote.port)
-        origin = ("127.0.0.1", 0)
-        return transport.open_channel("direct-tcpip", destination, origin, timeout=_HOLD_SECONDS)
+        return open_channel(transport, (self._remote.address, self._remote.port), _HOLD_SECONDS)
 
     def _report_no_answer(self) -> None:
         self._report(
-            f"Nothing answers at {self._remote} on {self._config.login.name}. Run the playbook "
+            f"Nothing answers at {self._remote} on the host. Run the playbook "
             "to start Ollama, or give its address with -e ollama_host=ADDRESS:PORT."
         )
 

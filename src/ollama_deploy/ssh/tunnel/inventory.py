@@ -7,37 +7,25 @@ import re
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ollama_deploy.errors import BadInputError, did_you_mean
-from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.bind import Bind, parse_bind
-from ollama_deploy.ssh.tunnel.login import SPELLINGS, Login
+from ollama_deploy.ssh.login import Login, option_names
 
-# `debug` renders this on the controller and connects to nothing. Only the variables named here
+# `debug` renders this on the controller and connects to nothing. Only the settings named here
 # are evaluated, so no password leaves Ansible. Base64 survives any output plugin.
 _QUERY = """
-{%- set own, found = hostvars[inventory_hostname], [] -%}
-{%- for setting, names in SPELLINGS.items() -%}
-  {%- for name in names if name in own -%}
-    {%- set _ = found.append([name, own[name]]) -%}
-  {%- else -%}
-    {%- if setting not in ["connection", "host"] -%}
-      {%- set value, origin = query(
-        "config", setting, plugin_type="connection", plugin_name="ssh", show_origin=true)[0] -%}
-      {%- set _ = origin == "default" or found.append([names[0], value]) -%}
-    {%- endif -%}
-  {%- endfor -%}
-{%- endfor -%}
-{%- if "ollama_host" in own -%}
-  {%- set _ = found.append(["ollama_host", own.ollama_host]) -%}
-{%- endif -%}
-{%- set extras = own.ollama_environment if "ollama_environment" in own else {} -%}
-{%- if extras is mapping and "OLLAMA_HOST" in extras -%}
-  {%- set _ = found.append(["OLLAMA_HOST", extras.OLLAMA_HOST]) -%}
-{%- endif -%}
-<<{{ [inventory_hostname, dict(found)] | to_json | b64encode }}>>
-""".replace("SPELLINGS", json.dumps(SPELLINGS))
+{%- set own = hostvars[inventory_hostname] -%}
+{%- set values = query("config", *OPTIONS, plugin_type="connection", plugin_name="ssh") -%}
+{%- set login = dict(OPTIONS | zip(values),
+  name=inventory_hostname, connection=ansible_connection) -%}
+{%- set extras = own.get("ollama_environment") -%}
+{%- set addresses = {
+  "ollama_host": own.get("ollama_host"),
+  "OLLAMA_HOST": extras.get("OLLAMA_HOST") if extras is mapping else none} -%}
+<<{{ [login, addresses] | to_json | b64encode }}>>
+""".replace("OPTIONS", json.dumps(option_names()))
 _ANSWER = re.compile(r"<<([A-Za-z0-9+/=]+)>>")
 _ENVIRONMENT = {
     "ANSIBLE_ASK_PASS": "0",
@@ -51,7 +39,7 @@ _ENVIRONMENT = {
 }
 
 
-class InventoryHost(Frozen):
+class InventoryHost(NamedTuple):
     login: Login
     bind: Bind
 
@@ -66,8 +54,9 @@ def find_host(host: str, sources: Sequence[str], options: Sequence[str] = ()) ->
     # As for a site.yml in this folder, whose group_vars and host_vars count too.
     common = [*(f"--inventory={source}" for source in sources), "--playbook-dir=.", *options]
     query = ["--module-name=ansible.builtin.debug", f"--args={json.dumps({'msg': _QUERY})}"]
-    answers = _ANSWER.findall(_ansible(*common, *query, "--", host))
-    hosts = dict(json.loads(base64.b64decode(answer)) for answer in answers)
+    encoded = _ANSWER.findall(_ansible(*common, *query, "--", host))
+    answers = (json.loads(base64.b64decode(answer)) for answer in encoded)
+    hosts = {login["name"]: (login, addresses) for login, addresses in answers}
     if not hosts:
         known = [line.strip() for line in _ansible(*common, "--list-hosts", "all").splitlines()]
         known = known[next(n for n, line in enumerate(known) if line.startswith("hosts (")) + 1 :]
@@ -77,15 +66,15 @@ def find_host(host: str, sources: Sequence[str], options: Sequence[str] = ()) ->
         )
     if host not in hosts and len(hosts) > 1:
         raise BadInputError(f"'{host}' is several hosts: {', '.join(sorted(hosts))}. Name one.")
-    name = host if host in hosts else next(iter(hosts))
-    return InventoryHost(login=Login.from_variables(name, hosts[name]), bind=_bind(hosts[name]))
+    login, addresses = hosts.get(host) or next(iter(hosts.values()))
+    return InventoryHost(Login(**login), _bind(addresses))
 
 
-def _bind(variables: Mapping[str, Any]) -> Bind:
-    for name in ("ollama_host", "OLLAMA_HOST"):
-        if variables.get(name) not in (None, ""):
+def _bind(addresses: Mapping[str, Any]) -> Bind:
+    for name, address in addresses.items():
+        if address not in (None, ""):
             try:
-                return parse_bind(variables[name])
+                return parse_bind(address)
             except BadInputError as error:
                 raise BadInputError(f"{name}: {error}") from None
     return Bind()
