@@ -23,9 +23,7 @@ class Storage(NamedTuple):
     disk: Annotated[Text, _option("SIZE", "Free space on the SSD.")] = None
     ssd_speed: Annotated[Text, _option("GB/S", "The SSD's read speed.")] = None
     min_memory: Annotated[Text, _option("SIZE", "Replaces the published minimum of RAM.")] = None
-    expert_bytes: Annotated[Text, _option("SIZE", "Replaces the experts read for each token.")] = (
-        None
-    )
+    expert_bytes: Annotated[Text, _option("SIZE", "Replaces the bytes read for each token.")] = None
 
 
 def estimate_colibri(model: Model, machine: Machine, storage: Storage) -> Streaming:
@@ -38,11 +36,9 @@ def estimate_colibri(model: Model, machine: Machine, storage: Storage) -> Stream
             "--ssd-speed (in GB/s)": storage.ssd_speed,
         }
         missing = ", ".join(what for what, value in needed.items() if not value)
-        raise BadInputError(f"An estimate for Colibri needs more. Add {missing}.")
+        raise BadInputError(f"An estimate for Colibri needs more figures. Add {missing}.")
     for flag in given(model, ("name", "weights")) | given(machine, ("hardware_name", "memory")):
-        raise BadInputError(
-            f"{flag} does not apply to Colibri, whose sizes are published. Drop it."
-        )
+        raise BadInputError(f"{flag} does not apply to --engine colibri. Drop it.")
 
     path = config_path(model.name)
     found = model_like(read_blueprint(path)) if path else find_model(model.name)

@@ -21,7 +21,7 @@ def compare(
     model: Annotated[str, typer.Argument(metavar="MODEL", help=options.MODEL_HELP)],
     *,
     hardware: Annotated[list[str] | None, option("NAME", "Only these presets: l40s,h100.")] = None,
-    gpus: Annotated[Text, option("N", "How many, of the presets that are cards.")] = None,
+    gpus: Annotated[Text, option("N", "How many cards, for presets that are a card.")] = None,
     wishes: Wishes,
     as_json: options.Json = False,
 ) -> None:

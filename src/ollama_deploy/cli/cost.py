@@ -25,7 +25,7 @@ def cost(
     *,
     prices: pricing.Prices,
     tokens: Annotated[
-        Text, option("COUNT", "Generated each month: 50M.", show_default="all that it can")
+        Text, option("COUNT", "Tokens generated each month: 50M.", show_default="all that it can")
     ] = None,
     tokens_per_second: Annotated[Text, option("RATE", "Replaces the estimated speed.")] = None,
     depth: options.Depth = "0",
@@ -41,7 +41,10 @@ def cost(
     rate = unless_auto("--tokens-per-second", parse_rate, tokens_per_second)
     tokens_held = parsed("--depth", parse_depth, depth)
     if (engine_name := model.engine(engine)) == COLIBRI:
-        raise BadInputError("Colibri has only a ceiling. Drop --engine; give --tokens-per-second.")
+        raise BadInputError(
+            "The cost needs a speed, and for Colibri only an upper limit is known. "
+            "Drop --engine, and give --tokens-per-second."
+        )
     target = chosen_target(engine_name, machine, DEFAULT_OLLAMA_VERSION)
     quote = pricing.quote(prices, machine.preset(), machine.cards())
 
@@ -52,7 +55,7 @@ def cost(
         result = calculate(subject, asked, target, tokens_held)
         label = f"{result.estimate.tag} ({result.estimate.quant})"
         if result.on and not (fit := result.on[1]).fits:
-            notes.append(f"{label} does not fit, so these costs cannot be had: {fit.refusal}.")
+            notes.append(f"{label} does not fit the machine that is priced here: {fit.refusal}.")
         if rate is None and (estimated := result.speed.tokens_per_second):
             rate = estimated.expected
             notes.append(f"{label} {speed_summary(result.speed)}.")

@@ -44,7 +44,7 @@ class Model(NamedTuple):
         Text, _option("FORMAT", "Q4_K_M, MLX-4bit, AWQ, FP8, EXL3-3.5, or bits for each weight.")
     ] = None
     params: options.Params = None
-    active_params: Annotated[Text, _option("COUNT", "Those that one token of an MoE uses.")] = None
+    active_params: Annotated[Text, _option("COUNT", "The parameters that one token uses.")] = None
     weights: Annotated[Text, _option("SIZE", "The size of the model's files.")] = None
 
     def engine(self, text: str | None) -> str:

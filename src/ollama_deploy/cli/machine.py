@@ -22,11 +22,7 @@ class Machine(NamedTuple):
     ] = None
     gpus: Annotated[Text, _option("N", "How many of that card.")] = None
     memory: Annotated[
-        Text,
-        _option(
-            "SIZE",
-            "Replaces the preset's memory: of each card, or else RAM. Alone, an NVIDIA card.",
-        ),
+        Text, _option("SIZE", "Each card's memory, or else RAM. With no preset, an NVIDIA card's.")
     ] = None
     usable: Annotated[Text, _option("SIZE", _USABLE_HELP, "--usable", "--wired-limit")] = None
     bandwidth: Annotated[Text, _option("GB/S", "Replaces the preset's memory bandwidth.")] = None
@@ -35,7 +31,7 @@ class Machine(NamedTuple):
     ] = None
     backend: Annotated[Text, _option("NAME", "Strix Halo: vulkan or rocm.")] = None
     max_load: Annotated[
-        Text, _option("SIZE", "Strix Halo: the largest load to risk, in place of 85GiB.")
+        Text, _option("SIZE", "Strix Halo: replaces the 85GiB limit on a load's size.")
     ] = None
 
     def preset(self) -> Preset | None:

@@ -26,9 +26,7 @@ class Wishes(NamedTuple):
         list[str] | None, option("MODEL", "Another quant to consider. Repeatable.", "--source")
     ] = None
     context: Annotated[str, option("TOKENS", "Tokens for each request, such as 64K.")] = "auto"
-    min_context: Annotated[str, option("TOKENS", "The least that an automatic context may be.")] = (
-        "auto"
-    )
+    min_context: Annotated[str, option("TOKENS", "The smallest context to choose.")] = "auto"
     parallel: options.Parallel = "auto"
     kv_cache_type: Annotated[str, option("TYPE", "f16, q8_0 or q4_0.")] = "auto"
     priority: Annotated[
@@ -76,7 +74,7 @@ class Wishes(NamedTuple):
         parameters = unless_auto("--params", parse_parameters, self.params)
         if parameters and len(configs) != 1:
             raise BadInputError(
-                f"--params counts the parameters of one config.json, and {len(configs)} are named. "
+                f"--params needs exactly one MODEL that is a config.json, not {len(configs)}. "
                 "Drop it, or plan that model alone."
             )
         ggufs = [model for model in models if model not in configs]
@@ -94,6 +92,6 @@ def _describe_config(model: ModelRequest, path: Path, parameters: int | None) ->
     from ollama_deploy.models.config import read_blueprint
 
     if model.sources:
-        raise BadInputError(f"--source cannot add to {model.name}. Plan the source itself.")
+        raise BadInputError(f"--source cannot be used with a config.json ({model.name}). Drop it.")
     blueprint = read_blueprint(path)
     return config_description(blueprint, Stated(parameters), model.quant, engine_rules("ollama"))

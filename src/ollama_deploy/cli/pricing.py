@@ -27,11 +27,13 @@ _option = partial(option, panel="Prices")
 
 
 class Prices(NamedTuple):
-    api_price: Annotated[Text, _option("PRICE", "The API's, per million generated tokens.")] = None
-    price: Annotated[Text, _option("PRICE", "Owned: of all the hardware.")] = None
+    api_price: Annotated[Text, _option("PRICE", "Per million tokens that the API generates.")] = (
+        None
+    )
+    price: Annotated[Text, _option("PRICE", "Owned: what all the hardware cost.")] = None
     lifetime: Annotated[Text, _option("PERIOD", "Owned: how long it serves, such as 3y.")] = None
     power: Annotated[Text, _option("WATTS", "Owned: what it draws while it generates.")] = None
-    electricity: Annotated[Text, _option("PRICE", "Owned: per kWh.")] = None
+    electricity: Annotated[Text, _option("PRICE", "Owned: the price of a kWh.")] = None
     hourly: Annotated[Text, _option("PRICE", "Rented: per hour, for the whole machine.")] = None
     hours: Annotated[str, _option("N", "Hours a day that the machine is on, or rented.")] = "24"
 
@@ -56,7 +58,7 @@ def quote(typed: Prices, preset: Preset | None, cards: int) -> Quote:
     needed = ["--api-price"] if is_rental else _MEANINGS
     if missing := [f"{flag} ({_MEANINGS[flag]})" for flag in needed if flag not in texts]:
         rental = "" if is_rental else " For a rental, give --hourly and --api-price."
-        raise BadInputError(f"There is no default for these. Add {', '.join(missing)}.{rental}")
+        raise BadInputError(f"The cost needs more figures. Add {', '.join(missing)}.{rental}")
     if is_rental:
         hosting = rented(prices["--hourly"].amount, hours_a_day)
     else:
@@ -93,5 +95,5 @@ def _currency(prices: dict[str, Price]) -> str:
     flags = {price.currency: flag for flag, price in prices.items() if price.currency}
     if len(flags) > 1:
         found = " and ".join(f"{flag} is in {currency}" for currency, flag in flags.items())
-        raise BadInputError(f"{found}. Give every price, a preset's too, in one currency.")
+        raise BadInputError(f"{found}. Use one currency; a preset's default --price is in $.")
     return next(iter(flags), "")

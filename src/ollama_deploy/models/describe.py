@@ -76,8 +76,8 @@ def describe_models(
         if source_of and (quant := spelled_quant(name.tag)):
             return guess_source(source_of, name, quant)
         raise BadInputError(
-            f"{name} is not in the offline catalogue or the cache. Check the name, or let the "
-            f"registry be asked.{catalogue.suggest(name) if name.in_library else ''}"
+            f"{name} is not in the offline catalogue or the cache. Check the name, or run "
+            f"without --offline.{catalogue.suggest(name) if name.in_library else ''}"
         )
 
     return tuple(

@@ -94,8 +94,8 @@ def _choose(entries: tuple[_ListEntry, ...], source: str) -> _ListEntry:
                 return entry
     offered = ", ".join(dict.fromkeys(entry.runner for entry in readable if entry.runner))
     raise UnusableListError(
-        f"{source} is published {f'only for {offered}' if offered else 'for no runner'}, and a "
-        f"deployment needs GGUF weights, for Ollama's runner {' or '.join(_RUNNERS)}. "
+        f"{source} {f'is published only for {offered}' if offered else 'names no runner'}, and a "
+        f"deployment needs a build for Ollama's {' or '.join(_RUNNERS)} runner. "
         "Choose a GGUF tag, such as one ending in q4_K_M."
     )
 

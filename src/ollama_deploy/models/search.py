@@ -80,7 +80,8 @@ class QuantSearch:
                 self._notes += notes
             else:
                 self._notes.append(
-                    f"{variant.tag} is left out: its layers differ from those of {named.tag}."
+                    f"{variant.tag} is not a quant of {named.tag}, since their layers differ in "
+                    "number or width. It is left out."
                 )
         return others + [
             sketch_variant(named, str(self._name.with_tag(tag)), quant, other)
@@ -139,8 +140,8 @@ class QuantSearch:
             if quant not in found and (held := self._held_manifest(tag)):
                 found[quant] = tag, held
                 self._notes.append(
-                    f"{self._name} has moved in the registry. The host holds "
-                    f"{self._name.with_tag(tag)} from before, which stays a candidate."
+                    f"{self._name} has moved to other weights in the registry. The host holds "
+                    f"{self._name.with_tag(tag)}, a quant of the earlier ones, and may keep it."
                 )
         return found
 
@@ -154,10 +155,10 @@ class QuantSearch:
         change = f"has moved to {upstream.digest[:12]} in" if upstream else "is gone from"
         held = self._held_manifest(tag)
         if held and upstream and upstream.runner != held.runner:  # as with the children of one list
-            change = f"has other files, {upstream.digest[:12]}, for this release of Ollama in"
+            change = f"has a different build ({upstream.digest[:12]}) for this Ollama release in"
         note = f"{name} {change} the registry. The host's copy, {digest[:12]}, is kept."
         if not held:
-            note += " It was never read from here, so it is sized as the registry's."
+            note += " This machine never read that copy, so the sizes are the new version's."
         if held or upstream:
             self._notes.append(note + (_HOW_TO_UPDATE if upstream else ""))
         return held or upstream

@@ -20,8 +20,8 @@ def with_sources(model: Description, sources: Sequence[Description]) -> Descript
             variants[variant.tag.lower()] = variant
         if shape(variant.metadata) != shape(named.metadata):
             notes.append(
-                f"The source {variant.tag} has other layers than {named.tag}, so it seems to be "
-                "another model. It stays a candidate until it is removed from the sources."
+                f"The source {variant.tag} differs from {named.tag} in the number or width of its "
+                "layers, so it seems to be another model. If it is, remove it from the sources."
             )
     return model.model_copy(
         update={
@@ -51,5 +51,5 @@ def guess_source(model: Description, name: ModelName, quant: str) -> Description
         insecure=name.insecure,
         approximate=True,
     )
-    note = f"{name} is approximate: offline, it is taken for {like.tag} at {quant}'s usual size."
+    note = f"{name} cannot be read offline, so it is sized as {like.tag} would be at {quant}."
     return Description(name=str(name), variants=(variant,), notes=(note,))

@@ -52,8 +52,8 @@ def missing_layers_note(header: Header, source: str) -> tuple[str, ...]:
     if listed >= layers:
         return ()
     return (
-        f"{source} lists tensors for {listed} of its {layers} layers, so it understates the "
-        "weights; the cache is right. In an estimate, --params or --weights gives their real size.",
+        f"{source} lists tensors for {listed} of its {layers} layers, so its weights are counted "
+        "too small. The KV cache is not affected. For an estimate, add --params or --weights.",
     )
 
 
