@@ -8,7 +8,7 @@ from ollama_deploy.report.plan import plan_lines
 from ollama_deploy.sizing.hardware import Gpu
 from ollama_deploy.sizing.machines import nvidia_hardware
 from ollama_deploy.sizing.planner import plan
-from ollama_deploy.sizing.request import PlanRequest
+from ollama_deploy.sizing.request import MAX_MODELS, PlanRequest
 from ollama_deploy.units import GIB, MIB
 
 STRIX = "plan qwen3.5:122b-a10b --hardware strix-halo-128 --kv-cache-type q8_0 --offline"
@@ -124,3 +124,17 @@ def test_a_rejected_tag_names_its_quant(command):
     result = command("plan llama3.3:70b --hardware rtx-4090 --gpus 2 --offline --json").json
     lost = {rejection["candidate"] for rejection in result["rejected"]}
     assert {"llama3.3:70b (Q4_K_M)", "llama3.3:70b-instruct-q8_0"} <= lost
+
+
+def test_too_many_models_are_refused_before_any_is_looked_up(command, registry):
+    names = [f"model{number}" for number in range(MAX_MODELS + 1)]
+    result = command(f"plan --hardware h100 --registry {registry.url}", *names)
+    assert (result.status, registry.requests) == (2, [])
+    assert f"at most {MAX_MODELS}" in result.err
+
+
+@pytest.mark.parametrize("line", ["compare qwen3:8b --resident", "cost qwen3:8b --overhead 1GiB"])
+def test_a_command_refuses_the_options_that_it_omits_from_a_group(command, line):
+    result = command(f"{line} --offline")
+    assert result.status == 2
+    assert "No such option" in result.err
