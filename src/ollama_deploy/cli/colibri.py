@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 
 from ollama_deploy.amounts import parse_gb_s
 from ollama_deploy.calculator.colibri import Streaming, find_model, model_like, stream
-from ollama_deploy.cli.estimating import Model
+from ollama_deploy.cli.estimating import ModelOptions
 from ollama_deploy.cli.machine import Machine
 from ollama_deploy.cli.options import Text, given, option, parsed, unless_auto
 from ollama_deploy.cli.output import print_json
@@ -26,7 +26,7 @@ class Storage(NamedTuple):
     expert_bytes: Annotated[Text, _option("SIZE", "Replaces the bytes read for each token.")] = None
 
 
-def estimate_colibri(model: Model, machine: Machine, storage: Storage) -> Streaming:
+def estimate_colibri(model: ModelOptions, machine: Machine, storage: Storage) -> Streaming:
     ram_bytes = _ram_bytes(machine)
     if not (model.name and ram_bytes and storage.disk and storage.ssd_speed):
         needed = {

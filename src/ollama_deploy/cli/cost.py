@@ -9,7 +9,7 @@ from ollama_deploy.calculator.calculation import calculate
 from ollama_deploy.calculator.cost import compare_costs
 from ollama_deploy.calculator.engines import COLIBRI
 from ollama_deploy.cli import options, pricing
-from ollama_deploy.cli.estimating import EngineOption, Model, chosen_context, chosen_target
+from ollama_deploy.cli.estimating import EngineOption, ModelOptions, chosen_context, chosen_target
 from ollama_deploy.cli.machine import Machine
 from ollama_deploy.cli.options import Text, given, option, parsed, unless_auto, with_groups
 from ollama_deploy.cli.output import print_json
@@ -30,7 +30,7 @@ def cost(
     tokens_per_second: Annotated[Text, option("RATE", "Replaces the estimated speed.")] = None,
     depth: options.Depth = "0",
     engine: EngineOption = None,
-    model: Model,
+    model: ModelOptions,
     machine: Machine,
     registry: options.Registry = None,
     offline: options.Offline = False,

@@ -9,7 +9,7 @@ from ollama_deploy.amounts import parse_depth
 from ollama_deploy.calculator.calculation import calculate
 from ollama_deploy.calculator.engines import COLIBRI
 from ollama_deploy.cli import colibri, options
-from ollama_deploy.cli.estimating import EngineOption, Model, chosen_context, chosen_target
+from ollama_deploy.cli.estimating import EngineOption, ModelOptions, chosen_context, chosen_target
 from ollama_deploy.cli.machine import Machine
 from ollama_deploy.cli.options import Text, given, option, parsed, unless_auto, with_groups
 from ollama_deploy.cli.output import print_json
@@ -39,7 +39,7 @@ def estimate(
     reserve: Annotated[
         Text, option("SIZE", "Replaces what the engine keeps free: 6GiB or 8%.")
     ] = None,
-    model: Model,
+    model: ModelOptions,
     machine: Machine,
     storage: colibri.Storage,
     ollama_version: options.OllamaVersion = DEFAULT_OLLAMA_VERSION,

@@ -38,7 +38,7 @@ EngineOption = Annotated[Text, option("NAME", _ENGINES, show_default="ollama")]
 _option = partial(option, panel="Weights")
 
 
-class Model(NamedTuple):
+class ModelOptions(NamedTuple):
     name: Annotated[Text, typer.Argument(metavar="[MODEL]", help=options.MODEL_HELP)] = None
     quant: Annotated[
         Text, _option("FORMAT", "Q4_K_M, MLX-4bit, AWQ, FP8, EXL3-3.5, or bits for each weight.")
