@@ -11,3 +11,21 @@ license:
 tags:
   - application
   - linux
+# What is left is the collection, and the Python core's source (src, pyproject.toml and the two
+# files that `ollama-deploy init` writes), which is installed from the collection's own folder.
+build_ignore:
+  - ".*"
+  - "*/.*"
+  - "*.egg-info"
+  - "*.log"
+  - "*.tar.gz"
+  - ansible_collections
+  - build
+  - collections  # links back to this folder, for use without installing
+  - constraints.txt
+  - dist
+  - inventories  # in a used checkout, real addresses and keys
+  - scripts
+  - src/ollama_deploy/data/project/inventories
+  - tests
+  - venv
