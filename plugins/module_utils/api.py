@@ -2,43 +2,85 @@
 
 import http.client
 import json
-from collections.abc import Iterator
+import re
+import time
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from urllib.parse import urlsplit
 
 from .system import Facts, HostError
+
+SLOWEST_HASH_BYTES_PER_SECOND = 20e6  # Ollama's closing hash of a download sends no progress
+
+_DEFAULT_PORTS = {"": 11434, "http": 80, "https": 443}
+_EVERY_INTERFACE = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class ApiError(HostError):
     """The server refused a request, or did not answer it."""
 
 
+class NoReplyError(ApiError):
+    """Nothing answered, or something that is not Ollama."""
+
+
+def parse_url(text: str) -> tuple[str, str, str]:
+    """The scheme, `host:port` and path prefix of an address, by the rules of OLLAMA_HOST."""
+    scheme, _, rest = text.strip().strip("\"'").rpartition("://")
+    if "@" in rest:
+        raise HostError("`url` holds a login, but Ollama takes none. Remove it.")
+    if re.fullmatch(r"[0-9a-f]*(:[0-9a-f]*){2,}", rest, re.I):
+        rest = f"[{rest}]"
+    try:
+        parts = urlsplit(f"//{rest}")
+        host, port = parts.hostname or "", parts.port or _DEFAULT_PORTS[scheme.lower()]
+        is_valid = not (host.isdigit() or re.search(r"[\s?#]", rest))
+    except (KeyError, ValueError):
+        is_valid = False
+    if not is_valid:
+        raise HostError(
+            f"'{text}' is not a server's address. Write `url` as [http[s]://]host[:port][/path], "
+            "such as 127.0.0.1:11434."
+        )
+    host = _EVERY_INTERFACE.get(host, host)
+    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    return scheme.lower() or "http", address, parts.path.rstrip("/")
+
+
 class Api:
     # http.client and not urllib, which would send loopback requests to a configured proxy.
     def __init__(self, url: str) -> None:
-        self.address = urlsplit(url).netloc
+        self.scheme, self.address, self.prefix = parse_url(url)
+        self.url = f"{self.scheme}://{self.address}{self.prefix}"
 
     def stream(
-        self, path: str, body: Facts | None = None, timeout: float = 30, method: str = "POST"
+        self,
+        path: str,
+        body: Facts | None = None,
+        timeout: float = 30,
+        method: str = "POST",
+        extra_seconds: Callable[[], float] = lambda: 0,
     ) -> Iterator[Facts]:
         """Each line of the reply. A stream's errors come as a line under HTTP 200."""
+        kind = http.client.HTTPSConnection if self.scheme == "https" else http.client.HTTPConnection
+        method, payload = ("GET", None) if body is None else (method, json.dumps(body))
         try:
-            with closing(http.client.HTTPConnection(self.address, timeout=timeout)) as connection:
-                method, payload = ("GET", None) if body is None else (method, json.dumps(body))
-                connection.request(method, path, payload)
+            with closing(kind(self.address, timeout=timeout)) as connection:
+                connection.request(method, self.prefix + path, payload)
+                socket = connection.sock  # which it forgets if the server means to close
                 with connection.getresponse() as response:
-                    for line in response:
-                        message = json.loads(line)
-                        if "error" in message:
-                            raise ApiError(message["error"])
+                    for message in _messages(response):
                         yield message
+                        if not response.isclosed():
+                            socket.settimeout(timeout + extra_seconds())
         except (OSError, ValueError, http.client.HTTPException) as error:
-            raise ApiError(f"no usable reply from {self.address}{path}: {error}") from error
+            cause = getattr(error, "strerror", None) or error
+            raise NoReplyError(f"no usable reply from {self.url}{path}: {cause}") from error
 
     def call(self, path: str, body: Facts | None = None, timeout: float = 30) -> Facts:
         replies = list(self.stream(path, body, timeout))
         if not replies:
-            raise ApiError(f"an empty reply from {self.address}{path}")
+            raise NoReplyError(f"an empty reply from {self.url}{path}")
         return replies[-1]
 
     def version(self, timeout: float = 3) -> str | None:
@@ -49,6 +91,35 @@ class Api:
 
     def loaded(self) -> list[Facts]:
         return self.call("/api/ps").get("models") or []
+
+    def pull(self, name: str, insecure: bool, stall_seconds: float) -> Iterator[dict[str, int]]:
+        """Yields the bytes fetched of each blob. Ollama would retry a stalled one for ever."""
+        fetched: dict[str, int] = {}
+        stalled = ApiError(f"the download stalled, with no new bytes in {stall_seconds} s")
+        best, advanced_at = 0, time.monotonic()
+        messages = self.stream(
+            "/api/pull",
+            {"model": name, "insecure": insecure},
+            stall_seconds,
+            extra_seconds=lambda: best / SLOWEST_HASH_BYTES_PER_SECOND,
+        )
+        try:
+            for message in messages:
+                if message.get("status") == "success":
+                    return
+                if "digest" in message:
+                    fetched[message["digest"]] = message.get("completed", 0)
+                # A retried part makes the count fall and climb again: only a new best is progress.
+                if sum(fetched.values()) > best or "digest" not in message:
+                    best, advanced_at = max(best, sum(fetched.values())), time.monotonic()
+                elif time.monotonic() - advanced_at > stall_seconds:
+                    raise stalled
+                yield fetched
+        except NoReplyError as error:
+            if isinstance(error.__cause__, TimeoutError):
+                raise stalled from error
+            raise
+        raise ApiError("the server ended the pull without reporting success")
 
     def copy(self, source: str, destination: str) -> None:
         list(self.stream("/api/copy", {"source": source, "destination": destination}))
@@ -63,3 +134,20 @@ class Api:
 
     def unload(self, model: Facts) -> None:
         self.call("/api/generate", {**model, "keep_alive": 0})
+
+
+def _messages(response: http.client.HTTPResponse) -> Iterator[Facts]:
+    """A proxy in front of Ollama answers with a page of its own, or with a status alone."""
+    unusable = ValueError(f"it answered HTTP {response.status}, and not as Ollama does")
+    for line in response:
+        try:
+            message = json.loads(line)
+        except ValueError:
+            raise unusable from None
+        if isinstance(message, dict) and "error" in message:
+            raise ApiError(message["error"])
+        if response.status != 200 or not isinstance(message, dict):
+            raise unusable
+        yield message
+    if response.status != 200:
+        raise unusable

@@ -1,5 +1,6 @@
 """What a stored model consists of, as `/api/show` tells it."""
 
+import ast
 import hashlib
 import json
 import re
@@ -55,6 +56,24 @@ class Contents:
         except (KeyError, ValueError):
             return False
 
+    def parameter_values(self) -> Facts:
+        """As they were given. Ollama prints them in Go's syntax, a list as a line for each item."""
+        values = {name: list(map(_from_go, lines)) for name, lines in self.parameters.items()}
+        return {name: items if name == "stop" else items[0] for name, items in values.items()}
+
+    def is_created_as(self, source: "Contents", system: str, parameters: Facts) -> bool:
+        """Whether creating a name from `source` with these settings would give this."""
+        held, wanted = self.parameter_values(), source.parameter_values() | parameters
+        template = source.template
+        if self.has_renderer_unlike(source):
+            template = self.template
+            wanted["stop"] = parameters.get("stop", held.get("stop", []))
+        return (
+            (self.files, self.template, self.messages) == (source.files, template, source.messages)
+            and self.system == (system or source.system)
+            and held == {name: value for name, value in wanted.items() if value != []}
+        )
+
     def has_renderer_unlike(self, source: "Contents") -> bool:
         """Creating a name gives some families a renderer, and with it a `stop` of its own."""
         return bool(self.renderer and not source.renderer)
@@ -70,3 +89,11 @@ class Contents:
             return model.files, parameters, template, model.system, model.messages
 
         return inherited(self) == inherited(source)
+
+
+def _from_go(text: str) -> object:
+    """Python reads Go's numbers and quoted strings as Go means them."""
+    try:
+        return ast.literal_eval(text)
+    except (SyntaxError, ValueError):
+        return {"true": True, "false": False}.get(text, text)

@@ -1,12 +1,15 @@
 """The models that a server holds. They are read and changed only through its API."""
 
+import re
+import time
 from contextlib import suppress
+from typing import NamedTuple
 
 from .api import Api, ApiError
 from .contents import Contents
 from .ledger import Ledger
 from .store import Store
-from .system import Facts
+from .system import Facts, HostError
 
 _DEFAULT_PARTS = ["registry.ollama.ai", "library"]
 _PREFERRED_RUNNER = "llamacpp"
@@ -14,6 +17,38 @@ _SLOW_SECONDS = 600  # Ollama reads, and may rewrite, the weights that a name is
 _SIMILAR_BYTES = 1024  # names that differ only in parameters are this close in size
 # Where `rollback.py` keeps its copies.
 COPY_PREFIX = "registry.ollama.ai/ollama-deploy/rollback:"
+
+_TYPED_NAME = re.compile(
+    r"(?:(?P<scheme>https?)://)?(?:(?:(?P<host>\w[\w.:-]*)/)?(?P<namespace>\w[\w-]{0,79})/)?"
+    r"(?P<model>\w[\w.-]{0,79})(?::(?P<tag>\w[\w.-]{0,79}))?",
+    re.ASCII | re.IGNORECASE,
+)
+
+
+class TypedName(NamedTuple):
+    spelling: str  # for requests: it keeps the user's case, which Ollama shows to clients
+    full: str
+    insecure: bool  # its registry speaks plain HTTP
+
+
+def parse_typed_name(text: str) -> TypedName:
+    # The library's web address, which releases before 0.40 would take for another registry.
+    name = re.sub(r"(?i)^(https?://)?(www\.)?ollama\.com/(library/)?", "", text.strip())
+    match = _TYPED_NAME.fullmatch(name)
+    if not match or (match["scheme"] and not match["host"]):
+        # What comes before an '@' may be a password.
+        raise HostError(
+            f"'{re.sub('.*@', '...@', text)}' is not a model name. Write it as "
+            "[host/][namespace/]model[:tag], such as qwen3:8b. A host needs a namespace after it, "
+            "usually 'library'. Ollama takes no file, login or digest in a name."
+        )
+    spelling = name.rpartition("://")[2] + ("" if match["tag"] else ":latest")
+    return TypedName(spelling, full_name(spelling), name.lower().startswith("http://"))
+
+
+def is_kept_loaded(running: Facts) -> bool:
+    """Ollama shows "forever" as a date three centuries away."""
+    return int(running["expires_at"][:4]) > time.gmtime().tm_year + 100
 
 
 def full_name(name: str) -> str:
@@ -46,6 +81,10 @@ class Names:
     def digests(self, name: str) -> list[str]:
         """One for each version, starting with the one that a request gets."""
         return [row["digest"] for row in self._rows.get(name, [])]
+
+    def row(self, name: str) -> Facts:
+        """What `/api/tags` says of the version that a request gets."""
+        return self._rows[name][0]
 
     def all(self) -> dict[str, str]:
         """Each name, with the digest that a request gets."""
@@ -122,10 +161,10 @@ class Names:
         for row in self._rows.get(name, [running]):
             self.api.unload(self._request_for(name, row))
 
-    def create(self, name: str, source: str, parameters: Facts) -> None:
+    def create(self, name: str, source: str, parameters: Facts, system: str = "") -> None:
         """The names keep the user's spelling here, since Ollama shows it to clients."""
         request = {"model": name, "from": source, "parameters": parameters, "stream": False}
-        self.api.call("/api/create", request, timeout=_SLOW_SECONDS)
+        self.api.call("/api/create", {**request, "system": system}, timeout=_SLOW_SECONDS)
         self.refresh()
 
     def copy(self, source: str, destination: str) -> None:
