@@ -21,8 +21,8 @@ from ollama_deploy.units import MIB, format_bytes
 class EngineSetup(NamedTuple):
     engine: EngineRules
     ollama_version: str
-    hardware: Hardware | None = None  # as the engine is offered it
-    bus: Bus | None = None  # for a speed with no machine
+    hardware: Hardware | None  # as the engine is offered it
+    bus: Bus | None  # for a speed with no machine
 
 
 class Calculation(NamedTuple):

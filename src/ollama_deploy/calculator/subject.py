@@ -15,7 +15,7 @@ from ollama_deploy.tables import table
 
 _PLANNED_QUANTS = ("Q4_K_M", "Q5_K_M", "Q6_K", "Q8_0")
 _USUAL_WIDTH = 4
-_LIKELY_MISTAKE = 1.5  # a count this many times off is more than a tower or a rounded name
+_FAR_OFF = 1.5  # a count this many times off is more than a tower or a rounded name
 
 
 class Stated(NamedTuple):
@@ -59,10 +59,11 @@ def bare_subject(stated: Stated, engine: EngineRules) -> Subject:
 def gguf_subject(description: Description, stated: Stated, engine: EngineRules) -> Subject:
     """A real file of the wanted quant is used as it is. Anything else is the same model, scaled."""
     variant, notes = description.variants[0], description.notes
+    loads_as_it_is = "gguf" in engine.formats or variant.quant in ("F16", "BF16")
     if stated.format:
         same = (found for found in description.variants if found.quant == stated.format.name)
         variant = next(same, variant)
-    elif not stated.weights_bytes and not _loads_as_it_is(variant, engine):
+    elif not stated.weights_bytes and not loads_as_it_is:
         width = nominal_bits(variant.quant) if known_quant(variant.quant) else _USUAL_WIDTH
         stated = stated._replace(format=at_least(width, engine))
     parameters = stated.parameters or variant.weights.parameters
@@ -95,9 +96,7 @@ def config_subject(blueprint: Blueprint, stated: Stated, engine: EngineRules) ->
     if parameters and not stated.parameters:
         part = ", without the vision or audio tower" if blueprint.multimodal else ""
         notes.append(f"{parameters / 1e9:.2f}B parameters were counted{part}; --params sets it.")
-    elif (
-        parameters and counted and not 1 / _LIKELY_MISTAKE < parameters / counted < _LIKELY_MISTAKE
-    ):
+    elif parameters and counted and max(parameters / counted, counted / parameters) >= _FAR_OFF:
         notes.append(
             f"--params is {parameters / 1e9:g}B, but {counted / 1e9:.2f}B parameters were counted. "
             "It stands for all of them, an MoE's idle experts too."
@@ -130,10 +129,6 @@ def config_description(
         variants.append(variant.model_copy(update={"tag": f"{blueprint.source}:{quant}"}))
         notes += more
     return Description(name=blueprint.source, variants=tuple(variants), notes=tuple(notes))
-
-
-def _loads_as_it_is(variant: Variant, engine: EngineRules) -> bool:
-    return "gguf" in engine.formats or variant.quant in ("F16", "BF16")
 
 
 def _own_format(blueprint: Blueprint, engine: EngineRules, parameters: int | None) -> Format:

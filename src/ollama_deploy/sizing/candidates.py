@@ -8,7 +8,6 @@ from ollama_deploy.sizing.conversion import converted_bytes
 from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.loads import SizedModel
 from ollama_deploy.sizing.placement import Shortfall
-from ollama_deploy.sizing.plan import Rejection
 from ollama_deploy.sizing.request import Situation
 from ollama_deploy.units import format_bytes, format_tokens
 
@@ -23,19 +22,22 @@ class Candidates:
         self, request: ModelRequest, description: Description, engine: Engine, situation: Situation
     ) -> None:
         allowed, self.excluded = _allowed(request, description)
-        explained = {v.tag for v in allowed} | {item.candidate for item in self.excluded}
+        explained = {v.tag for v in allowed} | {tag for tag, _ in self.excluded}
         unused = (tag for tag in description.sources if tag not in explained)
-        self.excluded += [Rejection(tag, _why_unused(request, description)) for tag in unused]
+        self.excluded += [(tag, _why_unused(request, description)) for tag in unused]
         hindrances = {variant.tag: _hindrance(variant, engine, situation) for variant in allowed}
         # If none can be had, all stay, and the search fails with the reason.
         if usable := [variant for variant in allowed if not hindrances[variant.tag]]:
             allowed = usable
-            self.excluded += [Rejection(tag, why) for tag, why in hindrances.items() if why]
+            self.excluded += [(tag, why) for tag, why in hindrances.items() if why]
         self.quants = tuple(SizedModel(variant, engine) for variant in _best_first(allowed))
         self.smallest = min(self.quants, key=lambda model: model.variant.weights.total_bytes)
         # Those on the host are kept in preference, unless a quant is asked for.
         automatic = () if request.quant or description.pinned_quant else self.quants
-        self.stored = tuple(model for model in automatic if _is_stored(model.variant, situation))
+        blobs, tags = situation.stored_blobs, situation.stored_tags
+        self.stored = tuple(
+            m for m in automatic if m.variant.weights_id in blobs or m.variant.tag in tags
+        )
         self.contexts = _contexts(request, self.quants)  # ascending
 
 
@@ -64,7 +66,7 @@ def disk_shortfall(blobs: dict[str, int], situation: Situation) -> Shortfall | N
 
 def _allowed(
     request: ModelRequest, description: Description
-) -> tuple[list[Variant], list[Rejection]]:
+) -> tuple[list[Variant], list[tuple[str, str]]]:
     variants = list(description.variants)
     if pinned := description.pinned_quant:
         if request.quant and pinned not in request.quant:
@@ -82,16 +84,14 @@ def _allowed(
                 f"{' or '.join(request.quant)}. Choose one of those, or add a source that has it, "
                 f"such as hf.co/USER/REPO:{request.quant[0]}."
             )
-        return [variant for variant in variants if variant.quant in request.quant], [
-            Rejection(f"{request.name} as {quant}", "no tag or source has it")
-            for quant in request.quant
-            if quant not in found
-        ]
+        absent = [f"{request.name} as {quant}" for quant in request.quant if quant not in found]
+        allowed = [variant for variant in variants if variant.quant in request.quant]
+        return allowed, [(name, "no tag or source has it") for name in absent]
 
     wide = [variant for variant in variants if _bits(variant) > 8]
     if usual := [variant for variant in variants if 4 <= _bits(variant) <= 8]:
         reason = "weights of more than 8 bits are used only when the quant is asked for"
-        return usual, [Rejection(variant.tag, reason) for variant in wide]
+        return usual, [(variant.tag, reason) for variant in wide]
     narrowest = min(map(_bits, wide), default=None)
     return [variant for variant in wide if _bits(variant) == narrowest] or variants[:1], []
 
@@ -109,10 +109,6 @@ def _hindrance(variant: Variant, engine: Engine, situation: Situation) -> str | 
         return f"needs Ollama {variant.requires} or later"
     shortfall = disk_shortfall(missing_blobs(variant, engine, situation), situation)
     return shortfall.reason if shortfall else None
-
-
-def _is_stored(variant: Variant, situation: Situation) -> bool:
-    return variant.weights_id in situation.stored_blobs or variant.tag in situation.stored_tags
 
 
 def _best_first(variants: list[Variant]) -> list[Variant]:

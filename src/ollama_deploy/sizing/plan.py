@@ -1,15 +1,12 @@
 """The planner's answer."""
 
-from dataclasses import dataclass
-
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.sizing.estimate import Estimate
 from ollama_deploy.sizing.request import CacheType, Choices, ModelChoice
 from ollama_deploy.sizing.speed import Speed
 
 
-@dataclass(frozen=True)
-class Rejection:
+class Rejection(Frozen):
     candidate: str
     reason: str
 

@@ -1,8 +1,7 @@
 """From a request, descriptions of its models and a machine, to a plan."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import starmap
+from collections.abc import Iterator, Sequence
 
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.description import Description
@@ -22,6 +21,8 @@ from ollama_deploy.sizing.request import Choices, PlanRequest, Situation
 from ollama_deploy.sizing.search import PlanSearch
 from ollama_deploy.sizing.speed import speed_on
 
+Reasons = Iterator[tuple[str, str]]  # each candidate that lost, and why
+
 _BARE_MACHINE = Situation()
 
 
@@ -34,10 +35,11 @@ def plan(
     """The best plan that fits, or one with `fits` false and a refusal that says what would."""
     _check_served_names(request.models)
     problem = Problem(request, descriptions, hardware, situation)
-    deployed = _deployed_outcome(problem)
-    unsafe = deployed if deployed and _was_unsafe(problem, deployed) else None
-    # A plan that is replaced for its own safety keeps its quants, so nothing is downloaded.
-    search = PlanSearch(problem, quants_of=unsafe.proposal if unsafe else None)
+    deployed, unsafe = _deployed_outcome(problem)
+    keep = [] if request.priority == "quality" else [model.stored for model in problem.models]
+    if deployed and unsafe:  # it is replaced, but keeps its quants so that nothing is downloaded
+        keep = [pick.quants for pick in deployed.proposal.picks]
+    search = PlanSearch(problem, keep)
     outcome, kept = search.best, None
     if deployed and not unsafe:
         outcome, kept = deployed, situation.deployed
@@ -53,8 +55,8 @@ def plan(
         ollama_version=request.ollama_version,
         environment={},
         models=tuple(_planned(problem, outcome, index) for index in range(len(request.models))),
-        rejected=tuple(_with_quants(_rejected(problem, search, outcome), descriptions)),
-        notes=tuple(dict.fromkeys(plan_notes(problem, outcome, replanned=unsafe is not None))),
+        rejected=tuple(_rejections(_rejected(problem, search, outcome), descriptions)),
+        notes=tuple(dict.fromkeys(plan_notes(problem, outcome, replanned=unsafe))),
         refusal=refusal(problem, outcome) if outcome.shortfall else None,
     )
     return chosen.model_copy(update={"environment": server_environment(chosen, hardware.backend)})
@@ -76,37 +78,28 @@ def _check_served_names(models: Sequence[ModelRequest]) -> None:
             )
 
 
-def _deployed_outcome(problem: Problem) -> Outcome | None:
-    """The deployed choices, within this backend's limits, if they are still allowed and fit."""
-    choices = problem.situation.deployed
-    if (
-        choices is None
-        or [model.name for model in choices.models] != [m.name for m in problem.request.models]
-        or choices.kv_cache_type not in problem.cache_types
-    ):
-        return None
+def _deployed_outcome(problem: Problem) -> tuple[Outcome | None, bool]:
+    """The deployed choices if they are still allowed and fit, and whether they were unsafe.
+
+    They were if the backend's limits take slots or batch from them.
+    """
+    choices, names = problem.situation.deployed, [model.name for model in problem.request.models]
+    if choices is None or [model.name for model in choices.models] != names:
+        return None, False
     parallel = 1 if problem.hardware.one_slot_reason else choices.parallel
-    if parallel not in problem.slot_counts:
-        return None
+    if parallel not in problem.slot_counts or choices.kv_cache_type not in problem.cache_types:
+        return None, False
     picks = []
     for choice, model in zip(choices.models, problem.models, strict=True):
         quants = tuple(quant for quant in model.quants if quant.variant.tag == choice.tag)
         if not quants or choice.context not in model.contexts:
-            return None
+            return None, False
         picks.append(Pick(quants, choice.context, choice.batch))
     spread = problem.request.spread or (choices.spread and len(problem.hardware.gpus) > 1)
     outcome = problem.judge(Proposal(parallel, choices.kv_cache_type, tuple(picks), spread))
-    return None if outcome.shortfall else outcome
-
-
-def _was_unsafe(problem: Problem, deployed: Outcome) -> bool:
-    """Whether the backend's limits took slots or batch from the deployed choices."""
-    choices = problem.situation.deployed
-    assert choices is not None
-    return deployed.proposal.parallel < choices.parallel or any(
-        load.setting.batch < choice.batch
-        for load, choice in zip(deployed.loads, choices.models, strict=True)
-    )
+    pairs = zip(outcome.loads, picks, strict=True)
+    unsafe = parallel < choices.parallel or any(load.setting.batch < p.batch for load, p in pairs)
+    return (None, False) if outcome.shortfall else (outcome, unsafe)
 
 
 def _default_context(problem: Problem, outcome: Outcome, kept: Choices | None) -> int:
@@ -148,17 +141,17 @@ def _planned(problem: Problem, outcome: Outcome, index: int) -> PlannedModel:
     )
 
 
-def _rejected(problem: Problem, search: PlanSearch, outcome: Outcome) -> Iterator[Rejection]:
+def _rejected(problem: Problem, search: PlanSearch, outcome: Outcome) -> Reasons:
     if outcome.shortfall:
         for index in outcome.culprits:
-            yield Rejection(outcome.loads[index].model.variant.tag, outcome.shortfall.reason)
+            yield outcome.loads[index].model.variant.tag, outcome.shortfall.reason
     elif any(model.stored for model in problem.models):
         yield from _displaced_by_stored(problem, search)
-    yield from starmap(Rejection, search.rejected.items())
+    yield from search.rejected.items()
     pairs = zip(outcome.loads, search.best.loads, strict=True)
     if any((kept.model, kept.setting) != (best.model, best.setting) for kept, best in pairs):
         reason = "the deployed one still fits, and stays until the inventory or hardware changes"
-        yield Rejection("a new plan", reason)
+        yield "a new plan", reason
     for model in problem.models:
         yield from model.excluded
     asked = problem.request.parallel
@@ -167,33 +160,27 @@ def _rejected(problem: Problem, search: PlanSearch, outcome: Outcome) -> Iterato
         if problem.slot_counts == (1,):
             reasons.append(problem.hardware.one_slot_reason)
         for reason in dict.fromkeys(filter(None, reasons)):
-            yield Rejection(f"{asked or 'more'} slots", reason)
+            yield f"{asked or 'more'} slots", reason
 
 
-def _with_quants(
-    rejections: Iterable[Rejection], descriptions: Sequence[Description]
-) -> Iterator[Rejection]:
+def _rejections(reasons: Reasons, descriptions: Sequence[Description]) -> Iterator[Rejection]:
     """A tag such as 'llama3.3:70b', or a file's path, does not say which quant lost."""
     quants = {variant.tag: variant.quant for found in descriptions for variant in found.variants}
-    for rejection in rejections:
-        name = rejection.candidate
+    for name, reason in reasons:
         if (quant := quants.get(name)) and quant not in name.upper().replace("FP16", "F16"):
             name = f"{name} ({quant})"
-        yield Rejection(name, rejection.reason)
+        yield Rejection(candidate=name, reason=reason)
 
 
-def _displaced_by_stored(problem: Problem, search: PlanSearch) -> Iterator[Rejection]:
+def _displaced_by_stored(problem: Problem, search: PlanSearch) -> Reasons:
     """Name the quant that an empty store would have got."""
-    afresh = PlanSearch(problem, keep_stored=False)
+    afresh = PlanSearch(problem)
     explained = set(search.rejected)
     for kept, fresh in zip(search.best.loads, afresh.best.loads, strict=True):
-        better = fresh.model.variant
-        if better.quant != kept.model.variant.quant:
+        better, stored = fresh.model.variant, kept.model.variant.quant
+        if better.quant != stored:
             explained.add(better.tag)
-            yield Rejection(
-                better.tag,
-                f"it would be the better choice, but {kept.model.variant.quant} is already "
-                f"in the store; ask for quant {better.quant} to switch",
-            )
+            found = f"it would be the better choice, but {stored} is already in the store"
+            yield better.tag, f"{found}; ask for quant {better.quant} to switch"
     tags = {quant.variant.tag for model in problem.models for quant in model.quants} - explained
-    yield from (Rejection(tag, why) for tag, why in afresh.rejected.items() if tag in tags)
+    yield from ((tag, reason) for tag, reason in afresh.rejected.items() if tag in tags)

@@ -25,7 +25,7 @@ def _remedy(problem: Problem, failed: Outcome) -> str:
     counts = range(1, len(_CONCESSIONS) + 1)  # give up one thing, then two, and so on
     for given_up in chain.from_iterable(combinations(_CONCESSIONS, count) for count in counts):
         relaxed = _relax(problem, failed, given_up)
-        nearest = PlanSearch(relaxed, keep_stored=False).best
+        nearest = PlanSearch(relaxed).best
         if nearest.shortfall is None:
             settings = "; ".join(
                 _describe(nearest, index)

@@ -5,7 +5,7 @@ cheapest by raising one term after another as far as it will go, with no backtra
 quant and the cache type have their turn, whichever of them is cheapest stands in.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ollama_deploy.sizing.batches import BATCHES, batch_limit
@@ -18,19 +18,17 @@ WORKING_CONTEXT = 65536  # worth more than a better quant; what coding agents as
 
 
 class PlanSearch:
-    def __init__(
-        self, problem: Problem, *, keep_stored: bool = True, quants_of: Proposal | None = None
-    ) -> None:
+    def __init__(self, problem: Problem, keep: Sequence[tuple[SizedModel, ...]] = ()) -> None:
+        """`keep` holds, for each model, the quants to stay with if one of them fits."""
         self._problem = problem
         self.rejected: dict[str, str] = {}  # the reason, for each better candidate
         self._cache_types = problem.cache_types  # those that are still open
         self.best: Outcome = self._judge(problem.cheapest())
         if self.best.shortfall:
             return
-        if quants_of:
-            self._keep_quants([pick.quants for pick in quants_of.picks])
-        elif keep_stored and problem.request.priority != "quality":
-            self._keep_quants([model.stored for model in problem.models])
+        for index, quants in enumerate(keep):
+            if quants:
+                self._accept(self._changed(index, quants=quants))
         balanced: dict[str, Callable[[], None]] = {
             "balanced": lambda: self._raise_context(up_to=WORKING_CONTEXT),
             "quality": self._raise_quant,
@@ -69,11 +67,6 @@ class PlanSearch:
             self.rejected.setdefault(candidate, where + outcome.shortfall.reason)
         return outcome.shortfall is None
 
-    def _keep_quants(self, by_model: list[tuple[SizedModel, ...]]) -> None:
-        for index, quants in enumerate(by_model):
-            if quants:
-                self._accept(self._changed(index, quants=quants))
-
     def _raise_context(self, up_to: int | None = None) -> None:
         """Models climb in step, so that one resident model cannot starve another."""
         steps = sorted(
@@ -84,10 +77,8 @@ class PlanSearch:
         )
         stuck: set[int] = set()
         for context, index in steps:
-            if index in stuck:
-                continue
             candidate = self._about(index, f"{format_tokens(context)} tokens")
-            if not self._accept(self._changed(index, context=context), candidate):
+            if index in stuck or not self._accept(self._changed(index, context=context), candidate):
                 stuck.add(index)
 
     def _raise_quant(self) -> None:
@@ -112,9 +103,8 @@ class PlanSearch:
 
     def _raise_slots(self) -> None:
         for slots in self._problem.slot_counts[1:]:
-            if not self._accept(
-                self._proposal._replace(parallel=slots), format_count(slots, "slot")
-            ):
+            proposal = self._proposal._replace(parallel=slots)
+            if not self._accept(proposal, format_count(slots, "slot")):
                 break
 
     def _raise_cache_type(self) -> None:
