@@ -66,7 +66,7 @@ def parse_percent(text: str) -> float:
     """
     percent = quantity(text.strip().removesuffix("%"), {"": 1})
     if percent is None or percent >= 100:
-        raise BadInputError(f"{text!r} is not a share. Give one below 100%, such as 8%.")
+        raise BadInputError(f"{text!r} is not a percentage. Give one below 100%, such as 8%.")
     return float(percent / 100)
 
 

@@ -43,7 +43,7 @@ def calculate(subject: Subject, asked: Setting, setup: EngineSetup, depth: int) 
         estimate = estimate_from(asked, parts, tag=model.tag, quant=model.quant, runner=engine.name)
         on = (hardware, fit_evenly(estimate, engine, hardware)) if hardware else None
         reads = Reads(model.weights_bytes * model.active_share, sparse=model.active_share < 1)
-        notes = ["--depth has no effect without a MODEL's cache."] if depth else []
+        notes = ["--depth has no effect without a MODEL."] if depth else []
     elif engine.is_llama_cpp:
         sized = SizedModel(model, Engine(engine.name, setup.ollama_version))
         estimate = estimate_of(sized.load(asked))

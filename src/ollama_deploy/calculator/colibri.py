@@ -68,9 +68,9 @@ def stream(model: StreamedModel, ram_bytes: int, disk_bytes: int, ssd_gb_s: floa
         if needed > there
     ]
     speed_note = (
-        "The ceiling is for a cold cache. Experts kept in RAM raise it; a slow CPU stays below it."
+        "Experts that stay cached in RAM can raise that speed, and a slow CPU lowers it."
         if model.read_bytes
-        else "Colibri's README does not give this model's reads. Add --expert-bytes for a speed."
+        else "The bytes read for a token are not published. Add --expert-bytes to get a speed."
     )
     return Streaming(
         model=model.name,

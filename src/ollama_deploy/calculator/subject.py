@@ -47,7 +47,7 @@ def bare_subject(stated: Stated, engine: EngineRules) -> Subject:
             "There is nothing to size. Name a MODEL, or give --params (such as 70B) or --weights."
         )
     share = _active(stated, stated.parameters) / (stated.parameters or 1) or 1
-    notes = ["With no MODEL, the cache and the compute buffer are not counted. Leave room."]
+    notes = ["With no MODEL, the cache and compute buffer are unknown, so more memory is needed."]
     if stated.weights_bytes is None and stated.format is None:
         stated = stated._replace(format=at_least(_USUAL_WIDTH, engine))
         notes.append("The weights are taken to be 4-bit; --quant or --weights changes that.")
@@ -71,7 +71,7 @@ def gguf_subject(description: Description, stated: Stated, engine: EngineRules) 
         was, tied = variant.quant, bool(variant.weights.tied_output_bytes)
         variant = _resized(variant, stated, parameters, tied=tied)
         if not stated.weights_bytes:
-            notes += (f"This is the model converted to {variant.quant}, not its {was} file.",)
+            notes += (f"The weights are sized as if converted from {was} to {variant.quant}.",)
     elif stated.parameters:
         quant = Format(variant.quant, bits_per_weight(variant.quant))
         variant = _resized(variant, stated._replace(format=quant), parameters, tied=True)
@@ -91,7 +91,7 @@ def config_subject(blueprint: Blueprint, stated: Stated, engine: EngineRules) ->
     if parameters is None and needs_count:
         raise BadInputError(
             f"The parameters of this model ({architecture}) cannot be counted from "
-            f"{blueprint.source}. Add --params with the figure from its card, such as 27B."
+            f"{blueprint.source}. Add --params with the figure from its model card, such as 27B."
         )
     if parameters and not stated.parameters:
         part = ", without the vision or audio tower" if blueprint.multimodal else ""
@@ -99,7 +99,7 @@ def config_subject(blueprint: Blueprint, stated: Stated, engine: EngineRules) ->
     elif parameters and counted and max(parameters / counted, counted / parameters) >= _FAR_OFF:
         notes.append(
             f"--params is {parameters / 1e9:g}B, but {counted / 1e9:.2f}B parameters were counted. "
-            "It stands for all of them, an MoE's idle experts too."
+            "Give the total: for a mixture of experts, that includes every expert."
         )
     shape = Variant(
         tag=blueprint.source,
@@ -118,7 +118,10 @@ def config_description(
     blueprint: Blueprint, stated: Stated, quants: Sequence[str], engine: EngineRules
 ) -> Description:
     """For the planner: the GGUF files that the model could be converted to."""
-    variants, notes = [], [f"{blueprint.source} is approximate: each quant has its usual size."]
+    variants, notes = (
+        [],
+        [f"{blueprint.source} is approximate: its size comes from its parameters."],
+    )
     # A model that is published in 4-bit floats gains nothing from a larger quant.
     native = known_quant(blueprint.stored_as) if blueprint.stored_as.endswith("fp4") else None
     for quant in quants or ([native] if native else _PLANNED_QUANTS):
@@ -179,7 +182,7 @@ def _with_active(variant: Variant, stated: Stated) -> Variant:
 def _active(stated: Stated, parameters: int | None) -> int:
     active = stated.active_parameters or 0
     if active and not parameters:
-        raise BadInputError("--active-params is a part of the total. Add --params.")
+        raise BadInputError("--active-params needs the total number as well. Add --params.")
     if active > (parameters or 0):
         raise BadInputError(
             f"--active-params, {active / 1e9:g}B, is more than the model's "

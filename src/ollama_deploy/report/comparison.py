@@ -22,7 +22,7 @@ def comparison_footer(plans: dict[str, Plan], smallest: str | None) -> list[str]
     """The plans are by preset, smallest machine first."""
     lines, largest = [], list(plans)[-1]
     if any(plan.models[0].speed_caveat for plan in plans.values()):
-        lines.append("* uncalibrated: the measurements do not cover this case.")
+        lines.append("* uncalibrated: the speed estimate has no measurements of such a case.")
     if smallest:
         lines.append(f"The smallest that fits is {smallest}.")
     else:

@@ -16,12 +16,12 @@ def cost_lines(costs: Costs, currency: str, notes: Sequence[str]) -> list[str]:
     lines = [
         f"At {format_rate(costs.tokens_per_second)} tokens/s, the machine can generate "
         f"{_volume(costs.capacity_tokens)} tokens a month.",
-        f"Monthly cost of {volume} tokens{', all that it can' if at_capacity else ''}:",
+        f"Monthly cost of {volume} tokens{' (all that it can generate)' if at_capacity else ''}:",
         f"  self-hosted {_money(costs.self_hosted_monthly, currency)}: "
         f"{_money(costs.fixed_monthly, currency)} fixed, "
-        f"plus {_money(costs.running_per_million, currency)} a million",
+        f"plus {_money(costs.running_per_million, currency)} a million tokens",
         f"  API {_money(costs.api_monthly, currency)}: "
-        f"{_money(costs.api_per_million, currency)} a million",
+        f"{_money(costs.api_per_million, currency)} a million tokens",
     ]
     if not costs.within_capacity:
         lines.append(f"The machine could not generate {volume} tokens in a month.")

@@ -39,5 +39,5 @@ def fit_summary(fit: Fit) -> str:
     if fit.max_context is None:
         return verdict
     if not fit.max_context:
-        return f"{verdict} No context is short enough."
+        return f"{verdict} A shorter context would not help."
     return f"{verdict} The longest context that fits is {format_tokens(fit.max_context)} tokens."

@@ -31,9 +31,9 @@ def usage_lines(fit: Fit | PlannedModel, *, shared: bool = False) -> Iterator[st
     share = f" ({fit.required_bytes / fit.usable_bytes:.0%})" if fit.usable_bytes else ""
     company = " and the other resident models" if shared else ""
     required, usable = format_bytes(fit.required_bytes), format_bytes(fit.usable_bytes)
-    yield f"with margins{company}, {required} of {usable}{share}"
+    yield f"with safety margins{company}, {required} of {usable}{share}"
     if len(fit.gpu_bytes) > 1:
-        used = [f"GPU {n} {format_bytes(size)}" for n, size in enumerate(fit.gpu_bytes) if size]
+        used = [f"GPU {n} ({format_bytes(size)})" for n, size in enumerate(fit.gpu_bytes) if size]
         yield f"{'spread over' if len(used) > 1 else 'on one card:'} {', '.join(used)}"
 
 

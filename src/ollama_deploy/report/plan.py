@@ -23,7 +23,7 @@ def plan_lines(plan: Plan, hardware: Hardware) -> list[str]:
 def plan_heading(plan: Plan, hardware: Hardware) -> Iterator[str]:
     yield f"{phrases.hardware_summary(hardware)}, Ollama {plan.ollama_version}"
     if not plan.fits:
-        yield "No plan fits. This is the least that the request allows:"
+        yield "No plan fits. This is the smallest setting that the request allows:"
 
 
 def model_lines(plan: Plan, model: PlannedModel) -> Iterator[str]:

@@ -72,7 +72,7 @@ def _allowed(
         if request.quant and pinned not in request.quant:
             raise BadInputError(
                 f"'{request.name}' names the quant {pinned}, but {' or '.join(request.quant)} is "
-                "asked for. Drop the quant from one of the two."
+                "asked for. Drop the quant option, or use a name without a quant."
             )
         return [variants[0], *(other for other in variants[1:] if other.quant == pinned)], []
 
@@ -86,7 +86,7 @@ def _allowed(
             )
         absent = [f"{request.name} as {quant}" for quant in request.quant if quant not in found]
         allowed = [variant for variant in variants if variant.quant in request.quant]
-        return allowed, [(name, "no tag or source has it") for name in absent]
+        return allowed, [(name, "no tag or source with that quant was found") for name in absent]
 
     wide = [variant for variant in variants if _bits(variant) > 8]
     if usual := [variant for variant in variants if 4 <= _bits(variant) <= 8]:
@@ -135,7 +135,7 @@ def _contexts(request: ModelRequest, quants: tuple[SizedModel, ...]) -> tuple[in
         if request.min_context and request.min_context > request.context:
             raise BadInputError(
                 f"'{request.name}' has a context of {format_tokens(request.context)} and a larger "
-                f"minimum, {format_tokens(request.min_context)}. Give only one of the two."
+                f"minimum context, {format_tokens(request.min_context)}. Give only one of the two."
             )
         return (request.context,)
     trained = {model.geometry.trained_context or DEFAULT_MIN_CONTEXT for model in quants}

@@ -55,7 +55,7 @@ class Engine:
             return "Ollama gives an embedding model one slot"
         since = _ONE_SLOT_SINCE.get(variant.family)
         if self.is_ollama and since and self.release >= since:
-            return f"Ollama holds the {variant.family} family to one slot, so requests queue"
+            return f"Ollama gives the {variant.family} family only one slot, so requests queue"
         return None
 
     def too_old_for(self, variant: Variant) -> bool:

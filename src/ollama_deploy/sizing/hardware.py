@@ -32,7 +32,7 @@ class Gpu(Frozen):
 class LoadLimit(Frozen):
     """A cap on one load (weights, cache and compute) that is lower than the memory."""
 
-    proven_bytes: int  # above this, go only for context at the smallest allowed quant
+    proven_bytes: int  # the largest known to work; a plan exceeds it only to gain context
     max_bytes: int
     reason: str
 
@@ -65,7 +65,7 @@ class Hardware(Frozen):
     def one_slot_reason(self) -> str | None:
         """See issues 25992 and 27579 of ggml-org/llama.cpp."""
         if self.backend == "rocm" and self.unified:
-            return "with ROCm on Strix Halo, several slots have returned other requests' answers"
+            return "with several slots, ROCm on Strix Halo has mixed up the answers to requests"
         return None
 
     @property

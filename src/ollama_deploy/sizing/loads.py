@@ -50,7 +50,7 @@ class SizedModel:
             return f"{refusal}, which needs flash attention"
         for length in self.geometry.head_lengths:
             if length % BLOCK_ELEMENTS:
-                return f"{refusal}: its head size, {length}, is no multiple of {BLOCK_ELEMENTS}"
+                return f"{refusal}: its head size, {length}, is not a multiple of {BLOCK_ELEMENTS}"
         return None
 
     def context_obstacle(self, asked: Setting) -> str | None:
@@ -59,10 +59,10 @@ class SizedModel:
         if granted < asked.context:
             return (
                 f"Ollama cuts the context of {self.variant.tag} to its trained length, "
-                f"{format_tokens(granted)} tokens, and has no setting for YaRN"
+                f"{format_tokens(granted)} tokens, and has no setting (such as YaRN) to extend it"
             )
         if granted > asked.context:
-            return f"Ollama gives {self.variant.tag} at least {format_tokens(granted)} tokens"
+            return f"Ollama raises the context of {self.variant.tag} to at least {granted} tokens"
         return None
 
 

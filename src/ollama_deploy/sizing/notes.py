@@ -37,13 +37,13 @@ def plan_notes(problem: Problem, outcome: Outcome, *, replanned: bool) -> Iterat
     yield from _release_notes(problem.engine)
     if replanned:
         yield (
-            f"The deployed plan has a larger batch or more slots than suit {hardware.backend} on "
-            "this chip, so it is planned again with the same quants."
+            f"The deployed batch or number of slots is too large for {hardware.backend} on this "
+            "chip, so the models are planned again. They keep their quants."
         )
     if proposal.parallel < (pinned := problem.request.parallel or 1):
         yield (
-            f"The server gets 1 slot, not {pinned}: Ollama gives these models no more, and "
-            f"{hardware.one_slot_reason}."
+            f"The server gets 1 slot, not {pinned}: Ollama would give these models only one "
+            f"anyway, and {hardware.one_slot_reason}."
         )
     loaded_on = None if outcome.shortfall else hardware
     for description, load in zip(problem.descriptions, outcome.loads, strict=True):
@@ -67,14 +67,17 @@ def plan_notes(problem: Problem, outcome: Outcome, *, replanned: bool) -> Iterat
 
 def trained_length_notes(geometry: Geometry, context: int) -> Iterator[str]:
     if (trained := geometry.trained_context) and context > trained:
-        yield f"The model was trained for {format_tokens(trained)} tokens; more needs RoPE scaling."
+        yield (
+            f"The model was trained for {format_tokens(trained)} tokens. For a longer context, "
+            "turn on the engine's RoPE scaling, such as YaRN."
+        )
 
 
 def architecture_notes(tag: str, geometry: Geometry) -> Iterator[str]:
     if not geometry.known:
         yield (
             f"{tag} has an unknown architecture, '{geometry.architecture}', so it is sized "
-            "for the expensive case: a full cache in every layer."
+            "for the worst case: every layer caches the whole context. It may need less."
         )
 
 
@@ -98,14 +101,14 @@ def _load_notes(
     if granted.cache_type != cache_type and load.kv_cache_bytes:
         yield (
             f"{tag} gets an f16 cache, not {cache_type}: Ollama "
-            f"{model.engine.ollama_version} runs it without flash attention."
+            f"{model.engine.ollama_version} runs it without flash attention, which that type needs."
         )
     limit = hardware.load_limit if hardware else None
     if limit and limit.proven_bytes < load.total_bytes <= limit.max_bytes:
         yield (
-            f"The load of {format_bytes(load.total_bytes)} is above the proven "
-            f"{format_bytes(limit.proven_bytes)}, and {limit.reason}. "
-            "If it hangs, ask for less context."
+            f"{tag} takes {format_bytes(load.total_bytes)}. No more than "
+            f"{format_bytes(limit.proven_bytes)} is known to work, and {limit.reason}. "
+            "If the machine hangs, ask for a shorter context."
         )
 
 
@@ -125,4 +128,4 @@ def _residence_notes(residents: list[ModelLoad], models: int) -> Iterator[str]:
             "model that is not resident unloads a resident one."
         )
     elif swapped > 1:
-        yield "The models are loaded one at a time. Mark those that must stay together as resident."
+        yield "The models are loaded one at a time. To keep several loaded, mark them as resident."

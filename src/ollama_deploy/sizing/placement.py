@@ -111,19 +111,20 @@ def place(group: Sequence[Footprint], hardware: Hardware, spread: bool) -> Place
 
 
 def over_load_limit(total_bytes: int, limit: LoadLimit | None, *, frugal: bool) -> Shortfall | None:
-    """A frugal load has everything but its context at the cheapest that the request allows."""
+    """A load is frugal if its quant, slots, cache type and batch are the least that is allowed."""
     if limit is None:
         return None
     size = format_bytes(total_bytes)
     if total_bytes > limit.max_bytes:
         return Shortfall(
-            f"a load of {size} is over the {format_bytes(limit.max_bytes)} limit: {limit.reason}",
+            f"it takes {size}, over the limit of {format_bytes(limit.max_bytes)} for one model, "
+            f"which is there because {limit.reason}",
             total_bytes - limit.max_bytes,
         )
     if total_bytes > limit.proven_bytes and not frugal:
         return Shortfall(
-            f"a load of {size} is over the proven {format_bytes(limit.proven_bytes)}, "
-            f"which is passed only for context: {limit.reason}",
+            f"it takes {size}. No more than {format_bytes(limit.proven_bytes)} is known to work, "
+            f"and {limit.reason}, so a plan takes that risk only to gain a longer context",
             total_bytes - limit.proven_bytes,
         )
     return None
@@ -146,9 +147,10 @@ def _eviction(group: Sequence[Footprint], hardware: Hardware) -> Shortfall | Non
         wanted_bytes, free_bytes = last.free_bytes_to_join, left_bytes + last.spread_bytes
         if wanted_bytes > free_bytes:
             return Shortfall(
-                f"Ollama would evict a resident model: by its own estimate it wants "
-                f"{format_bytes(wanted_bytes)} free for {last.load.model.variant.tag}, "
-                f"and {format_bytes(max(free_bytes, 0))} would be",
+                f"Ollama would unload a resident model to make room for "
+                f"{last.load.model.variant.tag}: by its own estimate it needs "
+                f"{format_bytes(wanted_bytes)} free, and the other resident models leave "
+                f"{format_bytes(max(free_bytes, 0))}",
                 wanted_bytes - free_bytes,
             )
     return None

@@ -150,7 +150,7 @@ def _rejected(problem: Problem, search: PlanSearch, outcome: Outcome) -> Reasons
     yield from search.rejected.items()
     pairs = zip(outcome.loads, search.best.loads, strict=True)
     if any((kept.model, kept.setting) != (best.model, best.setting) for kept, best in pairs):
-        reason = "the deployed one still fits, and stays until the inventory or hardware changes"
+        reason = "the deployed plan still fits, and stays until the inventory or hardware changes"
         yield "a new plan", reason
     for model in problem.models:
         yield from model.excluded
@@ -180,7 +180,7 @@ def _displaced_by_stored(problem: Problem, search: PlanSearch) -> Reasons:
         better, stored = fresh.model.variant, kept.model.variant.quant
         if better.quant != stored:
             explained.add(better.tag)
-            found = f"it would be the better choice, but {stored} is already in the store"
+            found = f"it would be the better choice, but {stored} is already downloaded"
             yield better.tag, f"{found}; ask for quant {better.quant} to switch"
     tags = {quant.variant.tag for model in problem.models for quant in model.quants} - explained
     yield from ((tag, reason) for tag, reason in afresh.rejected.items() if tag in tags)

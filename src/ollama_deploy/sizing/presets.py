@@ -74,7 +74,7 @@ class Preset:
     def _with_usable(self, machine: Hardware, usable_bytes: int) -> Hardware:
         if self.kind == "nvidia":
             raise BadInputError(
-                f"--usable is a part of RAM, and '{self.key}' has its own memory. Use --memory."
+                f"--usable limits RAM, but '{self.key}' has GPU memory of its own. Use --memory."
             )
         if usable_bytes > machine.ram_bytes:
             raise BadInputError(
@@ -93,13 +93,13 @@ class Preset:
                 "Drop --gpus, or choose a card such as rtx-4090."
             )
         if gpus > _MAX_GPUS:
-            raise BadInputError(f"The engine uses at most {_MAX_GPUS} GPUs, not {gpus}.")
+            raise BadInputError(f"At most {_MAX_GPUS} GPUs can be used, not {gpus}. Lower --gpus.")
         if (backend or max_load_bytes) and not self.kind.startswith("strix-halo"):
             raise BadInputError(
                 f"--backend and --max-load apply to Strix Halo, not to '{self.key}'. Drop them."
             )
         if max_load_bytes and self.kind == "strix-halo-windows":
-            raise BadInputError("--max-load guards against a hang of Linux. Drop it for Windows.")
+            raise BadInputError("--max-load prevents a Linux kernel hang. Drop it for Windows.")
 
 
 def all_presets() -> list[Preset]:
@@ -124,7 +124,7 @@ def find_preset(text: str) -> Preset:
     suggestion = f" Did you mean {longer}?" if longer else did_you_mean(text, keys)
     raise BadInputError(
         f"'{text}' is not a hardware preset.{suggestion} 'ollama-deploy hardware' lists them, and "
-        "--memory alone describes any other NVIDIA card."
+        "for any other NVIDIA card, give --memory in place of --hardware."
     )
 
 

@@ -16,8 +16,8 @@ _CONCESSIONS = ("cache type", "context", "slots", "residence", "quant")
 
 def refusal(problem: Problem, failed: Outcome) -> str:
     assert failed.shortfall is not None
-    subject = " beside ".join(_describe(failed, index) for index in failed.culprits)
-    verdict = "does not fit" if failed.shortfall.missing_bytes else "cannot be had"
+    subject = " together with ".join(_describe(failed, index) for index in failed.culprits)
+    verdict = "does not fit" if failed.shortfall.missing_bytes else "cannot be served"
     return f"{subject} {verdict}: {failed.shortfall.reason}. {_remedy(problem, failed)}"
 
 
@@ -35,11 +35,11 @@ def _remedy(problem: Problem, failed: Outcome) -> str:
             swapped = ", none of them resident" if relaxed.groups != problem.groups else ""
             return f"The nearest setting that fits is {settings}{swapped}."
     if failed.shortfall and not failed.shortfall.missing_bytes:
-        return "Choose another model, or a later Ollama."
+        return "Choose another model, or a newer Ollama."
     weights_bytes = max(failed.loads[index].weights_bytes for index in failed.culprits)
     return (
         f"No smaller setting fits either: the weights alone take {format_bytes(weights_bytes)}. "
-        "Choose a smaller model, ask for a smaller quant from a source, or make more room."
+        "Choose a smaller model, add a source that has a smaller quant, or free memory or disk."
     )
 
 

@@ -102,8 +102,8 @@ def _beyond_the_data(fitted: Calibration, reads: Reads, bus: Bus) -> Iterator[st
     if bus.hbm and reads.sparse:
         yield "MoE models on HBM cards"
     elif not curve.least_gb_s <= bus.gb_s <= curve.most_gb_s:
-        yield f"{bus.gb_s:g} GB/s"
+        yield f"a memory bandwidth of {bus.gb_s:g} GB/s"
     elif time_ms < curve.shortest_read_ms:
-        yield "so small a model on such fast memory"
+        yield "a model this small on memory this fast"
     elif time_ms > curve.longest_read_ms:
-        yield "so large a model on this memory"
+        yield "a model this large on memory this slow"

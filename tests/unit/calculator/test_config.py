@@ -76,7 +76,7 @@ def test_an_unknown_architecture_needs_a_count_and_gets_whole_layers(command, co
     assert "Add --params" in command("estimate", path).err
     fields = command("estimate --params 8B --context 32K --json", path).json
     assert fields["kv_cache_bytes"] == 4096 * MIB
-    assert "expensive case" in fields["notes"][-1]
+    assert "worst case" in fields["notes"][-1]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

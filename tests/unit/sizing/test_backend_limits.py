@@ -82,7 +82,7 @@ def test_an_image_that_outgrows_the_batch_is_noted(architecture, noted):
 def test_rocm_gets_one_slot(priority):
     result = planned(ROCM, MOE, server={"priority": priority})
     assert result.environment["OLLAMA_NUM_PARALLEL"] == "1"
-    assert "other requests' answers" in reasons(result)["more slots"]
+    assert "mixed up the answers" in reasons(result)["more slots"]
     assert planned(VULKAN, MOE, server={"priority": priority}).parallel == 4
 
 

@@ -95,13 +95,13 @@ def test_a_pin_that_does_not_fit_gives_the_shortfall_and_the_nearest_setting():
 def test_more_than_the_trained_context_cannot_be_had():
     result = planned(cards(80), context=262144)
     assert not result.fits
-    assert "trained length, 128K tokens, and has no setting for YaRN" in result.refusal
+    assert "trained length, 128K tokens, and has no setting" in result.refusal
 
 
 def test_a_one_slot_family_is_planned_with_the_slot_that_it_gets():
     result = planned(cards(80), description_of(family="qwen35"), server={"parallel": 4})
     assert (result.parallel, result.models[0].parallel) == (4, 1)
-    assert "holds the qwen35 family to one slot" in reasons(result)["4 slots"]
+    assert "gives the qwen35 family only one slot" in reasons(result)["4 slots"]
 
 
 def test_one_model_can_rule_a_quantized_cache_out_for_all():
@@ -115,7 +115,7 @@ def test_a_stored_quant_is_kept_except_for_quality():
     situation = Situation(stored_tags=frozenset({"model:q4_k_m"}))
     kept = planned(cards(80), situation=situation)
     assert choice(kept)[0] == "Q4_K_M"
-    assert "already in the store" in reasons(kept)["model:q8_0"]
+    assert "already downloaded" in reasons(kept)["model:q8_0"]
     quality = planned(cards(80), situation=situation, server={"priority": "quality"})
     assert choice(quality)[0] == "Q8_0"
 
@@ -155,7 +155,7 @@ def test_residents_must_pass_ollamas_own_eviction_test():
     pair = [description_of(name, ("Q4_K_M",), keys=windowed) for name in ("one", "two")]
     result = planned(cards(24), *pair, resident=True, context=131072)
     assert result.models[0].required_bytes < 24 * GIB
-    assert "Ollama would evict a resident model" in result.refusal
+    assert "Ollama would unload a resident model" in result.refusal
 
 
 def test_one_file_cannot_be_resident_with_two_settings():
@@ -220,12 +220,12 @@ class TestTheStrixHaloLoadHang:
         result = planned(STRIX.hardware(backend="rocm"), model)
         assert choice(result) == ("Q4_K_M", 128, 1, "q8_0", 512)
         assert 76 * GIB < result.models[0].total_bytes < 85 * GIB
-        assert "passed only for context" in reasons(result)["batch 1024"]
+        assert "only to gain a longer context" in reasons(result)["batch 1024"]
 
     def test_but_not_for_a_better_quant(self):
         model = description_of(quants=("Q4_K_M", "Q5_K_M"), billions=112)
         lost = reasons(planned(STRIX.hardware(), model))
-        assert "passed only for context" in lost["model:q5_k_m"]
+        assert "only to gain a longer context" in lost["model:q5_k_m"]
 
     def test_nothing_is_planned_above_the_limit_until_it_is_raised(self):
         model = description_of(quants=("Q6_K",), billions=122)
