@@ -14,8 +14,8 @@ def streaming_lines(result: Streaming) -> list[str]:
     ]
     if result.cold_ceiling_tokens_per_second and result.expert_bytes_per_token:
         lines.append(
-            f"  at most {format_rate(result.cold_ceiling_tokens_per_second)} tokens/s, if each "
-            f"reads {format_gb(result.expert_bytes_per_token)} at {result.ssd_gb_s:g} GB/s"
+            f"  at most {format_rate(result.cold_ceiling_tokens_per_second)} tokens/s, reading "
+            f"{format_gb(result.expert_bytes_per_token)} for each token at {result.ssd_gb_s:g} GB/s"
         )
     lines.append("It fits." if result.fits else f"It does not fit: {result.refusal}.")
     return wrapped(lines, result.notes)
