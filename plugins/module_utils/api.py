@@ -26,7 +26,7 @@ class NoReplyError(ApiError):
 
 def parse_url(text: str) -> tuple[str, str, str]:
     """The scheme, `host:port` and path prefix of an address, by the rules of OLLAMA_HOST."""
-    scheme, _, rest = text.strip().strip("\"'").rpartition("://")
+    scheme, _separator, rest = text.strip().strip("\"'").rpartition("://")
     if "@" in rest:
         raise HostError("`url` holds a login, but Ollama takes none. Remove it.")
     if re.fullmatch(r"[0-9a-f]*(:[0-9a-f]*){2,}", rest, re.I):
@@ -95,7 +95,7 @@ class Api:
     def pull(self, name: str, insecure: bool, stall_seconds: float) -> Iterator[dict[str, int]]:
         """Yields the bytes fetched of each blob. Ollama would retry a stalled one for ever."""
         fetched: dict[str, int] = {}
-        stalled = ApiError(f"the download stalled, with no new bytes in {stall_seconds} s")
+        stalled = f"the download stalled, with no new bytes in {stall_seconds} s"
         best, advanced_at = 0, time.monotonic()
         messages = self.stream(
             "/api/pull",
@@ -113,11 +113,11 @@ class Api:
                 if sum(fetched.values()) > best or "digest" not in message:
                     best, advanced_at = max(best, sum(fetched.values())), time.monotonic()
                 elif time.monotonic() - advanced_at > stall_seconds:
-                    raise stalled
+                    raise ApiError(stalled)
                 yield fetched
         except NoReplyError as error:
-            if isinstance(error.__cause__, TimeoutError):
-                raise stalled from error
+            if str(error).endswith("timed out"):
+                raise ApiError(stalled) from error
             raise
         raise ApiError("the server ended the pull without reporting success")
 

@@ -19,7 +19,7 @@ _DECIMAL = (
 
 def _is_number(value: Any) -> bool:
     """Ollama keeps every number as a 64-bit float, which would round a larger one."""
-    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= 2**53
+    return isinstance(value, (int, float)) and not isinstance(value, bool) and abs(value) <= 2**53
 
 
 def _is_texts(value: Any) -> bool:
