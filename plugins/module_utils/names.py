@@ -161,6 +161,18 @@ class Names:
         for row in self._rows.get(name, [running]):
             self.api.unload(self._request_for(name, row))
 
+    def pull(self, name: TypedName, stall_seconds: float) -> bool:
+        """Whether it brought anything new."""
+        before = self.digests(name.full)
+        # Converting a model rewrites its original's manifest too, so that digest tells nothing.
+        originals = self.versions(name.full)[-1:] if self.converted_copies(name.full) else []
+        for _progress in self.api.pull(name.spelling, name.insecure, stall_seconds):
+            pass
+        self.refresh()
+        if originals:
+            return originals[0].fingerprint not in (v.fingerprint for v in self.versions(name.full))
+        return not set(self.digests(name.full)) <= set(before)
+
     def create(self, name: str, source: str, parameters: Facts, system: str = "") -> None:
         """The names keep the user's spelling here, since Ollama shows it to clients."""
         request = {"model": name, "from": source, "parameters": parameters, "stream": False}

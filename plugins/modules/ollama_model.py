@@ -145,12 +145,7 @@ class ModelTask:
         if not self.acts or (before and not self.params["update"]):
             return not before
         insecure = self.params["insecure"] or source.insecure
-        for _progress in self.names.api.pull(
-            source.spelling, insecure, self.params["stall_seconds"]
-        ):
-            pass
-        self.names.refresh()
-        return not set(self.names.digests(source.full)) <= set(before)
+        return self.names.pull(source._replace(insecure=insecure), self.params["stall_seconds"])
 
     def create(self) -> bool:
         before = self.names.digests(self.name.full)

@@ -3,9 +3,11 @@
 import json
 
 import pytest
+from packaging.version import Version
 
 from tests.lab import CURRENT_VERSION
 from tests.lab.tarball import install_collection
+from tests.lab.tiny_models import OLD_FORMAT_EMBEDDER, publish_tiny
 
 Q4, Q8 = "smol:135m-instruct-q4_K_M", "smol:135m-instruct-q8_0"
 
@@ -167,6 +169,33 @@ def test_update_is_a_change_only_when_the_tag_has_moved(play, host, server):
     assert changes(results) == [False, False, True, False]
     assert "cannot know" in str(results[1]["warnings"])
     assert digests(host)["child:latest"] != before["child:latest"]
+
+
+def test_a_renderer_that_ollama_adds_is_no_drift(play, host, server):
+    publish_tiny(server.registry, "gemma", "gemma4")
+    change(play, "rendered", source=plain_http(server, "gemma"), system="Be brief.")
+    assert "<turn|>" in host.api("/api/show", {"model": "rendered"})["parameters"]
+
+
+def test_a_manifest_list_is_no_drift_and_no_update(play, server):
+    server.registry.publish_list("smol:listed", {"llamacpp": Q8, "ggml": Q4}, plain=Q4)
+    change(play, "listed", source=plain_http(server, "smol:listed"), update=True)
+
+
+def test_a_conversion_is_no_drift_and_no_update(play, host, server):
+    publish_tiny(server.registry, "old", "gemma3", OLD_FORMAT_EMBEDDER)
+    source = plain_http(server, "old")
+    child = model("old-child", source=source, parameters={"num_ctx": 256}, state="loaded")
+    assert changes(play(child, model(source, state="loaded"))) == [True, True]
+    if Version(CURRENT_VERSION) >= Version("0.40.2"):
+        host.wait_until("[ $(ollama list | grep -c ^llamacpp:) = 2 ]")
+
+    assert changes(play(model(source, update=True))) == [False]
+    assert changes(play(model("old-child", source=source, parameters={"num_ctx": 256}))) == [False]
+    change(play, "old-child", state="absent")
+
+    publish_tiny(server.registry, "old", "gemma3", OLD_FORMAT_EMBEDDER | {"context_length": 1024})
+    assert changes(play(model(source, update=True))) == [True]
 
 
 @pytest.mark.parametrize("path", ["/manifests/", "/storage/"])
