@@ -117,7 +117,7 @@ class Api:
                 yield fetched
         except NoReplyError as error:
             if str(error).endswith("timed out"):
-                raise ApiError(stalled) from error
+                raise ApiError(stalled) from None
             raise
         raise ApiError("the server ended the pull without reporting success")
 
