@@ -1,14 +1,20 @@
 ---
-# Changes nothing. The other playbooks start with it.
-- name: Size the models for each host
-  hosts: "{{ 'ollama' if 'ollama' in groups else 'all' }}"
+# Changes nothing. site.yml and verify.yml start with it.
+
+# `hosts` can use an inventory's ollama_target only once some play has run.
+- name: Read the inventory
+  hosts: all
   gather_facts: false
-  become: true
-  vars:
-    ansible_pipelining: true
-  tags: always
+  tasks: []
+
+- name: Size the models for each host
+  hosts: "{{ __ollama_hosts }}"
+  vars_files: [vars/selection.yml]
+  gather_facts: false
+  tags: ["{{ __ollama_tags + ['plan'] | reject('in', ansible_skip_tags) }}"]
   tasks:
+    - name: Check the choice of hosts
+      ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: require_target}
+
     - name: Plan
-      ansible.builtin.import_role:
-        name: ollama_deploy.core.plan
-        rolespec_validate: false  # The core checks more, and explains better.
+      ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: plan}

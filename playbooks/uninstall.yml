@@ -1,10 +1,17 @@
 ---
-- name: Remove Ollama
-  hosts: "{{ 'ollama' if 'ollama' in groups else 'all' }}"
+# `hosts` can use an inventory's ollama_target only once some play has run.
+- name: Read the inventory
+  hosts: all
   gather_facts: false
-  become: true
-  vars:
-    ansible_pipelining: true
+  tasks: []
+
+- name: Remove Ollama
+  hosts: "{{ __ollama_hosts }}"
+  vars_files: [vars/selection.yml]
+  gather_facts: false
   tasks:
+    - name: Check the choice of hosts
+      ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: require_target}
+
     - name: Uninstall
-      ansible.builtin.import_role: {name: ollama_deploy.core.uninstall, rolespec_validate: false}
+      ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: uninstall}

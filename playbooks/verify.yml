@@ -3,12 +3,12 @@
   ansible.builtin.import_playbook: plan.yml
 
 - name: Verify Ollama
-  hosts: "{{ 'ollama' if 'ollama' in groups else 'all' }}"
+  hosts: "{{ __ollama_hosts }}"
+  vars_files: [vars/selection.yml]
   gather_facts: false
-  become: true
-  vars:
-    ansible_pipelining: true
-    __ollama_verify_alone: true
   tasks:
     - name: Verify
-      ansible.builtin.import_role: {name: ollama_deploy.core.verify, rolespec_validate: false}
+      ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: deploy}
+      vars:
+        __ollama_tagged_stages: [verify]
+        __ollama_only_verify: true

@@ -7,10 +7,11 @@ from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
 from ..plugin_utils.core import from_core
+from ..plugin_utils.variables import ollama_variables
 
 # Ansible imports an action plugin before it forks, and a filter only after. So what is loaded here
 # is loaded once, and not again for each task on each host.
-with suppress(AnsibleError):  # The filter reports it, within the task.
+with suppress(AnsibleError):  # The task reports it.
     from_core("playbook", "load_everything")()
 
 
@@ -19,7 +20,15 @@ class ActionModule(ActionBase):
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        answer = self._task.args["value"]
+        arguments = self._task.args
+        if (answer := arguments.get("value")) is None:
+            variables = ollama_variables(self._templar, task_vars or {})
+            if survey := arguments.get("remove_from"):
+                answer = from_core("playbook", "plan_uninstall")(survey, variables)
+            else:
+                answer = from_core("playbook", "check_settings")(
+                    variables, arguments["needs_models"]
+                )
         if answer["refusal"] is not None:
             return {"failed": True, "msg": answer["refusal"]}
         return {"changed": False, **answer}

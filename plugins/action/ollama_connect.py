@@ -43,7 +43,7 @@ class ActionModule(ActionBase):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         variables = task_vars or {}
-        _, arguments = self.validate_argument_spec(ARGUMENTS)
+        arguments = self.validate_argument_spec(ARGUMENTS)[1]
         login = self._login(variables["inventory_hostname"])
         shell = AnsibleShell(self, login["name"], login.get("ssh_args"))
         request = {"login": login, "check_mode": self._task.check_mode, **arguments}
@@ -59,7 +59,6 @@ class ActionModule(ActionBase):
         method = self._play_context.become_method if becomes else "sudo"
         return {
             "changed": outcome["key_accepted"],
-            "escalation": escalation,
             "become": becomes and escalation != "none",
             "become_method": "ollama_deploy.core.sudo_rs" if escalation == "sudo_rs" else method,
             "is_local": self._connection.transport == "local",

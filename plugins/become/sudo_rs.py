@@ -8,7 +8,7 @@ description:
     in vain, and no release recognises its answer to a wrong password.
   - The playbooks choose this plugin by themselves. It takes the settings of
     P(ansible.builtin.sudo#become).
-author: The ollama-deploy maintainers
+author: The ollama-deploy maintainers (!UNKNOWN)
 options:
   become_user:
     description: Whom to become.

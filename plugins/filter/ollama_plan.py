@@ -6,7 +6,7 @@ short_description: Choose the quant, context and slots that fit a host
 description:
   - A pure function of the host, the inventory and the models' descriptions. It makes every
     decision of a run, and every refusal that can be known before the first change.
-author: The ollama-deploy maintainers
+author: The ollama-deploy maintainers (!UNKNOWN)
 positional: variables, described
 options:
   _input:
@@ -34,7 +34,7 @@ _value:
     - C(plan) is what C(ollama-deploy plan --json) prints, with the quant, context, slots and cache
       type. C(environment.public) is the server's environment, and C(report) the text to show.
     - C(refusal) is null, or else says why the run must stop and is the only key.
-    - The other keys are for this collection's roles.
+    - The other keys are for the role C(ollama_deploy.core.ollama).
   type: dict
 """
 

@@ -6,7 +6,7 @@ short_description: Read the manifests and GGUF headers of the inventory's models
 description:
   - Reads each header by HTTP Range, on the controller, and finds the model's other quants.
   - Answers are cached by digest, so a rerun works with the registry down.
-author: The ollama-deploy maintainers
+author: The ollama-deploy maintainers (!UNKNOWN)
 options:
   _terms:
     description: Every C(ollama_) variable, by name.

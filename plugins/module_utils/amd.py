@@ -1,13 +1,14 @@
 """A Strix Halo's memory, driver and Vulkan devices."""
 
+from __future__ import annotations
+
 import re
 from pathlib import Path
 
-from .boot import boot_facts
+from .boot import PCI_DEVICES, boot_facts
 from .system import Facts, attempt, read_text
 
 STRIX_HALO = ("1002", "1586")
-PCI_DEVICES = Path("/sys/bus/pci/devices")
 MODULES = Path("/sys/module")
 KFD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 PAGE_POOL = Path("/sys/kernel/debug/ttm/page_pool")

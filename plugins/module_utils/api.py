@@ -1,5 +1,7 @@
 """A client for Ollama's HTTP API."""
 
+from __future__ import annotations
+
 import http.client
 import json
 import re

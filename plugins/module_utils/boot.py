@@ -1,11 +1,15 @@
 """What the kernel was started with, what its next start will get, and who asked for it."""
 
+from __future__ import annotations
+
 import re
 import shutil
 from pathlib import Path
 
+from .jobs import Job
 from .layout import STATE_DIR
-from .system import SYSTEM_PATH, Facts, read_json, read_text
+from .stored import BOOT_SHAPE, StoredFile
+from .system import SYSTEM_PATH, Facts, HostError, read_text, run, write_file
 
 GRUB_DEFAULTS = Path("/etc/default/grub")
 # Read last, because cloud images and installers assign the variable whole in files of their own.
@@ -14,6 +18,8 @@ MODPROBE_DIR = Path("/etc/modprobe.d")
 COMMAND_LINE = Path("/proc/cmdline")
 REQUEST = STATE_DIR / "boot.json"  # written last, so it marks a request that was made in full
 AWAITING_REBOOT = Path("/run/ollama-deploy-reboot")  # /run is empty after a boot
+PCI_DEVICES = Path("/sys/bus/pci/devices")
+UPDATE_GRUB_SECONDS = 600  # os-prober mounts every partition
 
 GPU_OPTION = re.compile(
     r'\b(amdgpu\.(?:gttsize|lockup[_-]timeout)|(?:amd)?ttm\.pages[_-]limit)="?(-?\w+(?:,-?\w+)*)'
@@ -32,7 +38,7 @@ def drop_in_text(options: list[str]) -> str:
 
 def standing_request() -> Facts | None:
     """None if there is none, or if the drop-in no longer carries it."""
-    request = read_json(REQUEST)
+    request = _request_file().read()
     is_intact = read_text(GRUB_DROP_IN) == drop_in_text(request.get("options", []))
     return request if request and is_intact else None
 
@@ -46,6 +52,67 @@ def boot_facts() -> Facts:
         "has_our_files": GRUB_DROP_IN.exists() or REQUEST.exists(),
         "awaiting_reboot": AWAITING_REBOOT.exists(),
     }
+
+
+def request_boot(
+    job: Job,
+    options: list[str],
+    carve_out: int | None = None,
+    kernel: str | None = None,
+    device: str = "",
+) -> None:
+    """Ask once for what the next boot should bring, or with nothing to ask, withdraw the request.
+
+    It is recorded, so that a survey can tell one that awaits a reboot from one that went unmet.
+    """
+    nothing: Facts = {"options": [], "carve_out": None, "kernel": None}
+    wanted = {"options": options, "carve_out": carve_out, "kernel": kernel}
+    recorded = _request_file().read() or nothing
+    before, after = read_text(GRUB_DROP_IN), drop_in_text(options)
+    if recorded == wanted and before == after:
+        return
+    headers = dict.fromkeys(("before_header", "after_header"), str(GRUB_DROP_IN))
+    job.diffs.append({"before": before, "after": after, **headers})
+    if job.will("change the options of the next boot"):
+        AWAITING_REBOOT.touch()
+        if before != after or recorded["options"] != options:
+            _update_grub(before, after)
+        if carve_out not in (None, recorded["carve_out"]):
+            _set_carve_out(device, carve_out)
+        if wanted == nothing:
+            REQUEST.unlink(missing_ok=True)
+            AWAITING_REBOOT.unlink()
+        else:
+            _request_file().write(wanted)
+
+
+def _request_file() -> StoredFile:
+    return StoredFile(REQUEST, BOOT_SHAPE)
+
+
+def _update_grub(before: str, after: str) -> None:
+    def write_drop_in(text: str) -> None:
+        if text:
+            write_file(GRUB_DROP_IN, text)
+        else:
+            GRUB_DROP_IN.unlink(missing_ok=True)
+
+    write_drop_in(after)
+    try:
+        run("update-grub", timeout=UPDATE_GRUB_SECONDS)
+    except HostError as error:
+        write_drop_in(before)
+        raise HostError(f"{error} The boot options are as they were.") from error
+
+
+def _set_carve_out(device: str, index: int | None) -> None:
+    try:
+        (PCI_DEVICES / device / "uma/carveout").write_text(f"{index}\n")
+    except OSError as error:
+        raise HostError(
+            f"The firmware refused the carve-out ({error}). Set UMA Frame Buffer Size in the BIOS "
+            "instead, and leave ollama_uma_carve_out out."
+        ) from error
 
 
 def _hand_set() -> list[Facts]:

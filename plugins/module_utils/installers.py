@@ -1,17 +1,22 @@
 """The two ways to put a release in place: the official script, and the release archives."""
 
+from __future__ import annotations
+
 import hashlib
 import http.client
+import os
 import platform
 import time
 import urllib.error
-import urllib.request
 from pathlib import Path
+from typing import IO
 
-from .jobs import Report
+from ansible.module_utils.urls import open_url
+
+from .jobs import Job
 from .layout import OUR_UNIT_MARK, UNIT_FILE
 from .release import Release
-from .system import SYSTEM_PATH, HostError, attempt, read_text, run, tail
+from .system import SYSTEM_PATH, HostError, excerpt, proxies, read_text, write_file
 
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 DOWNLOAD_TRIES = 3
@@ -48,47 +53,53 @@ WantedBy=multi-user.target
 """
 
 
-def download(url: str, target: Path, report: Report) -> str:
+def download(job: Job, url: str, target: Path) -> str:
     """Return the file's SHA-256."""
     failure: Exception | None = None
     for pause in range(DOWNLOAD_TRIES):
         time.sleep(pause)
         try:
-            return _download_once(url, target, report)
+            return _download_once(job, url, target)
         except (OSError, http.client.HTTPException) as error:
             failure = error
             if isinstance(error, urllib.error.HTTPError) and error.code == 404:
                 raise HostError(
                     f"{url} does not exist. Check ollama_version and the mirror's URL."
                 ) from error
-    raise HostError(f"Could not download {url}: {failure}. Check the host's network and disk.")
+    cause = getattr(failure, "reason", failure)  # urllib wraps the socket's error
+    raise HostError(
+        f"Could not download {url}: {getattr(cause, 'strerror', None) or cause}. Check the host's "
+        "network, proxy and disk, and run again."
+    )
 
 
-def _download_once(url: str, target: Path, report: Report) -> str:
+def _download_once(job: Job, url: str, target: Path) -> str:
     digest = hashlib.sha256()
-    with urllib.request.urlopen(url, timeout=60) as response, target.open("wb") as file:
-        while chunk := response.read(4 << 20):
+    with open_url(url, timeout=60, decompress=False) as response, target.open("wb") as file:
+        for chunk in job.chunks(f"downloading {target.name}", response, response.length or 0):
             digest.update(chunk)
             file.write(chunk)
-            report(f"downloading {target.name}: {file.tell() >> 20} MiB")
         if response.length:  # What is still owed; a sized read does not raise for it.
             raise http.client.IncompleteRead(b"", response.length)
     return digest.hexdigest()
 
 
-def fetch_archives(base_url: str, suffixes: list[str], folder: Path, report: Report) -> list[Path]:
+def fetch_archives(job: Job, base_url: str, suffixes: list[str], folder: Path) -> list[Path]:
     """Download and check each archive: "" is the main one, "-rocm" the overlay."""
     if not suffixes:
         return []
-    download(f"{base_url}/sha256sum.txt", folder / "sums", report)
+    download(job, f"{base_url}/sha256sum.txt", folder / "sums")
     rows = (line.split() for line in read_text(folder / "sums").splitlines())
     expected = {Path(row[1]).name: row[0] for row in rows if len(row) == 2}
     architecture = ARCHITECTURES[platform.machine()]
     archives = [folder / f"ollama-linux-{architecture}{suffix}.tar.zst" for suffix in suffixes]
     for archive in archives:
         if archive.name not in expected:
-            raise HostError(f"{base_url}/sha256sum.txt does not list {archive.name}.")
-        found = download(f"{base_url}/{archive.name}", archive, report)
+            raise HostError(
+                f"{base_url}/sha256sum.txt does not list {archive.name}. Check ollama_version and "
+                "ollama_release_url."
+            )
+        found = download(job, f"{base_url}/{archive.name}", archive)
         if found != expected[archive.name]:
             raise HostError(
                 f"{archive.name} has the checksum {found}, but the release lists "
@@ -97,12 +108,26 @@ def fetch_archives(base_url: str, suffixes: list[str], folder: Path, report: Rep
     return archives
 
 
-def unpack(archive: Path, release: Release) -> None:
-    ownership = ("--no-same-owner", "--no-overwrite-dir")
-    run("tar", "--zstd", *ownership, "-xf", archive, "-C", release.prefix, timeout=None)
+def unpack(job: Job, archive: IO[bytes], release: Release) -> None:
+    options = ["--no-same-owner", "--no-overwrite-dir", *["--zstd"] * archive.name.endswith("zst")]
+    source = archive.fileno()
+    size = max(os.fstat(source).st_size, 1)
+    os.lseek(source, 0, os.SEEK_SET)
+    with archive:
+        unpacked = job.attempt(
+            "unpacking the release",
+            *("tar", "-x", *options, "-C", str(release.prefix)),
+            stdin=source,
+            share_in=lambda _said: os.lseek(source, 0, os.SEEK_CUR) / size,  # tar moves our offset
+        )
+    if unpacked.returncode != 0:
+        raise HostError(
+            f"Could not unpack the release into {release.prefix}:\n{excerpt(unpacked.stdout)}\n"
+            "Check that its disk has room, and run again."
+        )
 
 
-def run_script(script: Path, version: str, release: Release, proxies: dict[str, str]) -> None:
+def run_script(job: Job, script: Path, version: str, release: Release) -> None:
     # Not under /tmp, which may be mounted noexec: the script would then find the real programs.
     stubs = release.previous.prefix / "stubs"
     stubs.mkdir()
@@ -111,40 +136,20 @@ def run_script(script: Path, version: str, release: Release, proxies: dict[str, 
         (stubs / name).chmod(0o755)
     # The script installs under /usr/local if that is on the path, and else under /usr.
     path = SYSTEM_PATH if release.prefix.name == "local" else "/usr/sbin:/usr/bin:/sbin:/bin"
-    environment = {**proxies, "OLLAMA_VERSION": version, "PATH": f"{stubs}:{path}"}
-    keep_unit(release)
+    environment = {**proxies(), "OLLAMA_VERSION": version, "PATH": f"{stubs}:{path}"}
+    release.keep_unit()
     try:
-        result = attempt("sh", script, env=environment, timeout=SCRIPT_SECONDS)
+        step = f"installing Ollama {version}"
+        result = job.attempt(step, "sh", script, env=environment, timeout=SCRIPT_SECONDS)
     finally:
-        put_unit_back(release)
+        release.put_unit_back()
     if result.returncode != 0:
         raise HostError(
-            f"The install script ended with status {result.returncode}:\n{tail(result.stdout)}\n"
-            f"Check that release {version} exists and that the host can download it."
+            f"The install script ended with status {result.returncode}:\n"
+            f"{excerpt(result.stdout)}\nCheck that release {version} exists and that the host can "
+            "download it."
         )
 
 
 def create_unit(release: Release) -> None:
-    draft = UNIT_FILE.with_suffix(".draft")
-    draft.write_text(UNIT.format(mark=OUR_UNIT_MARK, binary=release.binary))
-    draft.replace(UNIT_FILE)
-
-
-def keep_unit(release: Release) -> None:
-    """The script overwrites the unit, and with it whatever the user wrote there."""
-    kept = release.previous.prefix / "unit"
-    if UNIT_FILE.exists():
-        run("cp", "--archive", UNIT_FILE, kept)
-    else:
-        kept.touch()
-
-
-def put_unit_back(release: Release) -> None:
-    kept = release.previous.prefix / "unit"
-    if not kept.exists():
-        return
-    if kept.stat().st_size:
-        run("mv", kept, UNIT_FILE)
-    else:
-        UNIT_FILE.unlink(missing_ok=True)
-        kept.unlink()
+    write_file(UNIT_FILE, UNIT.format(mark=OUR_UNIT_MARK, binary=release.binary))

@@ -1,36 +1,59 @@
-"""The last pass of verification, which stands while the server and its files stay as they were."""
+"""The one fast path: the last pass of verification stands while nothing that a run manages changes.
+
+It is keyed on the fingerprint of the rendered plan, and on a fingerprint of the host as it passed.
+"""
+
+from __future__ import annotations
 
 import hashlib
 import json
+from pathlib import Path
 
-from .layout import LAST_PASS
+from .checkpoint import INDEX
+from .firewall import loaded_table
+from .layout import RUN_DIR
 from .names import Names
-from .server import Server
+from .ownership import is_ready
+from .release import Release, leftovers
+from .server import Server, inspect_server, other_route
+from .service import files_read_at_start
 from .store import Store
-from .system import Facts, read_json
+from .stored import RECORD
+from .system import Facts, file_stamp, read_json, write_file
+from .unit_files import read_unit
+
+LAST_PASS = RUN_DIR / "last-pass.json"  # of one server process, so a reboot may clear it
 
 
-def seal(
-    server: Server, names: Names, plan_digest: str, store: Store, models: list[Facts]
-) -> Facts:
-    """Differs after a restart, once a model's name is changed, and once a file of it is written."""
+def remember_pass(plan: Facts, server: Server, names: Names, findings: Facts) -> None:
+    store, models = Store(plan["store"]), plan["models"]
     planned = [model[key] for model in models for key in ("stored_tag", "stored_serve_as")]
     blobs = {digest for name in planned for digest in names.files(name)}
     for model in models:
         served = model["stored_serve_as"]
         blobs.update(model["blobs"], store.small_blobs_of(served, names.digests(served)))
-    passed = {"plan": plan_digest, "store": str(store.root), "names": planned}
-    passed["blobs"] = sorted(blobs)
-    return {**passed, "state": _state(server, names, passed)}
+    files = [*plan["managed_paths"], *map(store.blob, sorted(blobs)), store.ledger_file.path]
+    passed = {"plan": plan["record"]["applied"], "models": findings, "store": plan["store"]}
+    passed |= {"names": planned, "files": list(map(str, files))}
+    write_file(LAST_PASS, json.dumps(passed | {"host": _fingerprint(server, names, passed)}))
 
 
-def passed_plan(server: Server, names: Names) -> str | None:
-    last = read_json(LAST_PASS)
-    stands = "blobs" in last and last["state"] == _state(server, names, last)
-    return last["plan"] if stands else None
+def standing_pass(server: Server, names: Names) -> Facts | None:
+    passed = read_json(LAST_PASS)
+    if passed and passed["host"] == _fingerprint(server, names, passed):
+        return {"plan": passed["plan"], "models": passed["models"]}
+    return None
 
 
-def _state(server: Server, names: Names, passed: Facts) -> str:
-    digests = [names.digests(name) for name in passed["names"]]
-    stamps = list(map(Store(passed["store"]).stamp, passed["blobs"]))
-    return hashlib.sha256(json.dumps([server.run_id, digests, stamps]).encode()).hexdigest()
+def _fingerprint(server: Server, names: Names, passed: Facts) -> str:
+    unit = read_unit()
+    release = Release.of(unit)
+    files = [*map(Path, passed["files"]), *files_read_at_start(server, []), *leftovers(release)]
+    files += [RECORD.path, INDEX.path, release.receipt.path]
+    state = [
+        [server.run_id, server.enabled, inspect_server(other_route(server.route)).in_use],
+        [loaded_table(), server.in_container or is_ready(Store(passed["store"]), unit.user)],
+        [release.changed_file(), [names.digests(name) for name in passed["names"]]],
+        {str(path): file_stamp(path) for path in files},
+    ]
+    return hashlib.sha256(json.dumps(state).encode()).hexdigest()

@@ -2,19 +2,16 @@
 
 import os
 import re
-from pathlib import Path
 
-from .system import Facts, read_json, write_json
-
-FILE_NAME = ".ollama-deploy.json"
+from .stored import StoredFile
+from .system import Facts
 
 
 class Ledger:
     """Names are full and in lower case. Only `blobs` and `listed` are sure to be in the file."""
 
-    def __init__(self, store: Path) -> None:
-        self.file = store / FILE_NAME
-        saved = read_json(self.file)
+    def __init__(self, file: StoredFile) -> None:
+        self._file, saved = file, file.read()
         # By digest: the file's size and times when it was last found sound.
         self.blobs: Facts = saved.get("blobs", {})
         # The names that a plan used. No others are ever pruned or replaced.
@@ -46,17 +43,16 @@ class Ledger:
 
     def save(self) -> None:
         content = {
-            "format": 1,
             "blobs": self.blobs,
             "listed": sorted(self.listed),
             "tags": self.tags,
             "served": self.served,
             "seen": self.seen,
         }
-        if content != read_json(self.file):
-            write_json(self.file, content)
-            owner = self.file.with_name("blobs").stat()  # The folder itself may be a shared one.
-            os.chown(self.file, owner.st_uid, owner.st_gid, follow_symlinks=False)
+        if self._file.write(content):
+            path = self._file.path
+            owner = path.with_name("blobs").stat()  # The folder itself may be a shared one.
+            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
 
 def _numbers(release: str) -> list[int]:

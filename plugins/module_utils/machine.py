@@ -1,18 +1,15 @@
 """The operating system, memory, packages and devices of a host."""
 
-import grp
 import platform
 import pwd
 import re
 import shutil
 from pathlib import Path
 
-from .layout import SERVICE_HOME
-from .ownership import find_user
 from .system import SYSTEM_PATH, Facts, attempt, read_text
 
 PACKAGES_OF_INTEREST = re.compile(
-    r"ca-certificates|curl|zstd|nftables|e2fsprogs|docker.*|mesa-vulkan-drivers|vulkan-tools"
+    r"nftables|e2fsprogs|docker.*|mesa-vulkan-drivers|vulkan-tools"
     r"|amdvlk|amdgpu.*|linux-(firmware|generic|oem).*|(lib)?nvidia-.*|ubuntu-drivers-common"
     r"|firmware-amd-graphics|linux-modules-nvidia-.*"
 )
@@ -56,10 +53,13 @@ def memory() -> Facts:
     }
 
 
-def packages() -> dict[str, str]:
+def installed_packages() -> dict[str, str]:
     listed = attempt("dpkg-query", "--show", "-f", "${db:Status-Status} ${Package} ${Version}\n")
-    rows = re.findall(r"^installed (\S+) (\S+)", listed.stdout, re.MULTILINE)
-    return {name: version for name, version in rows if PACKAGES_OF_INTEREST.fullmatch(name)}
+    return dict(re.findall(r"^installed (\S+) (\S+)", listed.stdout, re.MULTILINE))
+
+
+def packages_of_interest() -> dict[str, str]:
+    return {k: v for k, v in installed_packages().items() if PACKAGES_OF_INTEREST.fullmatch(k)}
 
 
 def display_devices() -> list[Facts]:
@@ -73,17 +73,6 @@ def display_devices() -> list[Facts]:
         for device in sorted(Path("/sys/bus/pci/devices").glob("*"))
         if read_text(device / "class").startswith(DISPLAY_CLASS)
     ]
-
-
-def account(name: str) -> Facts:
-    found = find_user(name)
-    return {
-        "name": found.pw_name if found else name,
-        "exists": found is not None,
-        "group_exists": any(group.gr_name == name for group in grp.getgrall()),
-        "home": found.pw_dir if found else str(SERVICE_HOME),
-        "groups": [group.gr_name for group in grp.getgrall() if name in group.gr_mem],
-    }
 
 
 def login_homes() -> list[str]:

@@ -1,11 +1,13 @@
 """What NVIDIA's driver says of its cards, and how Docker is set up for them."""
 
+from __future__ import annotations
+
 import json
 import re
 import shutil
 from pathlib import Path
 
-from .system import SYSTEM_PATH, Facts, HostError, attempt, read_text, tail
+from .system import SYSTEM_PATH, Facts, HostError, attempt, excerpt, read_text
 
 VENDOR = "10de"
 NVSWITCH_CLASS = "0x0680"
@@ -21,11 +23,9 @@ OTHER_FIELDS = (
 SMI_SECONDS = 60  # eight idle cards can take most of this to wake
 
 DOCKER_CONFIG = Path("/etc/docker/daemon.json")
-PATHS = {
-    "toolkit_source": Path("/etc/apt/sources.list.d/ollama-deploy-nvidia.list"),
-    "toolkit_key": Path("/etc/apt/keyrings/ollama-deploy-nvidia.asc"),
-    "new_driver": Path("/run/ollama-deploy-new-driver"),  # a reboot clears it
-}
+TOOLKIT_SOURCE = Path("/etc/apt/sources.list.d/ollama-deploy-nvidia.list")
+TOOLKIT_KEY = Path("/etc/apt/keyrings/ollama-deploy-nvidia.asc")
+NEW_DRIVER = Path("/run/ollama-deploy-new-driver")  # a reboot clears it
 
 
 def nvidia_facts(gpus: list[Facts]) -> Facts | None:
@@ -41,8 +41,7 @@ def nvidia_facts(gpus: list[Facts]) -> Facts | None:
         "switches": switches,
         "fabric_manager_runs": bool(switches) and _is_active("nvidia-fabricmanager"),
         "docker": _docker(),
-        "paths": {name: str(path) for name, path in PATHS.items()},
-        "present": [name for name, path in PATHS.items() if path.exists()],
+        "has_new_driver": NEW_DRIVER.exists(),
     }
 
 
@@ -86,7 +85,7 @@ def _query(kind: str, fields: tuple[str, ...]) -> tuple[list[dict[str, str]], st
             rows.append(dict(zip(fields, cells, strict=True)))
         else:
             others.append(line)
-    return rows, tail("\n".join(others))
+    return rows, excerpt("\n".join(others))
 
 
 def _add_field(cards: list[dict[str, str]], field: str) -> None:

@@ -1,23 +1,22 @@
 """Which things in the store are Ollama's, and whether the service's user has the run of them."""
 
+from __future__ import annotations
+
 import os
 import pwd
 import re
 from pathlib import Path
 
-from .layout import SERVICE_HOME
+from .account import find_user
+from .jobs import Job
+from .layout import KEPT_RELEASE_PREFIX, SERVICE_HOME
 from .store import Store
-from .system import attempt
+from .system import HostError, attempt
 
 # Those that known releases make as they need them. We never read what is in any but the first.
 FOLDERS = ("blobs", "manifests", "manifests-v2", "metadata")
 # Keeps Ollama from removing an empty folder, in a place where it could not make that again.
 PLACEHOLDER = ".ollama-deploy-keep"
-
-
-def find_user(name: str) -> pwd.struct_passwd | None:
-    """A unit's User= may be a number."""
-    return next((user for user in pwd.getpwall() if name in (user.pw_name, str(user.pw_uid))), None)
 
 
 def may(user: str, test: str, path: Path) -> bool:
@@ -41,7 +40,8 @@ def _is_ollamas(folder: Path) -> bool:
 
 def is_shared(store: Store) -> bool:
     """A folder that also holds other things keeps its owner."""
-    own = {*own_folders(store), store.ledger.file, store.root / "lost+found"}
+    own = {*own_folders(store), store.ledger_file.path, store.root / "lost+found"}
+    own.update(store.root.glob(f"{KEPT_RELEASE_PREFIX}*"))
     return not own.issuperset(store.root.glob("*"))
 
 
@@ -62,9 +62,9 @@ def foreign_files(store: Store, owner: pwd.struct_passwd) -> list[Path]:
     # Ollama keeps its key under its home even when the models are elsewhere.
     files = [home / ".ollama", *home.glob(".ollama/id_ed25519*")]
     files += [home] * (home == SERVICE_HOME)  # which may be left from an earlier user of that name
-    files += [store.ledger.file] if is_shared(store) else [store.ledger.file, store.root.resolve()]
+    files += [store.ledger_file.path, *[store.root.resolve()] * (not is_shared(store))]
     for top in own_folders(store):
-        for folder, _, names in os.walk(top.resolve()):
+        for folder, _subfolders, names in os.walk(top.resolve()):
             files += [Path(folder), *(Path(folder, file) for file in names)]
     return [file for file in files if _owner_of(file) not in (None, owner.pw_uid)]
 
@@ -81,3 +81,49 @@ def is_ready(store: Store, user: str) -> bool:
     if owner is None or foreign_files(store, owner) or missing_placeholders(store, owner):
         return False
     return may(owner.pw_name, "-w", store.root / "blobs")
+
+
+def prepare_store(job: Job, store: Store, user: str | None) -> None:
+    """Create it, and give it to the service's user, whose uid differs from host to host."""
+    owner, blobs = user and find_user(user), store.root / "blobs"
+    if owner:
+        _require_way_in(store, owner)
+    if not blobs.exists() and job.will(f"create the model store {store.root}"):
+        blobs.mkdir(parents=True)
+    if not owner:  # a container, or a user that check mode has not created
+        return
+    for placeholder in missing_placeholders(store, owner):
+        if job.will(f"create {placeholder.parent}"):
+            placeholder.parent.mkdir(exist_ok=True)
+            placeholder.touch()
+    foreign = foreign_files(store, owner)
+    if foreign and job.will(f"give Ollama's files to the user {user}"):
+        with store.keeping_trust():
+            for file in foreign:
+                os.chown(file, owner.pw_uid, owner.pw_gid, follow_symlinks=False)
+        store.save_ledger()
+    if not job.check_mode:
+        _require_write(blobs, owner.pw_name)
+
+
+def _require_way_in(store: Store, owner: pwd.struct_passwd) -> None:
+    root, user, soon_owned = store.root, owner.pw_name, foreign_files(store, owner)
+    for parent in [*reversed(root.resolve().parents), *[root] * is_shared(store)]:
+        shut = parent.exists() and not parent.stat().st_mode & 0o001
+        if shut and parent not in soon_owned and not may(user, "-x", parent):
+            raise HostError(
+                f"The user {user} cannot enter {parent}, so it cannot reach the store {root}. "
+                f"Set ollama_models_dir to a folder outside it, or let that user in yourself: "
+                f"setfacl -m u:{user}:x {parent}"
+            )
+
+
+def _require_write(folder: Path, user: str) -> None:
+    trial = folder / ".ollama-deploy-write-test"
+    written = attempt("runuser", "-u", user, "--", "touch", trial)
+    if written.returncode != 0:
+        raise HostError(
+            f"The user {user} cannot write in {folder}: {written.stdout.strip()}. "
+            "Make it writable, or set ollama_models_dir to another folder."
+        )
+    trial.unlink()

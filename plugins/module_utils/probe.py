@@ -1,15 +1,19 @@
 """Load a model afresh, ask it questions, and collect what the server logged. The core judges."""
 
+from __future__ import annotations
+
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from itertools import takewhile
 
+from . import processes
 from .api import Api, ApiError
-from .jobs import Report
-from .names import Names
-from .server import Server
-from .system import Facts, attempt, without_credentials
+from .jobs import Job
+from .names import Names, is_kept_loaded
+from .server import Server, inspect_server, restart
+from .system import FATAL, Facts, HostError, attempt, without_credentials
 
 TELLING = re.compile(
     r"level=(WARN|ERROR)|inference compute|dropping integrated|Vulkan support|driver too old"
@@ -24,8 +28,83 @@ BRIEF_TOKENS = 32
 HOLD = "2h"
 
 
+def gather_evidence(job: Job, plan: Facts, *, may_restart: bool) -> Facts:
+    """Loads nothing on a server that lacks its GPU, or whose driver has hung since the boot."""
+    server, api, needs_gpu = inspect_server(plan["route"]), Api(plan["url"]), plan["needs_gpu"]
+    evidence = server.evidence(api)
+    if not (server.pid and evidence["version"]):
+        return evidence
+    start_log = start_lines(server) if needs_gpu else []
+    is_hung = needs_gpu and bool(hung_gpu_tasks())
+    if _found_no_gpu(start_log) and may_restart and not is_hung:
+        job.will("restart Ollama, since it found no GPU and looks for one only as it starts")
+        server = restart(plan["route"], api)
+        evidence, start_log = server.evidence(api), start_lines(server)
+    if not (is_hung or _found_no_gpu(start_log)):
+        evidence |= _model_evidence(Prober(Names(api), server, job), plan)
+    return evidence | {"start_log": start_log, "hung_tasks": hung_gpu_tasks() if needs_gpu else []}
+
+
+def load(job: Job, api: Api, server: Server, model: Facts, keep_alive: float | str) -> None:
+    """The API tells nothing of a load's progress, so that is read from the new runner."""
+    before, total = set(processes.family(server.pid)), sum(model["blobs"].values())
+    pool = ThreadPoolExecutor()
+    loading = pool.submit(api.load, model, keep_alive, model["load_seconds"])
+    pool.shutdown(wait=False)
+    job.report(step := f"loading {model['serve_as']}")
+    while not wait([loading], timeout=1).done:
+        runners = set(processes.family(server.pid)) - before
+        done = max(map(processes.bytes_loaded, runners), default=0)
+        job.advance(step, min(done / total, 1) if total else 0, total)
+    loading.result()
+
+
+def preload(job: Job, plan: Facts) -> None:
+    api, server = Api(plan["url"]), inspect_server(plan["route"])
+    for model in (model for model in plan["models"] if model["preload"]):
+        running = Names(api).running(model["stored_serve_as"]) if api.version() else []
+        is_held = any(map(is_kept_loaded, running))
+        if not is_held and job.will(f"load {model['serve_as']} and keep it loaded"):
+            try:
+                load(job, api, server, model, keep_alive=-1)
+            except ApiError as error:
+                raise HostError(preload_failure(model["serve_as"], str(error))) from error
+
+
+def preload_failure(name: str, error: str) -> str:
+    if "timed out" in error:
+        return (
+            f"{name} did not load in time: {error}. Raise OLLAMA_LOAD_TIMEOUT in "
+            "ollama_environment, and check the speed of the store's disk."
+        )
+    return f"{name} could not be preloaded: {error}. Run playbooks/verify.yml to find the cause."
+
+
+def _found_no_gpu(start_log: list[str]) -> bool:
+    return any("inference compute" in line and "library=cpu" in line for line in start_log)
+
+
+def _model_evidence(prober: Prober, plan: Facts) -> Facts:
+    probes = []
+    # Resident models last, to see that they really stay loaded together.
+    for model in sorted(plan["models"], key=lambda model: bool(model["resident"])):
+        probes.append(prober.probe(model))
+        if "error" in probes[-1]:
+            # A load that hung may be listed as running, and a keep-alive would try it again.
+            return {"models": probes}
+    still = [model for model in plan["models"] if prober.names.running(model["stored_serve_as"])]
+    for model in still:
+        keep_alive = -1 if model["preload"] else plan["keep_alive_seconds"]
+        prober.api.load(model, keep_alive, model["load_seconds"])
+    return {"models": probes, "still_loaded": [model["serve_as"] for model in still]}
+
+
 def telling_lines(log: list[str]) -> list[str]:
-    return [without_credentials(line)[:2000] for line in log if TELLING.search(line)]
+    return [
+        without_credentials(line)[:2000]
+        for line in log
+        if TELLING.search(line) or FATAL.search(line)
+    ]
 
 
 def start_lines(server: Server) -> list[str]:
@@ -57,7 +136,7 @@ def conversion_step(log: list[str]) -> str | None:
 class Prober:
     names: Names
     server: Server
-    report: Report
+    job: Job
     began: float = 0  # the latest load
 
     @property
@@ -72,7 +151,7 @@ class Prober:
             if self._was_converted(model):  # Clients will get the converted copy, so try that.
                 found["load_seconds"] = self._load_afresh(model)
             found["running"] = next(iter(self.names.running(model["stored_serve_as"])), None)
-            self.report(f"asking {model['serve_as']}")
+            self.job.report(f"asking {model['serve_as']}")
             if model["embedding"]:
                 found["vector"] = self._embed(model)
             found["replies"] = [self._ask(model, question) for question in model["questions"]]
@@ -88,9 +167,8 @@ class Prober:
                 raise ApiError(f"other requests kept it busy for {UNLOAD_SECONDS} s")
             self.names.unload(running[0])
             time.sleep(0.1)
-        self.report(f"loading {model['serve_as']}")
         self.began = time.time()
-        self.api.load(model, HOLD, model["load_seconds"])
+        load(self.job, self.api, self.server, model, HOLD)
         return time.time() - self.began
 
     def _was_converted(self, model: Facts) -> bool:
@@ -98,7 +176,7 @@ class Prober:
         before = self.names.digests(model["stored_serve_as"])
         deadline = time.monotonic() + model["load_seconds"]
         while step := conversion_step(self.server.log(self.began)):
-            self.report(f"waiting for Ollama to convert {model['serve_as']}")
+            self.job.report(f"waiting for Ollama to convert {model['serve_as']}")
             time.sleep(1)  # after the last step too, which is logged just before the name changes
             if "starting" not in step or time.monotonic() > deadline:
                 break

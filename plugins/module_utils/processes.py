@@ -1,5 +1,7 @@
 """Processes and their listening sockets, from /proc."""
 
+from __future__ import annotations
+
 import ipaddress
 import os
 import re
@@ -43,6 +45,12 @@ def family(root: int) -> list[int]:
 def anonymous_bytes(pids: list[int]) -> int:
     """What these take from MemAvailable. Mapped files count as available already."""
     return sum(_status(pid, "RssAnon") + _status(pid, "RssShmem") for pid in pids) * 1024
+
+
+def bytes_loaded(pid: int) -> int:
+    """What a runner has taken in so far, whether it reads its weights or maps them."""
+    counters = _peek(pid, Path(f"/proc/{pid}/io").read_text) or "rchar: 0"
+    return max(int(counters.split()[1]), _status(pid, "VmRSS") * 1024)
 
 
 def _peek(pid: int, read: Callable[[], Found]) -> Found | None:

@@ -1,15 +1,21 @@
 """Pull one tag through the API, without trusting Ollama to notice a stall or a full disk."""
 
+from __future__ import annotations
+
+import hashlib
+import http.client
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+
+from ansible.module_utils.urls import open_url
 
 from .api import Api, ApiError
 from .downloads import find_downloads
-from .jobs import Report
-from .store import Store
+from .progress import Progress, gigabytes
+from .store import SMALL_BLOB_BYTES, Store
 from .system import Facts, HostError
-
-SLOWEST_HASH_BYTES_PER_SECOND = 20e6  # Ollama's closing hash of the download sends no progress
 
 # Errors that another try will not cure, with what will.
 FINAL_ERRORS = {
@@ -27,13 +33,16 @@ class Pull:
     store: Store
     model: Facts
     stall_seconds: int
-    report: Report
+    progress: Progress
     furthest_bytes: int = 0
     cleared: set[str] = field(default_factory=set)  # downloads that were broken, and start afresh
 
     def run(self, tries: int) -> set[str]:
         """Returns the tag's blobs. A try that got further than any before it is not counted."""
         self._require_room()
+        small = [d for d, size in self.model["blobs"].items() if size < SMALL_BLOB_BYTES]
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(self._hand_over, (d for d in small if not self.store.stamp(d))))
         failures = 0
         while True:
             present, before = self.store.sizes(), self.furthest_bytes
@@ -49,6 +58,19 @@ class Pull:
                 self.store.trust(digest)
             return pulled
 
+    def _hand_over(self, digest: str) -> None:
+        """Ollama fetches blobs in turn, and takes a second over each however small it is.
+
+        So the small ones are fetched together and given to it. It fetches any that this misses.
+        """
+        server = http.client.HTTPConnection(self.api.address, timeout=5)
+        with suppress(OSError, ValueError, http.client.HTTPException), closing(server):
+            with open_url(f"{self.model['blobs_url']}/{digest}", timeout=5) as reply:
+                content = reply.read(SMALL_BLOB_BYTES)
+            if f"sha256:{hashlib.sha256(content).hexdigest()}" == digest:
+                server.request("POST", f"/api/blobs/{digest}", content)
+                server.getresponse().read()
+
     def _clear_broken_downloads(self, error: ApiError) -> bool:
         """Only after a failure, since a live download's notes are empty while they are written."""
         if _remedy(error):
@@ -58,7 +80,7 @@ class Pull:
         ours = downloads.keys() & (self.model["blobs"] or downloads)
         broken = {digest for digest in ours - self.cleared if downloads[digest].is_broken}
         for digest in broken:
-            self.report(f"the unfinished download of {digest[7:19]} is broken, so it starts again")
+            self.progress.report(f"the download of {digest[7:19]} is broken, so it starts again")
             downloads[digest].remove()
         self.cleared |= broken
         return bool(broken)
@@ -70,34 +92,21 @@ class Pull:
         free = self.store.filesystem()["free_bytes"]
         if needed > free:
             raise HostError(
-                f"{self.model['tag']} needs {_gigabytes(needed)} more, but {self.store.root} has "
-                f"{_gigabytes(free)} free. Free some room or set ollama_models_dir."
+                f"{self.model['tag']} needs {gigabytes(needed)} more, but {self.store.root} has "
+                f"{gigabytes(free)} free. Free some room or set ollama_models_dir."
             )
 
     def _try_once(self) -> set[str]:
         tag, total = self.model["tag"], sum(self.model["blobs"].values())
-        request = {"model": tag, "insecure": self.model["insecure"]}
-        silence = self.stall_seconds + total / SLOWEST_HASH_BYTES_PER_SECOND
-        completed: dict[str, int] = {}
-        best, advanced_at, reported_at = 0, time.monotonic(), 0.0
-        for message in self.api.stream("/api/pull", request, timeout=silence):
-            if message.get("status") == "success":
-                return set(completed)
-            now = time.monotonic()
-            if "digest" in message:
-                completed[message["digest"]] = message.get("completed", 0)
-            done = sum(completed.values())
-            # A retried part makes the count fall and climb again, so only a new best is progress.
-            if done > best or "digest" not in message:
-                best, advanced_at = max(best, done), now
-                self.furthest_bytes = max(self.furthest_bytes, done)
-            elif now - advanced_at > self.stall_seconds:
-                raise ApiError(f"the download stalled, with no new bytes in {self.stall_seconds} s")
-            if now - reported_at > 0.5:
-                reported_at = now
-                share = f" of {_gigabytes(total)} ({done * 100 // total}%)" if total else ""
-                self.report(f"pulling {tag}: {_gigabytes(done)}{share}")
-        raise ApiError("the server ended the pull without reporting success")
+        fetched: dict[str, int] = {}
+        for fetched in self.api.pull(tag, self.model["insecure"], self.stall_seconds):
+            done = sum(fetched.values())
+            self.furthest_bytes = max(self.furthest_bytes, done)
+            if 0 < total <= done:
+                self.progress.report(f"Ollama is checking its download of {tag}")
+            elif done:  # A resumed download reports nothing done until it has started.
+                self.progress.advance(f"pulling {tag}", done / total if total else 0, total)
+        return set(fetched)
 
     def _give_up_or_wait(self, error: ApiError, failures: int, tries: int) -> None:
         remedy = _remedy(error)
@@ -108,13 +117,9 @@ class Pull:
             )
         if remedy:
             raise HostError(f"Could not pull {self.model['tag']}: {error}. {remedy}") from error
-        self.report(f"retrying {self.model['tag']}: {error}")
+        self.progress.report(f"retrying {self.model['tag']}: {error}")
         time.sleep(min(2**failures, 60))
 
 
 def _remedy(error: ApiError) -> str | None:
     return next((r for sign, r in FINAL_ERRORS.items() if sign in str(error).lower()), None)
-
-
-def _gigabytes(size: int) -> str:
-    return f"{size / 1e9:.2f} GB"

@@ -1,14 +1,20 @@
 """The installed release of Ollama: inspect it, set it aside, and bring it back."""
 
+from __future__ import annotations
+
 import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from .system import Facts, attempt, read_json, write_json
+from .layout import STATE_DIR, UNIT_FILE
+from .stored import RECEIPT_SHAPE, StoredFile
+from .system import Facts, attempt, run
 from .unit_files import UnitFiles
 
 PREFIXES = (Path("/usr/local"), Path("/usr"))
+# Shows that a release is ours even after its own receipt is lost.
+RECEIPT_COPY = StoredFile(STATE_DIR / "release.json", RECEIPT_SHAPE)
 
 
 @dataclass(frozen=True)
@@ -17,7 +23,7 @@ class Release:
     elsewhere: Path | None = None  # a binary that is not in the usual layout
 
     @classmethod
-    def of(cls, unit: UnitFiles) -> "Release":
+    def of(cls, unit: UnitFiles) -> Release:
         """The one that the unit runs; with no unit, one that was unpacked by hand, or a new one."""
         if unit.binary and Path(unit.binary).is_absolute():
             binary = Path(unit.binary).resolve()
@@ -30,6 +36,10 @@ class Release:
         return self.prefix in PREFIXES and not self.elsewhere
 
     @property
+    def is_ours(self) -> bool:
+        return self.receipt.path.exists() or bool(self._own_receipt())
+
+    @property
     def binary(self) -> Path:
         return self.elsewhere or self.prefix / "bin/ollama"
 
@@ -38,12 +48,12 @@ class Release:
         return self.prefix / "lib/ollama"
 
     @property
-    def receipt(self) -> Path:
+    def receipt(self) -> StoredFile:
         # Inside the libraries, so that it goes when someone else reinstalls them.
-        return self.libraries / ".ollama-deploy.json"
+        return StoredFile(self.libraries / ".ollama-deploy.json", RECEIPT_SHAPE)
 
     @property
-    def previous(self) -> "Release":
+    def previous(self) -> Release:
         # Under the same prefix, so that moving between the two is a rename.
         return Release(self.prefix / "lib/ollama-previous")
 
@@ -67,16 +77,43 @@ class Release:
         return {
             "binary": str(self.binary),
             "replaceable": self.is_replaceable,
-            "version": version or read_json(self.receipt).get("version"),
+            "version": version or self.receipt.read().get("version"),
             "damage": damage,
-            "has_previous": self.previous.prefix.exists(),
             "libraries": sorted(path.name for path in self.libraries.glob("*") if path.is_dir()),
         }
 
     def write_receipt(self, version: str) -> None:
         files = [self.binary, *(path for path in self.libraries.rglob("*") if path.is_file())]
         stamps = {str(path.relative_to(self.prefix)): _stamp(path) for path in files}
-        write_json(self.receipt, {"format": 1, "version": version, "files": stamps})
+        self.receipt.write({"version": version, "files": stamps})
+
+    def reconcile_receipts(self) -> None:
+        """Make each of the receipt and its copy again from the other, if that one is sound."""
+        if receipt := self._own_receipt():
+            self.receipt.write(receipt)
+            RECEIPT_COPY.write(receipt)
+        else:
+            self.receipt.path.unlink(missing_ok=True)
+            RECEIPT_COPY.path.unlink(missing_ok=True)
+
+    def changed_file(self) -> Path | None:
+        files = self._own_receipt().get("files", {}).items()
+        return next((self.prefix / n for n, was in files if _stamp(self.prefix / n) != was), None)
+
+    def keep_unit(self) -> None:
+        """The install script overwrites the unit, and with it whatever the user wrote there."""
+        if UNIT_FILE.exists():
+            run("cp", "--archive", UNIT_FILE, self.previous.prefix / "unit")
+        else:
+            (self.previous.prefix / "unit").touch()
+
+    def put_unit_back(self) -> None:
+        kept = self.previous.prefix / "unit"
+        if kept.exists() and kept.stat().st_size:
+            run("mv", kept, UNIT_FILE)
+        elif kept.exists():
+            UNIT_FILE.unlink(missing_ok=True)
+            kept.unlink()
 
     def set_aside(self) -> None:
         """Clear the way for an install. Until `unfinished` goes, `restore` undoes it."""
@@ -90,6 +127,7 @@ class Release:
         """Bring back what was set aside, and say whether there was any."""
         if not self.previous.prefix.exists():
             return False
+        self.put_unit_back()
         # Without the mark, `set_aside` was cut short and what is in place is still the old release.
         whole = self.previous.prefix / "whole"
         if whole.exists():
@@ -108,7 +146,13 @@ class Release:
             shutil.rmtree(doomed, ignore_errors=True)
             shutil.rmtree(self.previous.prefix.rename(doomed))
 
-    def _move_to(self, other: "Release") -> None:
+    def _own_receipt(self) -> Facts:
+        """The copy counts only for the very binary that it describes."""
+        copy = RECEIPT_COPY.read()
+        is_same = copy and copy["files"].get("bin/ollama", []) == _stamp(self.binary)
+        return self.receipt.read() or (copy if is_same else {})
+
+    def _move_to(self, other: Release) -> None:
         for source, target in ((self.binary, other.binary), (self.libraries, other.libraries)):
             if source.exists():
                 target.parent.mkdir(exist_ok=True)
@@ -121,10 +165,12 @@ class Release:
             return f"{self.binary} does not run"
         if self.is_replaceable and not any(self.libraries.glob("[!.]*")):
             return f"{self.libraries} is missing or empty"
-        for name, stamp in read_json(self.receipt).get("files", {}).items():
-            if _stamp(self.prefix / name) != stamp:
-                return f"{self.prefix / name} is missing or was changed"
-        return None
+        return f"{path} is missing or was changed" if (path := self.changed_file()) else None
+
+
+def leftovers(release: Release) -> list[Path]:
+    """What a crash leaves of a download, or of a release that was being deleted."""
+    return [*release.prefix.glob("ollama-download-*"), *release.prefix.glob("lib/ollama-discarded")]
 
 
 def _stamp(path: Path) -> list[int] | None:

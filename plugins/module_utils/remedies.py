@@ -27,7 +27,7 @@ _FOR_REFUSAL = {
 }
 
 
-def explain(error: HostError) -> str:
+def explain_request(error: HostError) -> str:
     if not isinstance(error, ApiError):
         return str(error)  # Ours, which have their remedy already.
     cause = without_credentials(str(error))

@@ -1,15 +1,20 @@
 """The running server on either route: the native unit, or the container that Compose runs."""
 
+from __future__ import annotations
+
+import ipaddress
 import json
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from . import processes
-from .api import Api
+from .api import Api, ApiError
 from .layout import COMPOSE_UNIT, CONTAINER, UNIT
-from .system import Facts, HostError, attempt, run, tail
+from .names import Names
+from .system import Facts, HostError, attempt, excerpt, run
 from .unit_files import shown
 
 START_SECONDS = 180  # a bounded wait for GPU device nodes, then 30 s to probe each library
@@ -19,10 +24,6 @@ PROPERTIES = (
 ROUTINE = re.compile(r"level=INFO|\[GIN\]")
 SANDBOX_SIGNS = re.compile(r"(?i)read-only file system|not permitted|/(NAMESPACE|SECCOMP)")
 SANDBOX_HINT = "If the sandbox is the cause, set ollama_sandbox: false. "
-SERVER_OPTIONS = {
-    "route": {"type": "str", "choices": ["native", "docker"], "default": "native"},
-    "url": {"type": "str", "default": "http://127.0.0.1:11434"},
-}
 
 
 @dataclass
@@ -40,6 +41,14 @@ class Server:
     @property
     def in_container(self) -> bool:
         return self.unit == COMPOSE_UNIT
+
+    @property
+    def route(self) -> str:
+        return "docker" if self.in_container else "native"
+
+    @property
+    def needs_reload(self) -> bool:
+        return self.properties.get("NeedDaemonReload") == "yes"
 
     @property
     def exists(self) -> bool:
@@ -81,12 +90,21 @@ class Server:
         ]
         return found + [{**binding, "pid": self.pid, "ours": True} for binding in self.published]
 
-    def evidence(self, version: str | None, listeners: list[Facts]) -> Facts:
+    def url(self, listeners: list[Facts] | None = None) -> str | None:
+        """Where the host reaches it, if it is listening."""
+        own = next((found for found in listeners or self.listeners() if found["ours"]), None)
+        if own is None:
+            return None
+        address = ipaddress.ip_address(own["address"])
+        host = "127.0.0.1" if address.is_unspecified else str(address)
+        return f"http://[{host}]:{own['port']}" if ":" in host else f"http://{host}:{own['port']}"
+
+    def evidence(self, api: Api) -> Facts:
         environment = processes.environment(self.pid)
         return {
             "pid": self.pid,
-            "version": version,
-            "listeners": listeners,
+            "version": api.version(timeout=60),
+            "listeners": self.listeners(),
             "environment": {name: shown(name, value) for name, value in environment.items()},
         }
 
@@ -102,7 +120,7 @@ class Server:
         return journal.stdout.splitlines()
 
 
-def look(route: str) -> Server:
+def inspect_server(route: str) -> Server:
     unit = COMPOSE_UNIT if route == "docker" else UNIT
     rows = attempt("systemctl", "show", f"--property={PROPERTIES}", unit).stdout
     server = Server(unit, dict(line.split("=", 1) for line in rows.splitlines() if "=" in line))
@@ -112,6 +130,20 @@ def look(route: str) -> Server:
     elif server.exists:
         _add_container(server)
     return server
+
+
+def current_server() -> Server:
+    """Of the two routes, the one that runs, or else the one that would at the next boot."""
+    native, container = inspect_server("native"), inspect_server("docker")
+    return container if container.pid or (container.enabled and not native.pid) else native
+
+
+def names_at(route: str, url: str, store: str) -> Names | None:
+    """None unless the server of this route answers at this URL, and is using this store."""
+    if inspect_server(route).uses_store(Path(store)):
+        with suppress(ApiError):
+            return Names(Api(url))
+    return None
 
 
 def _add_container(server: Server) -> None:
@@ -139,22 +171,22 @@ def retire(server: Server) -> None:
 
 def restart(route: str, api: Api) -> Server:
     """Start afresh, and return only when this very process answers."""
-    began, unit = time.time(), look(route).unit
+    began, unit = time.time(), inspect_server(route).unit
     # A unit that crashed five times in ten seconds refuses to start until this is cleared.
     attempt("systemctl", "reset-failed", unit)
     started = attempt("systemctl", "restart", unit, timeout=None)
     deadline = time.monotonic() + START_SECONDS
     while started.returncode == 0 and time.monotonic() < deadline:
-        server = look(route)
+        server = inspect_server(route)
         if server.properties.get("MainPID") == "0":
             break
         if server.pid and api.version() and _holds_port(server, api):
             return server
-        time.sleep(0.1)
+        time.sleep(0.05)
     journal = attempt("journalctl", "-q", "-o", "cat", "-u", unit, f"--since=@{began:.6f}").stdout
-    said = tail("\n".join(line for line in journal.splitlines() if not ROUTINE.search(line)), 8)
+    said = excerpt("\n".join(row for row in journal.splitlines() if not ROUTINE.search(row)), 8)
     raise HostError(
-        f"Ollama did not start. Its log ends:\n{said or started.stdout}\n"
+        f"Ollama did not start. Its log says:\n{said or started.stdout}\n"
         f"{SANDBOX_HINT if SANDBOX_SIGNS.search(said) else ''}"
         f"Remove that cause and run again; `journalctl -u {unit}` has the whole log."
     )

@@ -3,24 +3,23 @@
 How Ollama keeps its names there is its own affair, and differs between releases. See `names.py`.
 """
 
-import hashlib
+from __future__ import annotations
+
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
-from .jobs import Report
 from .ledger import Ledger
-from .system import Facts, run
+from .progress import Progress
+from .stored import LEDGER_SHAPE, StoredFile
+from .system import Facts, file_stamp, run
 
 BLOB_NAME = re.compile(r"sha256-[0-9a-f]{64}")
 SMALL_BLOB_BYTES = 1 << 20  # templates, parameters and the like, as against weights
-MODEL_OPTIONS = {
-    "store": {"type": "str", "required": True},
-    "models": {"type": "list", "elements": "dict", "required": True},
-}
 
 
 def mount_point_of(path: Path) -> str:
@@ -32,7 +31,11 @@ def mount_point_of(path: Path) -> str:
 class Store:
     def __init__(self, path: str) -> None:
         self.root = Path(path)
-        self.ledger = Ledger(self.root)
+        self.ledger_file = StoredFile(self.root / ".ollama-deploy.json", LEDGER_SHAPE)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(self.ledger_file)
 
     def blob(self, digest: str) -> Path:
         return self.root / "blobs" / digest.replace(":", "-")
@@ -53,15 +56,14 @@ class Store:
             return set(made["blobs"])
         return self.ledger.blobs.keys() & self.small_blobs()
 
+    def missing_bytes(self, blobs: dict[str, int]) -> int:
+        return sum(size for digest, size in blobs.items() if not self.stamp(digest))
+
     def has_all(self, digests: Iterable[str]) -> bool:
         return all(map(self.stamp, digests))
 
     def stamp(self, digest: str) -> list[int] | None:
-        """Differs after any write to the blob, even one that puts the modification time back."""
-        with suppress(FileNotFoundError):
-            status = self.blob(digest).stat()
-            return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-        return None
+        return file_stamp(self.blob(digest))
 
     def is_trusted(self, digest: str) -> bool:
         return (stamp := self.stamp(digest)) is not None and self.ledger.blobs.get(digest) == stamp
@@ -79,19 +81,15 @@ class Store:
             for digest in trusted:
                 self.trust(digest)
 
-    def is_sound(self, digest: str, report: Report) -> bool:
+    def is_sound(self, digest: str, progress: Progress) -> bool:
         """Hashes only a blob that has changed since it was last found sound."""
         if self.is_trusted(digest):
             return True
-        if not (stamp := self.stamp(digest)):
+        if not self.stamp(digest):
             return False
-        found = hashlib.sha256()
         with self.blob(digest).open("rb") as file:
-            while chunk := file.read(32 << 20):
-                found.update(chunk)
-                report(f"checking stored file {digest[7:19]}: {file.tell() * 100 // stamp[0]}%")
-        if f"sha256:{found.hexdigest()}" != digest:
-            return False
+            if digest[7:] != progress.sha256(f"checking the stored file {digest[7:19]}", file):
+                return False
         self.trust(digest)
         return True
 

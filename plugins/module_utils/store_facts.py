@@ -1,14 +1,19 @@
 """What the survey reports of a store: from its server if one runs, else from blobs and ledger."""
 
+from __future__ import annotations
+
 from .downloads import find_downloads
 from .names import Names
-from .ownership import folders_in_use, is_ready
+from .ownership import folders_in_use
 from .store import Store
-from .system import Facts
+from .system import Facts, HostError
 
 
-def store_facts(store: Store, names: Names | None, user: str) -> Facts:
-    ledger, sizes = store.ledger, store.sizes()
+def store_facts(store: Store, names: Names | None) -> Facts:
+    try:
+        ledger, sizes = store.ledger, store.sizes()
+    except HostError as error:  # It matters only if this store is the one to be used.
+        return {**store.filesystem(), "refusal": str(error)}
     if names:
         names.note_in(ledger)  # in memory only
     shown = names.all() if names else {}
@@ -23,7 +28,6 @@ def store_facts(store: Store, names: Names | None, user: str) -> Facts:
     return {
         **store.filesystem(),
         "real_paths": sorted({str(path.resolve()) for path in (store.root, store.root / "blobs")}),
-        "is_ready": is_ready(store, user),
         "blobs": sorted(sizes),
         "blob_bytes": sum(sizes.values()),
         "partial_bytes": sum(found.downloaded_bytes for found in find_downloads(store).values()),

@@ -4,13 +4,15 @@
 and does not see an edit made since the last daemon-reload.
 """
 
+from __future__ import annotations
+
 import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .layout import DROP_IN, SECRETS, UNIT
+from .layout import CONFIG_DIR, DROP_IN, UNIT
 from .system import Facts, read_text, without_credentials
 
 UNIT_DIRS = [Path(root, "systemd/system") for root in ("/etc", "/run", "/usr/lib", "/lib")]
@@ -30,7 +32,7 @@ class Assignment:
             "name": self.name,
             "value": shown(self.name, self.value),
             "file": str(self.file),
-            "ours": self.file in (DROP_IN, SECRETS),
+            "ours": self.file == DROP_IN or self.file.parent == CONFIG_DIR,
             "beats_ours": later or self.from_environment_file,
         }
 

@@ -3,22 +3,18 @@
 
 DOCUMENTATION = r"""
 module: ollama_answer
-short_description: Return a filter's answer for registering, or fail with its refusal
+short_description: Return an answer of the Python core, or fail with its refusal
 description:
-  - This collection's filters return a refusal as data, so that its message is shown plainly.
-author: The ollama-deploy maintainers
+  - Internal to the role C(ollama_deploy.core.ollama). Give one of the options.
+author: The ollama-deploy maintainers (!UNKNOWN)
 options:
-  value:
-    description: The result of a filter that may refuse.
-    type: dict
-    required: true
+  value: {description: The result of the C(ollama_plan) filter., type: dict}
+  needs_models: {description: "Check the variables, with or without a model list.", type: bool}
+  remove_from: {description: Decide what to uninstall from the host of this survey., type: dict}
 """
 
 EXAMPLES = r"""
-- name: Plan
+- name: Check the inventory
   ollama_deploy.core.ollama_answer:
-    value: "{{ host.survey | ollama_deploy.core.ollama_plan(variables, described) }}"
-  register: deployment
+    needs_models: true
 """
-
-RETURN = r""

@@ -12,7 +12,7 @@ description:
     Stops at a key that has changed.
   - Refuses an unedited example inventory, and a host with no systemd, no suitable Python or no way
     to become root. Changes nothing on the host.
-author: The ollama-deploy maintainers
+author: The ollama-deploy maintainers (!UNKNOWN)
 options:
   wait_seconds:
     description: The longest wait, for all of those together.
@@ -51,12 +51,5 @@ is_local:
 login:
   description: The connection's settings, for the summary's C(ssh) command. It holds no password.
   type: dict
-  returned: success
-escalation:
-  description:
-    - V(none) for a root login on a host without sudo, which needs C(become) switched off.
-    - V(sudo_rs) for a host that needs the P(ollama_deploy.core.sudo_rs#become) plugin.
-    - Otherwise null.
-  type: str
   returned: success
 """

@@ -59,7 +59,7 @@ from ansible.module_utils.basic import AnsibleModule, env_fallback
 
 from ..module_utils.api import Api
 from ..module_utils.names import Names
-from ..module_utils.remedies import explain
+from ..module_utils.remedies import explain_request
 from ..module_utils.system import Facts, HostError, attempt
 
 
@@ -80,7 +80,7 @@ def main() -> None:
         models = [names.row(name) for name in sorted(names.all())]
         found = {"version": names.release, "models": models, "loaded": names.api.loaded()}
     except HostError as error:
-        module.fail_json(explain(error), reachable=False, binary=binary)
+        module.fail_json(explain_request(error), reachable=False, binary=binary)
     module.exit_json(changed=False, reachable=True, binary=binary, **found)
 
 

@@ -1,6 +1,8 @@
 #!/usr/bin/python
 """Pull, create, load or remove one model on any Ollama server."""
 
+from __future__ import annotations
+
 DOCUMENTATION = r"""
 module: ollama_model
 short_description: Pull, create, load or remove a model on any Ollama server
@@ -81,7 +83,7 @@ from ansible.module_utils.basic import AnsibleModule, env_fallback
 from ..module_utils.api import Api, ApiError
 from ..module_utils.names import Names, TypedName, full_name, is_kept_loaded, parse_typed_name
 from ..module_utils.parameters import check_parameters
-from ..module_utils.remedies import explain
+from ..module_utils.remedies import explain_request
 from ..module_utils.system import Facts, HostError
 
 LOAD_SECONDS = 3600  # Ollama itself ends a load that has stalled
@@ -125,7 +127,7 @@ class ModelTask:
             if step():
                 self.actions.append(f"{verb} {name.spelling}")
         except ApiError as error:
-            message = f"Could not {verb} {name.spelling}. {explain(error)}"
+            message = f"Could not {verb} {name.spelling}. {explain_request(error)}"
             self.module.fail_json(message, changed=bool(self.actions), actions=self.actions)
 
     def remove(self) -> bool:
@@ -223,7 +225,7 @@ def main() -> None:
     try:
         module.exit_json(**ModelTask(module).run())
     except HostError as error:
-        module.fail_json(explain(error))
+        module.fail_json(explain_request(error))
 
 
 if __name__ == "__main__":

@@ -9,16 +9,18 @@ from importlib import import_module
 from typing import Any, ParamSpec
 
 from ollama_deploy.deploy.deployment import Deployment, decide, find_holdings
+from ollama_deploy.deploy.files import MANAGED_PATHS, template
 from ollama_deploy.deploy.planning import DoesNotFitError
 from ollama_deploy.deploy.removal import plan_removal
 from ollama_deploy.deploy.storage import named_store
 from ollama_deploy.errors import DeployError
-from ollama_deploy.inventory.settings import Settings, parse_settings
+from ollama_deploy.inventory.settings import VARIABLES, Settings, parse_settings
 from ollama_deploy.models.describe import describe_models
 from ollama_deploy.models.description import Description
 from ollama_deploy.models.holdings import NOTHING_HELD, Holdings
-from ollama_deploy.report.deployment import deployment_lines, misfit_lines
-from ollama_deploy.report.verdict import summary_lines
+from ollama_deploy.platforms import choice
+from ollama_deploy.report.deployment import deployment_lines, misfit_lines, outcome_lines
+from ollama_deploy.report.verdict import measured_bytes, summary_lines
 from ollama_deploy.survey import Survey
 from ollama_deploy.verify.evidence import Evidence
 from ollama_deploy.verify.problems import find_problems
@@ -41,18 +43,27 @@ def _refusing(step: Callable[Arguments, Data]) -> Callable[Arguments, Data]:
 
 
 def load_everything() -> None:
-    """Do now the imports and the building of validators that the command line puts off."""
+    """Do now the imports, validators and templates that the command line puts off."""
     import_module("ollama_deploy.models.registry")
-    for kind in (Settings, Survey, Description, Deployment, Evidence):
+    choice.gpu_packages()
+    for kind in (Settings, Survey, Description, Deployment):
         kind.model_rebuild()
+    for path in MANAGED_PATHS:
+        template(path)
+
+
+def is_our_variable(name: str) -> bool:
+    return name in VARIABLES
 
 
 @_refusing
-def check_settings(variables: Data) -> Data:
-    settings = parse_settings(variables)
+def check_settings(variables: Data, needs_models: bool) -> Data:
+    settings = parse_settings(variables, needs_models=needs_models)
     return {
         **settings.model_dump(mode="json"),
         "store": named_store(settings),
+        "our_names": sorted(variables.keys() & VARIABLES),
+        "other_names": dict.fromkeys(variables.keys() - VARIABLES),
     }
 
 
@@ -81,14 +92,52 @@ def plan_deployment(survey: Data, variables: Data, described: Data) -> Data:
 
 @_refusing
 def plan_uninstall(survey: Data, variables: Data) -> Data:
-    removal = plan_removal(Survey.model_validate(survey), parse_settings(variables))
-    return removal.model_dump(mode="json")
+    settings = parse_settings(variables, needs_models=False)
+    return plan_removal(Survey.model_validate(survey), settings).model_dump(mode="json")
 
 
-def judge(evidence: Data, planned: Data, host_name: str, login: Data) -> Data:
-    deployment = Deployment(**{name: planned[name] for name in Deployment.model_fields})
+def plan_for_release(planned: Data, survey: Data, variables: Data, release: Data) -> Data:
+    """The same choices, for a host that now has the planned release."""
+    now = {**survey, "release": release, "record": planned["record"]}
+    return plan_deployment(now, variables, describe(variables, now))
+
+
+def plan_for_host(planned: Data, variables: Data) -> Data:
+    return _deployment(planned).for_host(parse_settings(variables))
+
+
+def judge(planned: Data, evidence: Data) -> Data:
     found = Evidence.model_validate(evidence)
-    if problems := find_problems(deployment, found):
-        return {"problems": problems}
-    summary = summary_lines(deployment, found, host_name, login)
-    return {"problems": [], "summary": "\n".join(summary)}
+    return {
+        "problems": find_problems(_deployment(planned), found),
+        "measured_bytes": {model.serve_as: measured_bytes(model) for model in found.models},
+    }
+
+
+def conclude(planned: Data, outcome: Data, evidence: Data | None, login: Data) -> Data:
+    """What a run that succeeded prints last, and the fact that it sets."""
+    deployment = _deployment(planned)
+    lines = outcome_lines(outcome)
+    if outcome["verified"]:
+        lines += summary_lines(deployment, Evidence(**evidence) if evidence else None, login)
+    models = [
+        {
+            **model.model_dump(include={"name", "serve_as", "quant", "context", "parallel"}),
+            **{"predicted_bytes": model.total_bytes, "measured_bytes": None, "capabilities": []},
+            **outcome["models"].get(model.serve_as, {}),
+        }
+        for model in deployment.plan.models
+    ]
+    fact = {
+        "url": deployment.url,
+        "openai_url": f"{deployment.url}/v1",
+        "version": deployment.installation.version,
+        "backend": deployment.platform.hardware.backend,
+        "verified": outcome["verified"],
+        "models": models,
+    }
+    return {"report": "\n".join(lines), "deployment": fact}
+
+
+def _deployment(planned: Data) -> Deployment:
+    return Deployment(**{name: planned[name] for name in Deployment.model_fields})

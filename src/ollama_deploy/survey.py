@@ -32,12 +32,11 @@ class Account(Frozen):
 
     name: str
     exists: bool
-    group_exists: bool = False  # one of the same name
     home: str
     groups: tuple[str, ...] = ()
 
 
-class Assignment(Frozen):
+class UnitVariable(Frozen):
     """One variable, as one of the unit's files sets it."""
 
     name: str
@@ -47,12 +46,11 @@ class Assignment(Frozen):
     beats_ours: bool = False
 
 
-class Release(Frozen):
+class ReleaseFacts(Frozen):
     binary: str
     replaceable: bool = True
     version: str | None = None
     damage: str | None = None
-    has_previous: bool = False  # the one that it replaced is still kept
     libraries: tuple[str, ...] = ()  # one folder for each backend
 
 
@@ -65,17 +63,14 @@ class Listener(Frozen):
     program: str | None = None
 
 
-class Server(Frozen):
+class ServerFacts(Frozen):
     route: Literal["native", "docker"] = "native"
     listeners: tuple[Listener, ...] = ()  # all on the host
     pids: tuple[int, ...] = ()  # the server and its runners
     anonymous_bytes: int = 0
-    url: str | None = None  # this and the rest: only if it answered
-    version: str | None = None
+    version: str | None = None  # this and the rest: only if it answered
     loaded: tuple[dict[str, Any], ...] = ()  # /api/ps
-    is_current: bool = False  # enabled, alone, and started after its files last changed
-    passed_plan: str | None = None  # the digest of the plan whose last pass still stands
-    evidence: dict[str, Any] | None = None  # for verification, while that pass stands
+    last_pass: dict[str, Any] = {}  # of verification, while it stands: its plan and its findings
 
 
 class Docker(Frozen):
@@ -97,7 +92,7 @@ class StoreFacts(Frozen):
     blobs: tuple[str, ...] = ()
     blob_bytes: int = 0
     partial_bytes: int = 0
-    is_ready: bool = False  # the service's user owns it and can write to it
+    refusal: str | None = None  # why it must not be used
 
 
 class Volume(Frozen):
@@ -115,44 +110,33 @@ class Survey(Frozen):
     system: System
     memory: Memory
     packages: dict[str, str] = {}  # installed, of those that we care about
-    apt_is_busy: bool = False
     gpus: tuple[PciDevice, ...] = ()
     amd: dict[str, Any] | None = None  # typed by the platform that reads it
     nvidia: dict[str, Any] | None = None
     account: Account
-    unit_exists: bool = False
     unit_masked: bool = False
     unit_commands: tuple[str, ...] = ()  # where it runs anything but Ollama
-    assignments: tuple[Assignment, ...] = ()  # the last of a name wins
-    release: Release
-    server: Server = Server()
+    assignments: tuple[UnitVariable, ...] = ()  # the last of a name wins
+    release: ReleaseFacts
+    server: ServerFacts = ServerFacts()
     docker: Docker = Docker()
     homes: tuple[str, ...] = ()  # of those who can log in
     default_store: str
-    stores: dict[
-        str, StoreFacts
-    ]  # by path: those that the host or the inventory names, and those in homes
+    stores: dict[str, StoreFacts]  # by path: those that are named anywhere, and those in homes
     unmounted: tuple[str, ...] = ()
     volume: Volume | None = None
     record: dict[str, Any] | None = None
-    paths: dict[str, str] = {}  # of the files that we manage
-    checksums: dict[str, str] = {}
-    may_hold_secrets: tuple[str, ...] = ()  # after an edit by hand; their diffs are not shown
-    present: tuple[str, ...] = ()  # the keys of those that exist
+    notes: tuple[str, ...] = ()  # on stored files that are damaged, and can be made again
+    checkpoint_damage: str | None = None
+    generation: str = ""  # differs once another run has had the host
 
     @property
-    def hand_set(self) -> dict[str, Assignment]:
+    def hand_set(self) -> dict[str, UnitVariable]:
         """The variables that someone else gave the service."""
         return {found.name: found for found in self.assignments if not found.ours}
 
     def hand_set_value(self, name: str) -> str | None:
         return self.hand_set[name].value if name in self.hand_set else None
-
-    @property
-    def has_server(self) -> bool:
-        """One worth going back to, even if it is stopped now."""
-        installed = self.unit_exists and self.release.version and not self.release.damage
-        return bool(self.server.version or self.server.route == "docker" or installed)
 
     @property
     def installed_version(self) -> str | None:

@@ -31,12 +31,34 @@ def module(lab, host, short_name, check=False, **arguments):
     return lab.module(host, f"ollama_deploy.core.ollama_{short_name}", arguments, check)
 
 
+def step(lab, host, name, **options):
+    return module(lab, host, "step", step=name, options=options)
+
+
 def plan(lab, host, **changes):
-    """What the plan role would decide now, at the cost of one module."""
+    """What the role would decide now, at the cost of one module."""
     variables = default_variables(lab.server.url) | SMALL | changes
     survey = module(lab, host, "survey", models_dir=changes.get("ollama_models_dir"))["survey"]
     with mock.patch.dict(os.environ, XDG_CACHE_HOME=str(lab.directory / "cache")):
-        return playbook.plan_deployment(survey, variables, playbook.describe(variables, survey))
+        planned = playbook.plan_deployment(survey, variables, playbook.describe(variables, survey))
+    if planned["refusal"]:
+        return planned
+    return {**planned, "for_host": playbook.plan_for_host(planned, variables)}
+
+
+def run_stage(lab, host, stage, planned, **changes):
+    """One stage of a transaction, with the given parts of its plan replaced."""
+    generation = host.run("cat /run/ollama-deploy/generation", check=False).stdout
+    options = {"stages": [stage], "generation": generation, "only_verify": False}
+    return step(lab, host, "transact", plan=planned["for_host"] | changes, **options)
+
+
+def sync_models(lab, host, planned, **pulling):
+    return run_stage(lab, host, "models", planned, pulling=planned["for_host"]["pulling"] | pulling)
+
+
+def prepare_store(lab, host, path, **variables):
+    return run_stage(lab, host, "server", plan(lab, host, **variables), store=path)
 
 
 def answer(host, model=SERVED):

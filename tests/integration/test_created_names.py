@@ -3,7 +3,7 @@
 import pytest
 from packaging.version import Version
 
-from tests.integration.support import deploy, module, plan, stored_names
+from tests.integration.support import deploy, plan, stored_names, sync_models
 from tests.lab import CURRENT_VERSION
 from tests.lab.tiny_models import OLD_FORMAT_EMBEDDER, publish_tiny
 
@@ -21,14 +21,13 @@ def server(module_lab):
 
 
 def stock(lab, host, variables, **options):
-    planned = plan(lab, host, **variables)
-    return module(lab, host, "models", store=planned["store"], models=planned["models"], **options)
+    return sync_models(lab, host, plan(lab, host, **variables), **options)
 
 
 def test_a_renderer_and_a_stop_that_ollama_adds_are_reported_and_are_no_drift(module_lab, server):
     run = deploy(module_lab, server, "--skip-tags=verify", **GEMMA)
     assert run.rc == 0
-    assert "Ollama replaced it with its own renderer, gemma4" in run.output
+    assert "Ollama replaced it with its own renderer, gemma4" in " ".join(run.output.split())
     assert "<turn|>" in server.api("/api/show", {"model": "gemma-fit"})["parameters"]
     assert stock(module_lab, server, GEMMA)["actions"] == []
 

@@ -3,7 +3,7 @@
 import shlex
 import time
 
-import pytest
+from tests.integration.support import SMALL, step
 
 PLAN = "playbooks/plan.yml"
 CLOUD_INIT = """#!/bin/sh
@@ -77,28 +77,17 @@ def test_sudo_rs_with_a_password_and_root_without_sudo(lab, host):
     assert as_root.rc == 0
 
 
-@pytest.fixture
-def install_zstd(tmp_path):
-    playbook = tmp_path / "install.yml"
-    playbook.write_text(
-        "- hosts: all\n  become: true\n  gather_facts: false\n"
-        "  vars: {__ollama_packages: [zstd], __ollama_settings: {boot_wait_seconds: 120}}\n"
-        "  roles: [ollama_deploy.core.packages]\n"
-    )
-    return playbook
-
-
-def test_both_of_apts_locks_are_waited_for(lab, host, install_zstd):
+def test_both_of_apts_locks_are_waited_for(lab, host):
     locks = {"frontend": "/var/lib/dpkg/lock-frontend", "lists": "/var/lib/apt/lists/lock"}
     for unit, lock in locks.items():
         host.run(f"systemd-run --unit={unit} python3 -c {shlex.quote(HOLD)} {lock}")
     host.wait_until("[ $(lslocks | grep -c python3) = 2 ]")
 
-    impatient = lab.module(host, "ollama_deploy.core.ollama_apt_wait", {"seconds": 1})
+    impatient = step(lab, host, "prepare", packages=["zstd"], user="", groups=[], wait_seconds=1)
     assert f"holds {locks['frontend']}" in impatient["msg"]
 
     host.run("systemctl stop frontend")
-    installing = lab.start_playbook(lab.inventory(host), install_zstd)
+    installing = lab.start_playbook(lab.inventory(host, **SMALL), "site.yml", "--tags=server")
     wait_for_output(installing, f"holds {locks['lists']}")
     host.run("systemctl stop lists")
 

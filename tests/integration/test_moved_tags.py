@@ -6,10 +6,10 @@ from tests.integration.support import (
     TAG,
     answer,
     deploy,
-    module,
     plan,
     refusal,
     spoil_weights,
+    sync_models,
     weights_file,
 )
 
@@ -38,12 +38,11 @@ def test_a_moved_tag_is_reported_and_kept_even_by_a_repair(module_lab, deployed)
     module_lab.server.registry.tag(TAG, like=OTHER)
     kept = plan(module_lab, deployed)
     assert "ollama_update_models=true" in kept["report"]
-    arguments = {"store": kept["store"], "models": kept["models"]}
-    assert not module(module_lab, deployed, "models", **arguments)["changed"]
+    assert not sync_models(module_lab, deployed, kept)["changed"]
 
     original = weights_file(module_lab, "smol:original")
     deployed.run(f"mv {original} /tmp/weights")
-    repair = module(module_lab, deployed, "models", **arguments)
+    repair = sync_models(module_lab, deployed, kept)
     deployed.run(f"mv /tmp/weights {original}")
     assert "ollama_update_models=true" in repair["msg"]
     assert not deployed.exists(weights_file(module_lab, OTHER))

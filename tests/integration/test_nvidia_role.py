@@ -2,12 +2,19 @@
 
 import json
 
+from tests.integration.support import step
 from tests.lab.nvidia import packages, smi
 from tests.lab.nvidia.driver import STATE, simulate_driver
 from tests.lab.nvidia.smi import card
 
 DAEMON_JSON = "/etc/docker/daemon.json"
 SOURCE = "/etc/apt/sources.list.d/ollama-deploy-nvidia.list"
+CGROUPFS = {
+    "driver": None,
+    "toolkit": {"install": False, "repository": None},
+    "cgroupfs": True,
+    "wait_seconds": 60,
+}
 MAY_INSTALL = {
     "ollama_install_driver": True,
     "ollama_allow_reboot": True,
@@ -74,12 +81,12 @@ def test_an_old_driver_is_replaced_and_docker_gets_the_gpu(lab, tmp_path):
     assert json.loads(configured).keys() == {"log-level", "runtimes"}
 
     host.run("touch /run/docker-has-exec-opt")
-    refused = lab.module(host, "ollama_deploy.core.ollama_docker_gpu", {"cgroupfs": True})
+    refused = step(lab, host, "prepare_nvidia", **CGROUPFS)
     assert "is as it was" in refused["msg"]
     assert host.read(DAEMON_JSON) == configured
     host.run("systemctl is-active docker; rm /run/docker-has-exec-opt")
 
-    assert lab.module(host, "ollama_deploy.core.ollama_docker_gpu", {"cgroupfs": True})["changed"]
+    assert step(lab, host, "prepare_nvidia", **CGROUPFS)["changed"]
     assert json.loads(host.read(DAEMON_JSON)) == json.loads(configured) | {
         "exec-opts": ["native.cgroupdriver=cgroupfs"]
     }

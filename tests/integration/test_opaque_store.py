@@ -7,7 +7,7 @@ from tests.integration.support import (
     SMALL,
     answer,
     deploy,
-    module,
+    prepare_store,
     stored_names,
     weights_sent_to,
 )
@@ -64,7 +64,7 @@ def test_ownership_is_repaired_in_all_that_is_ollamas_and_in_nothing_else(module
         f"""cd {STORE}; mkdir -p manifests-v3/host; touch metadata/sha256-{"0" * 64}.json
         ln -s {STORE}/notes.txt manifests-v3/host/link; chown -hR 4242 ."""
     )
-    assert module(module_lab, server, "store", path=STORE, owner="ollama")["changed"]
+    assert prepare_store(module_lab, server, STORE)["changed"]
     foreign = server.run(f"cd {STORE}; find . ! -user ollama | sort").stdout.split()
     assert foreign == [".", "./manifests.bak", "./manifests.bak/mine", "./notes.txt"]
 

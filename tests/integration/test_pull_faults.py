@@ -1,4 +1,4 @@
-"""Pulls that break and stores that rot, against real Ollama, one module at a time."""
+"""Pulls that break and stores that rot, against real Ollama, one stage at a time."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,8 +9,8 @@ from tests.integration.support import (
     TAG,
     answer,
     deploy,
-    module,
     plan,
+    sync_models,
     wait_for,
     weights_file,
     weights_sent_to,
@@ -23,13 +23,11 @@ class Puller:
     def __init__(self, lab):
         self.lab, self.server, self.host = lab, lab.server, lab.start_host()
         assert deploy(lab, self.host, "--tags=host,server").rc == 0
-        self.models = plan(lab, self.host)["models"]
+        self.planned = plan(lab, self.host)
         self.weights = weights_file(lab)
 
     def __call__(self, **options):
-        return module(
-            self.lab, self.host, "models", **{"store": STORE, "models": self.models} | options
-        )
+        return sync_models(self.lab, self.host, self.planned, **options)
 
     def fault(self, **settings):
         path = self.server.registry.weights_path(TAG)

@@ -6,8 +6,8 @@ from tests.integration.support import (
     DROP_IN,
     SMALL,
     deploy,
-    module,
     plan,
+    prepare_store,
     server_environment,
     server_pid,
     wait_for,
@@ -134,30 +134,34 @@ def test_without_its_mount_the_service_does_not_start_and_the_run_refuses(
     assert f"belongs on {MOUNT}, which is not mounted" in message
 
 
-def test_a_store_of_another_uid_is_taken_over(module_lab, server, first_run):
+def test_a_store_of_another_uid_is_taken_over(module_lab, server, variables, first_run):
     server.run(f"chown -R 4242:4242 '{STORE}'")
-    assert module(module_lab, server, "store", path=STORE, owner="ollama")["changed"]
+    assert prepare_store(module_lab, server, STORE, **variables)["changed"]
     assert server.run(f"find '{STORE}' ! -user ollama").stdout == ""
 
 
-def test_a_closed_home_of_an_earlier_uid_is_taken_over(module_lab, server, first_run):
+def test_a_closed_home_of_an_earlier_uid_is_taken_over(module_lab, server, variables, first_run):
     server.run("chown -R 4242 /usr/share/ollama; chmod -R go= /usr/share/ollama")
     default = "/usr/share/ollama/.ollama/models"
-    assert not module(module_lab, server, "store", path=default, owner="ollama")["failed"]
-    assert server.run("find /usr/share/ollama/.ollama ! -user ollama").stdout == ""
+    assert not prepare_store(module_lab, server, default, **variables)["failed"]
+    assert server.run("find /usr/share/ollama/.ollama ! -user ollama ! -name '*.tar'").stdout == ""
 
 
-def test_a_parent_that_blocks_the_store_is_named_and_not_loosened(module_lab, server, first_run):
+def test_a_parent_that_blocks_the_store_is_named_and_not_loosened(
+    module_lab, server, variables, first_run
+):
     server.run("chmod 750 /home/deploy")
-    result = module(module_lab, server, "store", path="/home/deploy/ai/models", owner="ollama")
+    result = prepare_store(module_lab, server, "/home/deploy/ai/models", **variables)
     assert "cannot enter /home/deploy," in result["msg"]
     assert server.run("stat -c %a /home/deploy; ls /home/deploy").stdout == "750\n"
 
 
-def test_a_home_is_refused_and_a_shared_folder_keeps_its_owner(module_lab, server, first_run):
+def test_a_home_is_refused_and_a_shared_folder_keeps_its_owner(
+    module_lab, server, variables, first_run
+):
     assert "login's home" in plan(module_lab, server, ollama_models_dir="/home/deploy")["refusal"]
     server.run("mkdir /data; touch /data/notes")
-    assert not module(module_lab, server, "store", path="/data", owner="ollama")["failed"]
+    assert not prepare_store(module_lab, server, "/data", **variables)["failed"]
     owners = server.run("stat -c %U /data /data/notes /data/blobs").stdout
     assert owners.split() == ["root", "root", "ollama"]
 

@@ -30,6 +30,7 @@ def test_a_host_of_the_first_release_is_taken_over_with_no_download(lab, host, t
     taken_over = lab.playbook(inventory)
 
     assert (taken_over.rc, taken_over.changed) == (0, 0)
+    assert "damaged" not in taken_over.output
     assert [request for request in lab.server.requests if request.client == host.address] == []
     assert (stored_models(host), server_pid(host)) == before
     assert "Paris" in answer(host, "smol:135m-fit")

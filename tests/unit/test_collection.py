@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ import yaml
 
 from ollama_deploy.cli.app import main
 from ollama_deploy.inventory.settings import parse_settings
+from ollama_deploy.platforms.choice import gpu_packages
 
 PROJECT = Path(__file__).parents[2]
 
@@ -60,3 +63,14 @@ def test_init_keeps_files_that_exist(tmp_path, monkeypatch):
         main()
     assert (tmp_path / "site.yml").read_text() == "mine"
     assert (tmp_path / "inventories/strix/hosts.yml").exists()
+
+
+def test_no_two_classes_share_a_name():
+    sources = [path for top in ("src", "plugins") for path in (PROJECT / top).rglob("*.py")]
+    names = Counter(re.findall(r"^class (\w+)", "".join(map(Path.read_text, sources)), re.M))
+    assert {name for name, count in names.items() if count > 1} == {"ActionModule"}  # Ansible's
+
+
+def test_each_kind_of_gpu_has_its_task_file():
+    files = (PROJECT / "roles/ollama/tasks/platform").iterdir()
+    assert {path.stem for path in files} == gpu_packages().keys() >= {"nvidia", "strix_halo"}

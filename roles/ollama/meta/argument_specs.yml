@@ -57,8 +57,8 @@ argument_specs:
       ollama_volume: {type: str, description: 'A block device for the models, best named under C(/dev/disk/by-id).'}
       ollama_volume_mount: {type: str, default: /mnt/ollama, description: Where to mount the volume. The store is its C(models) folder.}
       ollama_allow_format: {type: raw, default: false, description: Format the volume if every byte of it is zero.}
-      ollama_target: {type: list, elements: str, description: 'The hosts that the collection''s playbooks act on, as a pattern or a list, given
-          with C(-e). Unset is the group C(ollama), or else the inventory''s only host.'}
+      ollama_target: {type: list, elements: str, description: 'The hosts that the collection''s playbooks act on, as a pattern or a list. Unset
+          is the group C(ollama), or else the inventory''s only host.'}
       ollama_serial: {type: raw, default: 0, description: 'How many hosts C(site.yml) changes at a time: C(2), C(25%), or a list such as C([1,
           25%]). C(0) is all. If every host of a batch fails, the later batches are left as they are.'}
       ollama_ignore_variables: {type: list, elements: str, description: 'Your own C(ollama_) variables, for the role to leave alone.'}
@@ -77,7 +77,7 @@ argument_specs:
       ollama_install_hwe_kernel: {type: raw, default: false, description: Install Ubuntu's HWE kernel if the running one is too old.}
       ollama_allow_known_issues: {type: raw, default: false, description: 'Go on with a kernel, firmware, model or release that is reported to
           fail on the backend.'}
-      ollama_gpus: {type: list, elements: str, description: 'The GPUs to use, by index or UUID. Empty or C(all) is every one.'}
+      ollama_gpus: {type: list, elements: str, description: 'The GPUs to use, by index or UUID. Empty is those that the unit names, or else C(all).'}
       ollama_spread: {type: raw, default: auto, description: Spread every model over all GPUs. C(auto) does if the plan needs it or it was set
           by hand.}
       ollama_install_driver: {type: raw, default: false, description: Install NVIDIA's driver if there is none or it is too old.}

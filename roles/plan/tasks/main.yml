@@ -1,11 +1,3 @@
 ---
-- name: Survey
-  ansible.builtin.import_tasks: first_survey.yml
-
-- name: Decide
-  ansible.builtin.import_tasks: decide.yml
-
-- name: Show the plan
-  ansible.builtin.debug:
-    msg: "{{ __ollama.report }}"
-  tags: plan
+- name: Plan
+  ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: plan}

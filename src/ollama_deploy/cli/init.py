@@ -34,6 +34,9 @@ def init(
         raise DeployError(
             f"Cannot write {error.filename}: {error.strerror}. Choose another directory."
         ) from None
+    if not examples:  # The collection's tarball leaves them out.
+        print("\nWrite an inventory with a group `ollama`, and list ollama_models for it.")
+        return
     print(
         "\nPut your host's address and login in an inventory's hosts.yml, then run:\n"
         f"  cd {shlex.quote(str(directory))} && ansible-playbook site.yml -i inventories/strix"

@@ -1,8 +1,5 @@
 """Refusals that need only the survey."""
 
-from pydantic import ValidationError
-
-from ollama_deploy.deploy.record import Record
 from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.bind import Bind
 from ollama_deploy.survey import Survey
@@ -51,15 +48,6 @@ def require_free_port(survey: Survey, bind: Bind) -> None:
             )
 
 
-def read_record(survey: Survey) -> Record | None:
-    """A damaged record costs only the plan's stability. A newer one is not ours to overwrite."""
-    if survey.record is None:
-        return None
-    if isinstance(found := survey.record.get("format"), int) and found > 1:
-        raise DeployError(
-            f"A newer ollama-deploy set this host up (record format {found}). Upgrade this one."
-        )
-    try:
-        return Record.model_validate(survey.record)
-    except ValidationError:
-        return None
+def require_sound_checkpoint(survey: Survey) -> None:
+    if survey.checkpoint_damage:
+        raise DeployError(survey.checkpoint_damage)

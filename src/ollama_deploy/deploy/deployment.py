@@ -1,11 +1,11 @@
-"""Everything that the roles apply, decided in one place before the first change."""
+"""Everything that a run applies, decided in one place before the first change."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 from ollama_deploy.deploy import checks
 from ollama_deploy.deploy.environment import Environment, build_environment, choose_bind
-from ollama_deploy.deploy.files import Files, choose_files
+from ollama_deploy.deploy.files import MANAGED_PATHS, render_files
 from ollama_deploy.deploy.installation import (
     Installation,
     choose_installation,
@@ -13,18 +13,17 @@ from ollama_deploy.deploy.installation import (
     missing_packages,
 )
 from ollama_deploy.deploy.load_timeout import choose_load_timeout
-from ollama_deploy.deploy.planning import answer, pose
+from ollama_deploy.deploy.planning import build_request, choose_plan
 from ollama_deploy.deploy.pruning import Pruning, choose_pruning
-from ollama_deploy.deploy.record import Record, digest
+from ollama_deploy.deploy.record import Record, digest, inputs_digest, read_record
 from ollama_deploy.deploy.served import ServedModel, require_free_names, serve
 from ollama_deploy.deploy.service import Service, describe_service
-from ollama_deploy.deploy.settled import Settled, find_settled
 from ollama_deploy.deploy.storage import choose_store
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.bind import Bind
 from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.models.description import Description
-from ollama_deploy.platforms import choice as platforms
+from ollama_deploy.platforms import choice
 from ollama_deploy.platforms.interface import Platform
 from ollama_deploy.sizing.plan import Plan
 from ollama_deploy.survey import StoreFacts, Survey
@@ -37,42 +36,70 @@ class Deployment(Frozen):
     route: Literal["native", "docker"]
     installation: Installation
     packages: tuple[str, ...]  # still to be installed
+    needs_preparing: bool  # before the transaction
     bind: Bind
     url: str
     environment: Environment
     service: Service
-    files: Files
     store: str
     models: tuple[ServedModel, ...]
     pruning: Pruning
     names_to_save: tuple[str, ...]  # at the checkpoint, while the older release still runs
     notes: tuple[str, ...]
     record: Record  # to store when the run ends
-    settled: Settled
-    needs_checkpoint: bool
+    is_in_place: bool = False  # the host's last pass was for this very state, and still stands
+
+    def for_host(self, settings: Settings) -> dict[str, Any]:
+        """What the transaction on the host is given. It alone holds the secrets."""
+        secrets = {name: settings.environment[name] for name in self.environment.secret_names}
+        return {
+            **self.model_dump(mode="json", exclude={"plan", "platform", "environment", "notes"}),
+            "files": self.rendered(secrets),
+            "managed_paths": MANAGED_PATHS,
+            "groups": self.platform.groups,
+            "needs_gpu": self.platform.hardware.backend != "cpu",
+            "keep_alive_seconds": self.environment.keep_alive_seconds,
+            "pulling": {
+                "update": settings.update_models,
+                "full_check": settings.full_check,
+                "stall_seconds": settings.pull_stall_seconds,
+                "tries": settings.pull_tries,
+            },
+        }
+
+    def rendered(self, secrets: Mapping[str, str]) -> list[dict[str, Any]]:
+        return render_files({**dict(self), "secrets": secrets})
+
+    def fingerprint(self) -> str:
+        """Of the rendered state. It is shown and stored, so no secret's value goes into it."""
+        release = self.installation.model_dump(include={"version", "rocm", "keep_release"})
+        files = self.rendered(dict.fromkeys(self.environment.secret_names, ""))
+        served = [(model.serve_as, model.resident) for model in self.models]
+        return digest(files, release, self.plan.choices(), served)
 
 
 def find_holdings(survey: Survey, settings: Settings) -> tuple[StoreFacts, str]:
     """The store whose models are to be described, and the release that will pull the others."""
     checks.require_supported(survey)
-    last = checks.read_record(survey)
+    last = read_record(survey)
     return choose_store(survey, settings, last).facts, choose_version(survey, settings, last)
 
 
 def decide(survey: Survey, settings: Settings, descriptions: Sequence[Description]) -> Deployment:
     """Raises DeployError for whatever can be known to fail."""
     checks.require_supported(survey)
-    last = checks.read_record(survey)
+    last = read_record(survey)
     bind, store = choose_bind(survey, settings), choose_store(survey, settings, last)
     checks.require_free_port(survey, bind)
+    checks.require_sound_checkpoint(survey)
     if settings.route == "native":
         checks.require_unmasked(survey)
-    platform = platforms.assess(survey, settings)
-    installation = choose_installation(survey, settings, last, platform.hardware.backend)
+    platform = choice.assess(survey, settings)
+    installation = choose_installation(survey, settings, last, platform.hardware.backend, store)
 
-    question = pose(survey, settings, descriptions, store, installation)
-    inputs, planned = question.inputs(platform.hardware), answer(question, platform, store, last)
-    chosen, platform = planned.plan, platforms.review(platform, planned, survey, settings)
+    request = build_request(survey, settings, descriptions, store, installation)
+    planned = choose_plan(request, platform, store, last)
+    chosen, platform = planned.plan, choice.review(platform, planned, survey, settings)
 
     on_gpu = platform.hardware.backend != "cpu"
     timeout = choose_load_timeout(survey, settings, chosen)
@@ -85,56 +112,55 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
     variables = chosen.environment | platform.environment | pruning.environment
     environment = build_environment(survey, settings, variables, bind, store.path, timeout)
     service = describe_service(survey, settings, platform, bind, store)
-    applied = digest(
-        [installation.version, installation.image, str(bind), settings.route, store.path],
-        [environment.public, environment.secret_names, environment.unset, service.allow_from],
-        [chosen.choices(), service.sandbox],
-        [model.serve_as for model in models],
-    )
+    packages = (*missing_packages(survey, settings, firewall=service.firewall), *platform.packages)
     record = Record(
-        inputs=inputs,
+        inputs=inputs_digest(request.asked, platform.hardware),
         choices=chosen.choices(),
-        applied=applied,
+        applied="",  # the fingerprint, once there is a deployment to take it of
         version=installation.version,
         store=store.path,
         store_mount_point=store.mount_point,
     )
-    settled = find_settled(survey, settings, store, record)
-    # A secret's value is in no digest, so only writing it shows whether it has changed.
-    may_change = (
-        installation.reason or environment.secret_names or not (settled.service and settled.models)
-    )
-    return Deployment(
+    made = Deployment(
         plan=chosen,
         platform=platform,
         route=settings.route,
         installation=installation,
-        packages=missing_packages(survey, settings, installation, firewall=service.firewall),
+        packages=packages,
+        needs_preparing=any(
+            (packages, service.missing_groups, platform.tasks, platform.reboot, platform.stop)
+        ),
         bind=bind,
         url=bind.url,
         environment=environment,
         service=service,
-        files=choose_files(
-            survey,
-            settings.route,
-            secrets=bool(environment.secret_names),
-            firewall=service.firewall,
-        ),
         store=store.path,
         models=models,
         pruning=pruning,
         names_to_save=_names_to_save(survey, installation.version, models),
         notes=(
+            *settings.notes,
+            *survey.notes,
             *platform.notes,
             *store.notes,
-            *(() if settled.verification else question.conversion_notes(chosen)),
             *pruning.notes,
             *environment.notes,
             *service.notes,
         ),
         record=record,
-        settled=settled,
-        needs_checkpoint=survey.has_server and bool(may_change),
+    )
+    applied = made.fingerprint()
+    has_passed = survey.server.last_pass.get("plan") == applied
+    # Only the host can compare a secret, and these options ask for work whatever has changed.
+    needs_host = any(
+        (environment.secret_names, settings.update_models, settings.full_check, pruning.wanted)
+    ) or any(model.preload for model in models)
+    return made.model_copy(
+        update={
+            "record": record.model_copy(update={"applied": applied}),
+            "is_in_place": has_passed and not needs_host,
+            "notes": made.notes + (() if has_passed else request.conversion_notes(chosen)),
+        }
     )
 
 

@@ -1,26 +1,72 @@
-"""Which of our configuration files a host should have. Each goes by the survey's key for it."""
+"""The configuration files that a run manages. A new one is a template, and a line in FILES."""
 
-from ollama_deploy.frozen import Frozen
-from ollama_deploy.survey import Survey
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
 
-# The other route's own files are not among these: it must still be able to stop, and to come back.
-_OPTIONAL = {"native": ("secrets", "firewall_rules"), "docker": ("compose_secrets",)}
+import jinja2
+
+from ollama_deploy.deploy.quoting import literal
+
+Parts = Mapping[str, Any]  # a deployment's fields, and its `secrets`
 
 
-class Files(Frozen):
-    public: tuple[str, ...]
-    secret: tuple[str, ...]
-    obsolete: tuple[str, ...]
+class ManagedFile(NamedTuple):
+    path: str  # Its template has the same name.
+    route: str | None  # The other route's files stay: it must be able to stop, and to come back.
+    is_needed: Callable[[Parts], object] = lambda parts: True  # If not, it is removed.
+    secret: bool = False
+    restarts: bool = True  # the server, when it changes
+    check: Mapping[str, object] | None = None  # a command that must accept it first
 
 
-def choose_files(survey: Survey, route: str, *, secrets: bool, firewall: bool) -> Files:
-    if route == "docker":
-        public, secret = ["compose", "compose_unit"], ["compose_secrets"] * secrets
-    else:
-        public, secret = ["drop_in"], ["secrets"] * secrets
-    wanted = {*public, *secret, *["firewall_rules"] * firewall}
-    return Files(
-        public=tuple(public),
-        secret=tuple(secret),
-        obsolete=tuple(key for key in _OPTIONAL[route] if key in {*survey.present} - wanted),
+_UNITS, _OURS = "/etc/systemd/system", "/etc/ollama-deploy"
+_NFT_CHECK = {
+    "command": ["nft", "--check", "--file"],
+    "remedy": "The host needs nftables in its kernel, and a container needs NET_ADMIN. Without "
+    "those, leave out ollama_allow_from and the `docker` method, and use the tunnel.",
+}
+FILES = (
+    ManagedFile(
+        f"{_OURS}/firewall.nft",
+        None,
+        lambda parts: parts["service"].firewall,
+        restarts=False,
+        check=_NFT_CHECK,
+    ),
+    ManagedFile(f"{_OURS}/secrets.env", "native", lambda parts: parts["secrets"], secret=True),
+    ManagedFile(f"{_UNITS}/ollama.service.d/override.ollama-deploy.conf", "native"),
+    ManagedFile(f"{_OURS}/compose.override.yaml", "docker", lambda p: p["secrets"], secret=True),
+    ManagedFile(f"{_OURS}/compose.yaml", "docker"),
+    ManagedFile(f"{_UNITS}/ollama-compose.service", "docker"),
+)
+MANAGED_PATHS = tuple(file.path for file in FILES)
+
+
+def render_files(parts: Parts) -> list[dict[str, Any]]:
+    """As the host takes them. A file with no text is to be removed."""
+    return [
+        {
+            "text": template(file.path).render(parts) if file.is_needed(parts) else None,
+            **{key: getattr(file, key) for key in ("path", "secret", "restarts", "check")},
+        }
+        for file in FILES
+        if file.route in (None, parts["route"])
+    ]
+
+
+def template(path: str) -> jinja2.Template:
+    return _templates().get_template(PurePosixPath(path).name)
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
     )
+    templates.filters["literal"] = literal
+    return templates

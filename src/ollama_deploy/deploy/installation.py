@@ -3,6 +3,7 @@
 import re
 
 from ollama_deploy.deploy.record import Record
+from ollama_deploy.deploy.storage import ChosenStore
 from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.settings import Settings
@@ -16,6 +17,11 @@ class Installation(Frozen):
     reason: str | None  # None if it is already in place
     rocm: bool = False
     image: str | None = None  # on the Docker route
+    keep_release: bool = False  # this and the rest: on the native route
+    method: str = ""
+    script_url: str = ""
+    release_url: str = ""
+    apt_wait_seconds: int = 0
 
 
 def choose_version(survey: Survey, settings: Settings, record: Record | None) -> str:
@@ -29,7 +35,7 @@ def choose_version(survey: Survey, settings: Settings, record: Record | None) ->
 
 
 def choose_installation(
-    survey: Survey, settings: Settings, record: Record | None, backend: Backend
+    survey: Survey, settings: Settings, record: Record | None, backend: Backend, store: ChosenStore
 ) -> Installation:
     release, rocm = survey.release, backend == "rocm"
     version = choose_version(survey, settings, record)
@@ -52,19 +58,25 @@ def choose_installation(
             f"Ollama {version} is needed ({reason}), but the service runs {release.binary}, which "
             "something else installed. Update that yourself, or remove it and its unit."
         )
-    return Installation(version=version, reason=reason, rocm=rocm)
+    outlives_host = store.mount_point != "/"
+    return Installation(
+        version=version,
+        reason=reason,
+        rocm=rocm,
+        keep_release=outlives_host if settings.keep_release is None else settings.keep_release,
+        method=settings.install_method,
+        script_url=settings.install_script_url,
+        release_url=settings.release_url,
+        apt_wait_seconds=settings.boot_wait_seconds,
+    )
 
 
-def missing_packages(
-    survey: Survey, settings: Settings, installation: Installation, *, firewall: bool
-) -> tuple[str, ...]:
+def missing_packages(survey: Survey, settings: Settings, *, firewall: bool) -> tuple[str, ...]:
     wanted = ["nftables"] if firewall else []
     if survey.volume and not survey.volume.filesystem:
         wanted += ["e2fsprogs"]
     if settings.route == "docker":
         wanted += _docker_packages(survey)
-    elif installation.reason:
-        wanted += ["ca-certificates", "curl", "zstd"]
     return tuple(name for name in wanted if name not in survey.packages)
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ollama_deploy.deploy.installation import Installation
-from ollama_deploy.deploy.record import Record, digest
-from ollama_deploy.deploy.storage import Store
+from ollama_deploy.deploy.record import Record, inputs_digest
+from ollama_deploy.deploy.storage import ChosenStore
 from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.models.description import Description
@@ -29,19 +29,19 @@ class DoesNotFitError(DeployError):
         self.plan, self.hardware, self.notes = shown, hardware, notes
 
 
-class Question(NamedTuple):
+class HostRequest(NamedTuple):
     """All that the planner is asked, apart from the hardware."""
 
-    request: PlanRequest
+    asked: PlanRequest
     descriptions: Sequence[Description]
     situation: Situation
 
     def plan_for(self, hardware: Hardware, **situation: Choices | None) -> Plan:
         changed = self.situation.model_copy(update=situation)
-        return plan(self.request, self.descriptions, hardware, changed)
+        return plan(self.asked, self.descriptions, hardware, changed)
 
     def conversion_notes(self, chosen: Plan) -> tuple[str, ...]:
-        engine = Engine(ollama_version=self.request.ollama_version)
+        engine = Engine(ollama_version=self.asked.ollama_version)
         variants = {v.tag: v for found in self.descriptions for v in found.variants}
         return tuple(
             f"Ollama may convert {tag} when it first loads it, and keeps both copies. That takes "
@@ -50,37 +50,35 @@ class Question(NamedTuple):
             if (size_bytes := converted_bytes(variants[tag], engine))
         )
 
-    def inputs(self, hardware: Hardware) -> str:
-        """While this stays the same, so does the deployed plan."""
-        return digest(self.request, _without_other_programs(hardware))
 
-
-def pose(
+def build_request(
     survey: Survey,
     settings: Settings,
     descriptions: Sequence[Description],
-    store: Store,
+    store: ChosenStore,
     installation: Installation,
-) -> Question:
-    request = _request(survey, settings, installation.version)
-    return Question(request, descriptions, _situation(descriptions, settings, store, installation))
+) -> HostRequest:
+    asked = _request(survey, settings, installation.version)
+    return HostRequest(asked, descriptions, _situation(descriptions, settings, store, installation))
 
 
-def answer(question: Question, platform: Platform, store: Store, last: Record | None) -> Planned:
+def choose_plan(
+    request: HostRequest, platform: Platform, store: ChosenStore, last: Record | None
+) -> Planned:
     hardware = platform.hardware
-    kept = last.choices if last and last.inputs == question.inputs(hardware) else None
-    chosen = question.plan_for(hardware, deployed=kept)
+    kept = last.choices if last and last.inputs == inputs_digest(request.asked, hardware) else None
+    chosen = request.plan_for(hardware, deployed=kept)
     if not chosen.fits:
-        if (with_room := question.plan_for(hardware, disk_free_bytes=None)).fits:
-            notes = (store.shortage(chosen), *question.conversion_notes(with_room))
+        if (with_room := request.plan_for(hardware, disk_free_bytes=None)).fits:
+            notes = (store.shortage(chosen), *request.conversion_notes(with_room))
             raise DoesNotFitError(with_room, hardware, notes)
         raise DoesNotFitError(chosen, hardware, platform.notes)
-    families = {v.tag: v.family for found in question.descriptions for v in found.variants}
+    families = {v.tag: v.family for found in request.descriptions for v in found.variants}
     return Planned(
         plan=chosen,
-        version=question.request.ollama_version,
+        version=request.asked.ollama_version,
         families={model.tag: families[model.tag] for model in chosen.models},
-        plan_for=lambda other: question.plan_for(other, deployed=chosen.choices()),
+        plan_for=lambda other: request.plan_for(other, deployed=chosen.choices()),
     )
 
 
@@ -101,7 +99,7 @@ def _request(survey: Survey, settings: Settings, version: str) -> PlanRequest:
 def _situation(
     descriptions: Sequence[Description],
     settings: Settings,
-    store: Store,
+    store: ChosenStore,
     installation: Installation,
 ) -> Situation:
     stored = store.facts.tags
@@ -116,11 +114,3 @@ def _situation(
         ),
         disk_free_bytes=store.room_bytes(RELEASE_BYTES if installation.reason else 0),
     )
-
-
-def _without_other_programs(hardware: Hardware) -> object:
-    """RAM is rounded because MemTotal shifts a little with every kernel."""
-    sizes = [hardware.ram_bytes, *(gpu.total_bytes for gpu in hardware.gpus)]
-    limit = hardware.load_limit.max_bytes if hardware.load_limit else None
-    names = [gpu.name for gpu in hardware.gpus]
-    return [hardware.backend, limit, [f"{size:.2g}" for size in sizes], *names]

@@ -12,6 +12,7 @@ SPARES_NEW_FILES_SINCE = (0, 21, 0)  # before which, pruning would break a pull 
 
 
 class Pruning(Frozen):
+    wanted: bool
     sees_every_name: bool  # if not, the server must not delete anything
     reclaim: bool  # whether ollama_prune_models may let Ollama remove files
     environment: dict[str, str]  # overrules a setting that would lose models
@@ -39,6 +40,7 @@ def choose_pruning(survey: Survey, settings: Settings, store: StoreFacts, versio
     if settings.prune_models and not sees_all:
         notes.append(f"No model or stored file is pruned until an upgrade: {cause}.")
     return Pruning(
+        wanted=settings.prune_models,
         sees_every_name=sees_all,
         reclaim=sees_all and parse_version(version) >= SPARES_NEW_FILES_SINCE,
         environment={NO_PRUNE: "1"} if is_overruled else {},

@@ -2,20 +2,49 @@
 
 import hashlib
 import json
-from typing import Literal
+from contextlib import suppress
+
+from pydantic import ConfigDict, ValidationError
 
 from ollama_deploy.frozen import Frozen
-from ollama_deploy.sizing.request import Choices
+from ollama_deploy.sizing.hardware import Hardware
+from ollama_deploy.sizing.request import Choices, PlanRequest
+from ollama_deploy.survey import Survey
+
+# Format 1 leaves this release out of the digest. It was the default then, and stays so here.
+_IMPLIED_VERSION = "0.40.16"
 
 
 class Record(Frozen):
-    format: Literal[1] = 1
+    model_config = ConfigDict(extra="ignore")  # A later release may have added keys.
+
     inputs: str  # a digest of the request and the hardware; while it holds, so do the choices
     choices: Choices
-    applied: str  # a digest of all that the run put in place
+    applied: str  # the fingerprint of all that the run put in place
     version: str
     store: str
     store_mount_point: str
+
+
+def read_record(survey: Survey) -> Record | None:
+    """The host has checked its format. Choices that cannot be read are made afresh."""
+    with suppress(ValidationError):
+        return Record.model_validate(survey.record)
+    return None
+
+
+def inputs_digest(request: PlanRequest, hardware: Hardware) -> str:
+    """Any change to what goes in makes every deployed host plan again, so tests pin its values.
+
+    Other programs' memory is left out, and sizes are rounded: MemTotal shifts with every kernel.
+    """
+    asked = request.model_dump(exclude_defaults=True, exclude={"ollama_version"})
+    if request.ollama_version != _IMPLIED_VERSION:
+        asked["ollama_version"] = request.ollama_version
+    sizes = [hardware.ram_bytes, *(gpu.total_bytes for gpu in hardware.gpus)]
+    limit = hardware.load_limit.max_bytes if hardware.load_limit else None
+    names = [gpu.name for gpu in hardware.gpus]
+    return digest(asked, [hardware.backend, limit, [f"{size:.2g}" for size in sizes], *names])
 
 
 def digest(*parts: object) -> str:

@@ -3,8 +3,10 @@
 from contextlib import suppress
 
 from ollama_deploy.deploy import checks
+from ollama_deploy.deploy.files import MANAGED_PATHS
 from ollama_deploy.deploy.hidden_names import sees_every_name
 from ollama_deploy.deploy.pruning import prunes_by_hand_setting
+from ollama_deploy.deploy.record import read_record
 from ollama_deploy.deploy.storage import named_store
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.frozen import Frozen
@@ -14,14 +16,16 @@ from ollama_deploy.survey import Survey
 
 
 class Removal(Frozen):
-    store_to_empty: str | None
+    managed_paths: tuple[str, ...] = MANAGED_PATHS
+    store: str
+    remove_models: bool
     leave_stopped: bool  # an Ollama that was there before
     notes: tuple[str, ...]
 
 
 def plan_removal(survey: Survey, settings: Settings) -> Removal:
     checks.require_supported(survey)
-    record = checks.read_record(survey)
+    record = read_record(survey)
     store = record.store if record else named_store(settings) or survey.current_store
     notes = []
     if not settings.remove_models:
@@ -49,7 +53,8 @@ def plan_removal(survey: Survey, settings: Settings) -> Removal:
             "Upgrade it, or set OLLAMA_NOPRUNE=1, before you start it."
         )
     return Removal(
-        store_to_empty=store if settings.remove_models else None,
+        store=store,
+        remove_models=settings.remove_models,
         leave_stopped=would_lose_models or not is_private,
         notes=tuple(notes),
     )

@@ -2,11 +2,11 @@
 
 from ollama_deploy.deploy.load_timeout import LoadTimeout
 from ollama_deploy.deploy.questions import Question, questions_for
-from ollama_deploy.deploy.storage import Store
+from ollama_deploy.deploy.storage import ChosenStore
 from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.models.description import Description
-from ollama_deploy.models.names import stored_name
+from ollama_deploy.models.names import parse_name, stored_name
 from ollama_deploy.sizing.plan import PlannedModel
 
 
@@ -14,6 +14,7 @@ class ServedModel(Frozen):
     tag: str
     stored_tag: str
     insecure: bool
+    blobs_url: str  # in its registry
     digest: str | None
     is_held: bool  # the plan is for the version that the host was seen to hold
     moved: bool  # the registry no longer has the version that is stored
@@ -31,7 +32,7 @@ class ServedModel(Frozen):
 def serve(
     planned: PlannedModel,
     found: Description,
-    store: Store,
+    store: ChosenStore,
     timeout: LoadTimeout,
     *,
     preload: bool,
@@ -39,10 +40,12 @@ def serve(
 ) -> ServedModel:
     variant = next(variant for variant in found.variants if variant.tag == planned.tag)
     questions = questions_for(planned.context, variant.weights.parameters, on_gpu=on_gpu)
+    name, scheme = parse_name(planned.tag), "http" if variant.insecure else "https"
     return ServedModel(
         tag=planned.tag,
         stored_tag=stored_name(planned.tag),
         insecure=variant.insecure,
+        blobs_url=f"{scheme}://{name.host}/v2/{name.namespace}/{name.model}/blobs",
         digest=variant.manifest_digest,
         is_held=store.facts.tags.get(stored_name(planned.tag), "") == variant.manifest_digest,
         moved=stored_name(planned.tag) in found.moved,
@@ -58,7 +61,7 @@ def serve(
     )
 
 
-def require_free_names(models: tuple[ServedModel, ...], store: Store) -> None:
+def require_free_names(models: tuple[ServedModel, ...], store: ChosenStore) -> None:
     """Creating a name replaces whatever had it."""
     for model in models:
         name = model.stored_serve_as

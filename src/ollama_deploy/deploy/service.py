@@ -4,7 +4,7 @@ import re
 from pathlib import PurePosixPath
 from typing import Literal
 
-from ollama_deploy.deploy.storage import Store
+from ollama_deploy.deploy.storage import ChosenStore
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.bind import Bind
 from ollama_deploy.inventory.settings import Settings
@@ -31,7 +31,7 @@ class Service(Frozen):
 
 
 def describe_service(
-    survey: Survey, settings: Settings, platform: Platform, bind: Bind, store: Store
+    survey: Survey, settings: Settings, platform: Platform, bind: Bind, store: ChosenStore
 ) -> Service:
     account = survey.account
     own_files = (account.home, survey.default_store, survey.release.binary)

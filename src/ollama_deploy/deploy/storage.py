@@ -14,7 +14,7 @@ MAX_MARGIN_BYTES = 2 * GIB
 MARGIN_SHARE = 0.05  # of a filesystem too small for the whole margin
 
 
-class Store(Frozen):
+class ChosenStore(Frozen):
     path: str
     mount_point: str  # the service must not start without it
     facts: StoreFacts
@@ -45,7 +45,7 @@ def named_store(settings: Settings) -> str | None:
     return settings.models_dir or (f"{settings.volume_mount}/models" if settings.volume else None)
 
 
-def choose_store(survey: Survey, settings: Settings, record: Record | None) -> Store:
+def choose_store(survey: Survey, settings: Settings, record: Record | None) -> ChosenStore:
     """Only the inventory moves the store; otherwise it stays where the models are."""
     by_hand = survey.hand_set_value("OLLAMA_MODELS")
     current = by_hand or (record.store if record else survey.current_store)
@@ -57,6 +57,8 @@ def choose_store(survey: Survey, settings: Settings, record: Record | None) -> S
         )
     in_use = record.store if record else current
     facts, before, notes = survey.stores[path], survey.stores.get(in_use), []
+    if facts.refusal:
+        raise DeployError(facts.refusal)
     if before and before.blobs and before.real_paths != facts.real_paths:
         notes.append(
             f"The store moves from {in_use} to {path}. The {format_bytes(before.blob_bytes)} of "
@@ -79,13 +81,13 @@ def choose_store(survey: Survey, settings: Settings, record: Record | None) -> S
         if not survey.volume.mounted:  # The run plans again once it can see what is there.
             size = survey.volume.size_bytes
             facts = StoreFacts(mount_point=settings.volume_mount, size_bytes=size, free_bytes=size)
-    store = Store(path=path, mount_point=facts.mount_point, facts=facts, notes=tuple(notes))
+    store = ChosenStore(path=path, mount_point=facts.mount_point, facts=facts, notes=tuple(notes))
     if not settings.volume:
         _require_mounted(store, survey, record)
     return store
 
 
-def _require_mounted(store: Store, survey: Survey, record: Record | None) -> None:
+def _require_mounted(store: ChosenStore, survey: Survey, record: Record | None) -> None:
     expected = list(survey.unmounted)
     # Naming the store in the inventory does not help: it is the same bare folder.
     if record and record.store == store.path and not store.facts.blobs:

@@ -102,11 +102,6 @@ def is_secret(name: str, value: str) -> bool:
     return not _TUNING.fullmatch(name) or "@" in value
 
 
-def secrets_in(value: object) -> dict[str, str]:
-    parsed = parse_extras(fold_aliases({"environment": value})["environment"] or {})
-    return {name: text for name, text in sorted(parsed.items()) if is_secret(name, text)}
-
-
 def _any_value(value: object) -> str:
     return _flag(value) if isinstance(value, bool) else parse_text("" if value is None else value)
 

@@ -23,10 +23,15 @@ from ollama_deploy.inventory.other_names import (
 from ollama_deploy.models.names import default_serve_as, is_file, parse_name, stored_name
 from ollama_deploy.models.quants import parse_quant
 from ollama_deploy.models.request import ModelRequest
-from ollama_deploy.sizing.request import CacheType, Priority, parse_cache_type, parse_priority
+from ollama_deploy.sizing.request import (
+    MAX_MODELS,
+    CacheType,
+    Priority,
+    parse_cache_type,
+    parse_priority,
+)
 from ollama_deploy.units import parse_bytes, parse_count, parse_tokens
 
-MAX_MODELS = 64
 Parsed = TypeVar("Parsed", bound=Frozen)
 
 
@@ -44,8 +49,10 @@ def _auto_or(parse: Callable[[Any], object]) -> BeforeValidator:
     return _by(lambda value: None if values.word(value) == "auto" else parse(value))
 
 
-def _each(parse: Callable[[Any], object], empty: tuple[str, ...] = ("auto",)) -> BeforeValidator:
-    return _by(lambda v: () if values.word(v) in empty else tuple(map(parse, values.parse_list(v))))
+def _each(parse: Callable[[Any], object]) -> BeforeValidator:
+    return _by(
+        lambda v: () if values.word(v) == "auto" else tuple(map(parse, values.parse_list(v)))
+    )
 
 
 def _registry_name(value: object) -> str:
@@ -189,7 +196,7 @@ class Settings(Frozen):
 
     # Group: Running the playbooks
     target: Annotated[str | None, _by(values.parse_pattern)] = None
-    """The hosts that the collection's playbooks act on, as a pattern or a list, given with `-e`.
+    """The hosts that the collection's playbooks act on, as a pattern or a list.
     Unset is the group `ollama`, or else the inventory's only host."""
     serial: Annotated[int | str | list[int | str], _by(values.parse_serial)] = 0
     """How many hosts `site.yml` changes at a time: `2`, `25%`, or a list such as `[1, 25%]`. `0`
@@ -223,8 +230,8 @@ class Settings(Frozen):
     """Go on with a kernel, firmware, model or release that is reported to fail on the backend."""
 
     # Group: NVIDIA
-    gpus: Annotated[tuple[str, ...], _each(values.parse_text, empty=("auto", "all"))] = ()
-    """The GPUs to use, by index or UUID. Empty or `all` is every one."""
+    gpus: Annotated[tuple[str, ...], _each(values.parse_text)] = ()
+    """The GPUs to use, by index or UUID. Empty is those that the unit names, or else `all`."""
     spread: Annotated[bool | None, _auto_or(values.parse_flag)] = None
     """Spread every model over all GPUs. `auto` does if the plan needs it or it was set by hand."""
     install_driver: Flag = False

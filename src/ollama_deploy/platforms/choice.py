@@ -1,32 +1,38 @@
-"""Choose the platform for a host."""
+"""Choose the platform for a host: the first package here whose GPU it has, or else the CPU."""
 
+import pkgutil
+from functools import cache
+from importlib import import_module
+from typing import cast
+
+from ollama_deploy import platforms
 from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.settings import Settings
-from ollama_deploy.platforms import nvidia, strix_halo
-from ollama_deploy.platforms.interface import Planned, Platform
+from ollama_deploy.platforms.interface import Planned, Platform, PlatformPackage
 from ollama_deploy.sizing.machines import cpu_hardware
 from ollama_deploy.survey import Survey
 
 AMD = "1002"
 
 
+@cache
+def gpu_packages() -> dict[str, PlatformPackage]:
+    names = [found.name for found in pkgutil.iter_modules(platforms.__path__) if found.ispkg]
+    return {n: cast(PlatformPackage, import_module(f"{platforms.__name__}.{n}")) for n in names}
+
+
 def assess(survey: Survey, settings: Settings) -> Platform:
     backend = settings.backend
-    if backend in ("auto", "cuda") and nvidia.is_present(survey):
-        return nvidia.assess(survey, settings)
-    if backend in ("auto", "vulkan", "rocm") and strix_halo.is_present(survey):
-        return strix_halo.assess(survey, settings)
-    found = ", ".join(f"{gpu.vendor}:{gpu.device}" for gpu in survey.gpus) or "none"
-    if backend not in ("auto", "cpu"):
-        needed = "an NVIDIA GPU" if backend == "cuda" else "a Strix Halo (1002:1586)"
+    allowed = [p for p in gpu_packages().values() if backend in ("auto", *p.BACKENDS)]
+    if present := next((package for package in allowed if package.is_present(survey)), None):
+        return present.assess(survey, settings)
+    has_other_gpu = settings.gpus or any(gpu.vendor == AMD for gpu in survey.gpus)
+    if backend != "cpu" and (backend != "auto" or has_other_gpu):
+        found = ", ".join(f"{gpu.vendor}:{gpu.device}" for gpu in survey.gpus) or "none"
         raise DeployError(
-            f"ollama_backend is {backend}, which needs {needed}. GPUs on this host: {found}. "
-            "Set it to auto or cpu."
-        )
-    if backend == "auto" and (settings.gpus or any(gpu.vendor == AMD for gpu in survey.gpus)):
-        raise DeployError(
-            f"Only NVIDIA GPUs and Strix Halo can be sized, and this host has neither (GPUs: "
-            f"{found}). To run on the CPU, set ollama_backend: cpu."
+            f"ollama_backend is {backend}, which needs "
+            f"{' or '.join(package.NAME for package in allowed)}. This host's GPUs are: {found}. "
+            "To run on the CPU, set ollama_backend: cpu."
         )
     hardware = cpu_hardware(survey.memory.total_bytes)
     held = {"ram_held_bytes": survey.ram_held_bytes}
@@ -34,6 +40,5 @@ def assess(survey: Survey, settings: Settings) -> Platform:
 
 
 def review(platform: Platform, planned: Planned, survey: Survey, settings: Settings) -> Platform:
-    if platform.kind == "strix_halo":
-        return strix_halo.review(platform, planned, survey, settings)
-    return platform
+    package = gpu_packages().get(platform.kind)
+    return package.review(platform, planned, survey, settings) if package else platform

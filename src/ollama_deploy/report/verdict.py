@@ -16,19 +16,24 @@ NANOSECONDS = 1e9
 
 
 def summary_lines(
-    deployment: Deployment, evidence: Evidence, host_name: str, login: Mapping[str, Any]
+    deployment: Deployment, evidence: Evidence | None, login: Mapping[str, Any]
 ) -> list[str]:
-    backend = deployment.platform.hardware.backend
+    """With no evidence, the host's last pass still stands."""
+    backend, version = deployment.platform.hardware.backend, deployment.installation.version
     place = "the CPU" if backend == "cpu" else f"the GPU ({backend})"
-    lines = [f"Verified: Ollama {evidence.version} on {place}, listening on {deployment.bind}"]
-    if evidence.passed_before:
+    lines = [f"Verified: Ollama {version} on {place}, listening on {deployment.bind}"]
+    if evidence is None:
         lines.append("Nothing has changed since the last pass, so no model was loaded.")
-    probed = {found.serve_as: found for found in evidence.models}
+    probed = {found.serve_as: found for found in evidence.models} if evidence else {}
     for planned, served in zip(deployment.plan.models, deployment.models, strict=True):
         lines.append(f"{served.serve_as}: {planned.quant}, {setting_summary(planned)}")
         if found := probed.get(served.serve_as):
             lines += [f"  {line}" for line in _measurements(planned, served, found)]
-    return [*lines, *_how_to_connect(deployment, host_name, login)]
+    return [*lines, *_how_to_connect(deployment, login)]
+
+
+def measured_bytes(found: ModelEvidence) -> int | None:
+    return read_load(found.log).size_bytes() or (found.running.size if found.running else None)
 
 
 def _measurements(
@@ -78,12 +83,10 @@ def _prediction(planned: PlannedModel) -> str:
     return f" (predicted {rate_range(planned.tokens_per_second)}{mark})"
 
 
-def _how_to_connect(
-    deployment: Deployment, host_name: str, login: Mapping[str, Any]
-) -> Iterator[str]:
+def _how_to_connect(deployment: Deployment, login: Mapping[str, Any]) -> Iterator[str]:
     url = deployment.url
     if command := forward_command(login, deployment.bind):
-        yield f"Connect with: ollama-deploy tunnel {host_name} -i INVENTORY"
+        yield f"Connect with: ollama-deploy tunnel {login['name']} -i INVENTORY"
         yield f"  or with: {command}"
         url = "http://127.0.0.1:11434"
     yield f"API: {url}, and for OpenAI clients {url}/v1"

@@ -1,7 +1,5 @@
 """The probe module's findings, typed."""
 
-from typing import Any
-
 from pydantic import ConfigDict
 
 from ollama_deploy.frozen import Frozen
@@ -46,8 +44,6 @@ class Evidence(Frozen):
     version: str | None
     listeners: tuple[Listener, ...]
     environment: dict[str, str | None]  # None where it may be a secret
-    seal: dict[str, Any] | None = None  # by which a pass is recorded
-    passed_before: bool = False
     start_log: tuple[str, ...] = ()
     hung_tasks: tuple[str, ...] = ()
     models: tuple[ModelEvidence, ...] = ()

@@ -14,16 +14,15 @@ from ollama_deploy.verify.evidence import Evidence, ModelEvidence
 from ollama_deploy.verify.logs import read_load
 
 RERUN = "Run site.yml to bring it back to the plan."
+FAULT = re.compile(r"(?i:error|failed|panic)|ASSERT|SIG[A-Z]{3}|what\(\)")
 
 
 def find_problems(deployment: Deployment, evidence: Evidence) -> list[str]:
     """Only the first stage that fails is reported, since the later ones follow from it."""
-    problems = list(_server_problems(deployment, evidence))
-    if problems or evidence.passed_before:
-        return problems
     backend = deployment.platform.hardware.backend
     return (
-        list(offload.driver_problems(backend, evidence))
+        list(_server_problems(deployment, evidence))
+        or list(offload.driver_problems(backend, evidence))
         or list(_model_problems(deployment, evidence))
         or list(_residence_problems(deployment, evidence))
     )
@@ -82,11 +81,12 @@ def _failure(found: ModelEvidence, backend: Backend) -> str:
             "ollama_environment, or in the file that sets it, and check the speed of the store's "
             "disk."
         )
-    errors = [line for line in found.log if re.search("(?i)error|failed", line)][-3:]
+    errors = [line for line in found.log if FAULT.search(line)]
     return "\n".join(
         [
             f"did not load and answer: {found.error or 'it was gone right after loading'}.",
-            *errors,
+            *errors[:1],  # The cause comes first, and what follows from it last.
+            *errors[1:][-2:],
             offload.cause_in(found.log, backend)
             or "If memory ran out, stop other programs or lower its `context`. If its files are "
             "missing or damaged, run site.yml with -e ollama_full_check=true.",

@@ -15,7 +15,9 @@
       changed_when: true
 
     - name: Prepare the host
-      ansible.builtin.import_role: {name: ollama_deploy.core.host}
+      ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: deploy}
+      vars:
+        __ollama_tagged_stages: [host]
 
     - name: Install zstd, for the archive
       ansible.builtin.apt:

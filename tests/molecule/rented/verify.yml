@@ -10,10 +10,11 @@
     - name: Ask the model
       ansible.builtin.import_tasks: ../common/tasks/ask.yml
 
-    - name: Check that the registry served the new VM no weights
+    - name: Check that the registry and the mirror served the new VM no weights and no release
       ansible.builtin.assert:
         that:
-          - requests | selectattr('path', 'search', '/releases/') is any  # so the log is of this launch
+          - requests | selectattr('path', 'search', '/manifests/') is any  # so the log is of this launch
+          - requests | selectattr('path', 'search', '/releases/|/install.sh') == []
           - requests | selectattr('path', 'search', '^/storage/') | sum(attribute='bytes_served') == 0
         quiet: true
 
@@ -68,10 +69,9 @@
       changed_when: true
 
     - name: Offer it for formatting
-      ollama_deploy.core.ollama_volume:
-        device: /dev/vdz
-        mount_point: /mnt/other
-        allow_format: true
+      ollama_deploy.core.ollama_step:
+        step: mount_volume
+        options: {device: /dev/vdz, mount_point: /mnt/other, allow_format: true}
       register: offered
       failed_when: offered.msg | default('') is not search('holds data, from byte 41943040')
 

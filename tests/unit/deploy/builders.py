@@ -1,7 +1,5 @@
 """A simulated host and inventory, to which each test adds only what it is about."""
 
-from ansible_collections.ollama_deploy.core.plugins.module_utils.layout import managed_files
-
 from ollama_deploy.deploy.deployment import decide
 from ollama_deploy.inventory.settings import parse_settings
 from ollama_deploy.models import catalogue
@@ -34,7 +32,6 @@ def survey(ram_bytes=64 * GIB, **changes):
         "release": {"binary": "/usr/local/bin/ollama"},
         "default_store": STORE,
         "stores": {STORE: store(real_paths=[STORE])},
-        "paths": {name: str(path) for name, path in managed_files().items()},
     }
     return Survey.model_validate(bare | changes)
 

@@ -24,7 +24,8 @@ def test_the_targets_are_accepted(system):
         ({"system": UBUNTU | {"systemd": False}}, "systemd is not running"),
         ({"system": UBUNTU | {"architecture": "riscv64"}}, "This host is riscv64"),
         ({"unit_masked": True}, "systemctl unmask ollama"),
-        ({"record": {"format": 2}}, "A newer ollama-deploy"),
+        ({"checkpoint_damage": "index.json is damaged"}, "index.json is damaged"),
+        ({"stores": {STORE: store(refusal="A newer ollama-deploy")}}, "A newer ollama-deploy"),
         ({"gpus": [{"address": "a", "vendor": "1002", "device": "744c"}]}, "ollama_backend: cpu"),
         ({"unmounted": ["/usr/share/ollama"]}, "which is not mounted"),
         ({"release": {"binary": "/snap/bin/ollama", "replaceable": False}}, "something else"),
@@ -117,7 +118,7 @@ def test_the_sandbox_leaves_a_store_in_a_home_or_in_tmp_visible():
 
 def test_uninstalling_does_not_reopen_a_hand_set_public_bind():
     removal = plan_removal(survey(assignments=hand_set(OLLAMA_HOST="0.0.0.0")), settings())
-    assert (removal.leave_stopped, removal.store_to_empty) == (True, None)
+    assert (removal.leave_stopped, removal.remove_models) == (True, False)
 
 
 def test_models_in_a_logins_home_are_pointed_out():
@@ -130,10 +131,28 @@ def test_preloaded_models_are_sized_to_stay_loaded_together():
     assert deployment(models=models).environment.public["OLLAMA_MAX_LOADED_MODELS"] == "2"
 
 
-def test_a_change_of_sandbox_is_checkpointed_and_verified():
-    passed = deployment(survey(release=INSTALLED)).record.applied
-    server = {"version": "0.24.0", "is_current": True, "passed_plan": passed}
-    host = survey(release=INSTALLED, server=server)
-    assert not deployment(host).needs_checkpoint
-    changed = deployment(host, sandbox=False)
-    assert (changed.needs_checkpoint, changed.settled.verification) == (True, False)
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"sandbox": False},
+        {"keep_alive": "1h"},
+        {"version": "0.20.7"},
+        {"environment": {"HF_TOKEN": "x"}},
+        {"models": [{"name": "qwen3:8b", "serve_as": "other"}]},
+        {"models": [{"name": "qwen3:8b", "preload": True}]},
+        {"full_check": True},
+    ],
+    ids=str,
+)
+def test_the_fast_path_is_only_for_the_state_that_passed(change):
+    passed = {"plan": deployment(survey(release=INSTALLED)).record.applied}
+    host = survey(release=INSTALLED, server={"version": "0.24.0", "last_pass": passed})
+    assert deployment(host).is_in_place
+    assert not deployment(host, **change).is_in_place
+
+
+def test_a_secret_goes_to_the_host_and_into_nothing_that_is_shown():
+    made, other = (deployment(environment={"HF_TOKEN": value}) for value in ("s3cret", "other"))
+    files = made.for_host(settings(environment={"HF_TOKEN": "s3cret"}))["files"]
+    assert [file["secret"] for file in files if "s3cret" in (file["text"] or "")] == [True]
+    assert made == other

@@ -1,7 +1,7 @@
 """OLLAMA_LOAD_TIMEOUT grows with the load, and our own wait with it."""
 
 import pytest
-from ansible_collections.ollama_deploy.core.plugins.module_utils import api, load_timeout
+from ansible_collections.ollama_deploy.core.plugins.module_utils.probe import preload_failure
 
 from tests.unit.deploy.builders import deployment, hand_set, survey
 
@@ -58,6 +58,4 @@ def test_the_inventorys_value_is_a_pin():
 
 @pytest.mark.parametrize(("error", "named"), [("timed out waiting", True), ("no memory", False)])
 def test_a_preload_that_times_out_names_the_setting(error, named):
-    with pytest.raises(api.ApiError) as raised, load_timeout.naming_load_timeout("model"):
-        raise api.ApiError(error)
-    assert (NAME in str(raised.value)) == named
+    assert (NAME in preload_failure("model", error)) == named

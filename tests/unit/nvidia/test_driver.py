@@ -22,7 +22,9 @@ def p40(driver, index=0):
 
 
 def repair(host, **variables):
-    return deployment(host, **variables).platform.tasks["repair"]
+    platform = deployment(host, **variables).platform
+    found = {"install": platform.tasks.get("driver"), "reboot": platform.reboot}
+    return platform.stop and found | {"failure": platform.stop}
 
 
 def test_a_gpu_is_found_by_either_sign(gpu_host):
@@ -117,7 +119,7 @@ def test_the_closed_driver_on_blackwell_is_replaced(gpu_host):
 
 
 def test_a_new_driver_gets_one_reboot_and_no_more(gpu_host):
-    before = gpu_host(state=NOT_LOADED, facts={"present": ["new_driver"]}, packages=INSTALLED)
+    before = gpu_host(state=NOT_LOADED, facts={"has_new_driver": True}, packages=INSTALLED)
     after = gpu_host(state=NOT_LOADED, packages=INSTALLED)
 
     with pytest.raises(DeployError, match=r"not loaded yet\. Reboot the host and run again"):
@@ -131,7 +133,7 @@ def test_a_new_driver_gets_one_reboot_and_no_more(gpu_host):
     ("state", "facts"),
     [
         (NOT_LOADED, {}),
-        (NOT_LOADED, {"present": ["new_driver"]}),
+        (NOT_LOADED, {"has_new_driver": True}),
         (NOT_LOADED, {"modules": ["nouveau"]}),
         (MISMATCH, {"kernel_driver": KERNEL}),
     ],

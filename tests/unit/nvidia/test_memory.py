@@ -30,7 +30,7 @@ def test_a_bare_card_gets_the_plan_of_its_preset(gpu_host, model):
     assert deployed.platform.hardware.usable_bytes == preset.usable_bytes
     assert deployed.plan.choices() == on_the_command_line.choices()
     assert deployed.plan.environment == on_the_command_line.environment
-    assert deployed.platform.tasks == {"repair": None, "docker": None}
+    assert not deployed.needs_preparing
 
 
 def test_an_a6000_without_ecc_has_more_than_its_preset(gpu_host):

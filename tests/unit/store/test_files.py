@@ -66,16 +66,16 @@ def test_a_download_is_too_young_to_prune_only_while_it_is_spared(store):
 def test_a_ledger_of_the_first_release_is_read(store):
     store.blob(DIGEST).touch()
     first = {"format": 1, "blobs": {DIGEST: store.stamp(DIGEST)}, "listed": ["a/b/c:d"]}
-    store.ledger.file.write_text(json.dumps(first))
+    store.ledger_file.path.write_text(json.dumps(first))
     reopened = Store(store.root)
     assert (reopened.is_trusted(DIGEST), reopened.ledger.listed) == (True, {"a/b/c:d"})
 
 
 def test_with_no_server_a_tag_is_held_while_its_files_are(store):
     store.ledger.tags = {"a/b/c:d": {"digest": "1", "files": [DIGEST]}}
-    assert store_facts(store, None, "nobody")["tags"] == {}
+    assert store_facts(store, None)["tags"] == {}
     store.blob(DIGEST).touch()
-    assert store_facts(store, None, "nobody")["tags"] == {"a/b/c:d": "1"}
+    assert store_facts(store, None)["tags"] == {"a/b/c:d": "1"}
 
 
 def test_a_name_is_forgotten_only_by_a_release_that_could_see_it(store):

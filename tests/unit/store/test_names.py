@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.ollama_deploy.core.plugins.module_utils.api import Api
+from ansible_collections.ollama_deploy.core.plugins.module_utils.jobs import Job
+from ansible_collections.ollama_deploy.core.plugins.module_utils.model_sync import ModelSync
 from ansible_collections.ollama_deploy.core.plugins.module_utils.names import Names, full_name
-from ansible_collections.ollama_deploy.core.plugins.module_utils.stocking import Stocking
 from ansible_collections.ollama_deploy.core.plugins.module_utils.store import Store
 
 GEMMA, OLD = (f"registry.test/library/{name}:latest" for name in ("gemma", "old"))
@@ -99,8 +100,8 @@ def test_a_name_left_with_only_its_converted_copy_is_not_created_again(converted
     def actions():
         model = {"tag": OLD, "stored_tag": OLD, "serve_as": "old-fit", "stored_serve_as": OLD_FIT}
         model |= {"digest": None, "is_held": False, "blobs": {}, "parameters": {"num_ctx": 512}}
-        job = Stocking(model, {"update": False}, True, print, store, converted)
-        job.run()
+        job = Job(check_mode=True)
+        ModelSync(model, {"update": False}, job, None, store, converted).run()
         return job.actions
 
     assert actions() == [f"serve {OLD} as old-fit"]

@@ -1,9 +1,11 @@
 """Simulated Strix Halo hosts. The default is a fresh 128 GB one on Ubuntu 26.04."""
 
+from typing import NamedTuple
+
 import pytest
 
 from ollama_deploy.errors import DeployError
-from ollama_deploy.platforms.strix_halo import Tasks
+from ollama_deploy.platforms.strix_halo.facts import BootRequest
 from ollama_deploy.units import GIB, MIB
 from tests.unit.deploy import builders
 
@@ -74,8 +76,20 @@ def tuned(ram_bytes=RAM_BYTES, **changes):
     return strix(ram_bytes, gtt_bytes=112 * GIB, **done | changes)
 
 
+class Tasks(NamedTuple):
+    """All that preparing a host would do."""
+
+    packages: tuple = ()
+    request: BootRequest | None = None
+    reboot: bool = False
+    stop: str | None = None
+
+
 def tasks(host, **variables):
-    return Tasks(**builders.deployment(host, **variables).platform.tasks)
+    platform = builders.deployment(host, **variables).platform
+    boot = {key: value for key, value in platform.tasks.get("boot", {}).items() if key != "device"}
+    request = BootRequest(**boot) if boot else None
+    return Tasks(platform.packages, request, platform.reboot, platform.stop)
 
 
 def notes(host, **variables):

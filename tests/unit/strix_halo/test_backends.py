@@ -3,11 +3,12 @@
 import pytest
 
 from ollama_deploy.deploy.deployment import decide
-from ollama_deploy.platforms.strix_halo import Tasks, known_issues
+from ollama_deploy.platforms.strix_halo import known_issues
 from tests.unit.deploy.builders import deployment, description, settings
 from tests.unit.strix_halo.machines import (
     LLVMPIPE,
     MESA,
+    Tasks,
     notes,
     radv,
     refusal,
@@ -38,7 +39,7 @@ def test_a_bare_host_gets_mesa_and_groups_and_is_then_checked():
     host = strix(amd={"vulkan": None})
 
     assert deployment(host).service.missing_groups == ("render", "video")
-    assert (tasks(host).packages, tasks(host).check_vulkan) == (tuple(MESA), True)
+    assert tasks(host).packages == tuple(MESA)
 
 
 def test_the_unit_waits_for_the_backends_device_nodes():

@@ -99,7 +99,8 @@ def test_a_fresh_machine_gets_the_plan_of_a_tuned_one():
     [model] = planned.plan.models
 
     assert (model.quant, model.context, model.parallel) == ("Q4_K_M", 262144, 1)
-    assert planned.record == deployment(tuned(), **BIG).record
+    assert planned.plan.choices() == deployment(tuned(), **BIG).plan.choices()
+    assert planned.record.inputs == deployment(tuned(), **BIG).record.inputs
 
 
 def test_a_large_carve_out_is_named_with_what_changing_it_gains():

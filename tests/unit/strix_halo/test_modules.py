@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.ollama_deploy.core.plugins.module_utils import amd, boot, system
-from ansible_collections.ollama_deploy.core.plugins.modules import ollama_boot
+from ansible_collections.ollama_deploy.core.plugins.module_utils.jobs import Job
 
 from ollama_deploy.platforms.strix_halo.facts import Amd
 
@@ -14,7 +14,7 @@ LIMIT = ["ttm.pages_limit=29360128"]
 @pytest.fixture
 def put(tmp_path, monkeypatch):
     """Moves the paths that the modules use under tmp_path, and returns a writer of files there."""
-    for module in (amd, boot, ollama_boot):
+    for module in (amd, boot):
         for name, value in list(vars(module).items()):
             if isinstance(value, type(tmp_path)):
                 monkeypatch.setattr(module, name, tmp_path / value.relative_to("/"))
@@ -35,8 +35,9 @@ def put(tmp_path, monkeypatch):
 
 
 def ensure(options=(), *, check=False, **params):
-    wanted = {"carve_out": None, "kernel": None, "device": GPU["address"], **params}
-    return ollama_boot.ensure({"options": list(options), **wanted}, check)
+    job = Job(check_mode=check)
+    boot.request_boot(job, list(options), device=GPU["address"], **params)
+    return {"changed": bool(job.actions), "diff": job.diffs}
 
 
 def surveyed():
@@ -79,7 +80,7 @@ def test_hand_set_options_are_found_but_not_comments_or_ours(put):
 
 
 def test_a_request_is_previewed_made_once_and_withdrawn(put, tmp_path):
-    assert LIMIT[0] in ensure(LIMIT, check=True)["diff"]["after"]
+    assert LIMIT[0] in ensure(LIMIT, check=True)["diff"][0]["after"]
     assert not surveyed().boot.has_our_files
 
     assert [ensure(LIMIT)["changed"] for _ in range(2)] == [True, False]

@@ -2,13 +2,13 @@
 
 import pytest
 
-from ollama_deploy.platforms.strix_halo import Tasks
 from ollama_deploy.units import GIB
 from tests.unit.deploy.builders import deployment
 from tests.unit.strix_halo.machines import (
     BIG,
     LIMIT,
     TIMEOUT,
+    Tasks,
     asked,
     notes,
     refusal,

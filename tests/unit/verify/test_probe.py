@@ -1,11 +1,12 @@
 """What the probe does, and refrains from, on a simulated server with a GPU."""
 
 import pytest
+from ansible_collections.ollama_deploy.core.plugins.module_utils import probe as probing
 from ansible_collections.ollama_deploy.core.plugins.module_utils.api import ApiError
-from ansible_collections.ollama_deploy.core.plugins.modules import ollama_probe
+from ansible_collections.ollama_deploy.core.plugins.module_utils.jobs import Job
 
 from ollama_deploy.verify.evidence import Evidence
-from tests.unit.deploy.builders import deployment
+from tests.unit.deploy.builders import deployment, settings
 from tests.unit.strix_halo.machines import tuned
 from tests.unit.verify.server_logs import FOUND_NO_GPU, found_gpu, llama_server
 
@@ -21,6 +22,9 @@ class Host:
         self.start_line, self.hangs_on_load = found_gpu("Vulkan"), False
         self.api = self
         self.hung, self.loaded, self.loads, self.restarts = [], [], 0, 0
+
+    def evidence(self, api):
+        return {"pid": 7, "version": "0.40.16", "listeners": [], "environment": {}}
 
     def log(self, since=None):
         return llama_server().splitlines() if since else [self.start_line]
@@ -53,27 +57,20 @@ class Host:
 @pytest.fixture
 def host(monkeypatch):
     host = Host()
-    basics = {"pid": 7, "version": "0.40.16", "listeners": [], "environment": {}}
     for name, stand_in in {
-        "look": lambda route: host,
+        "inspect_server": lambda route: host,
         "Api": lambda url: host,
         "Names": lambda api: host,
-        "seal": lambda *_: {},
         "restart": host.restart,
         "hung_gpu_tasks": lambda: host.hung,
-        "server_evidence": lambda *_: dict(basics),
     }.items():
-        monkeypatch.setattr(ollama_probe, name, stand_in)
+        monkeypatch.setattr(probing, name, stand_in)
     return host
 
 
 def probe(may_restart=True):
-    params = {
-        **deployment(tuned()).model_dump(mode="json", include={"route", "url", "store", "models"}),
-        **{"needs_gpu": True, "may_restart": may_restart, "always_load": True, "keep_alive": 300},
-        "plan_digest": "0",
-    }
-    return Evidence(**ollama_probe.probe(params, False, lambda progress: None)["evidence"])
+    plan, job = deployment(tuned()).for_host(settings()), Job(check_mode=False)
+    return Evidence(**probing.gather_evidence(job, plan, may_restart=may_restart))
 
 
 def test_a_model_is_asked_both_questions_and_its_load_is_kept(host):

@@ -65,7 +65,7 @@ def test_a_healthy_gpu_server_passes(backend, runner):
     found = evidence(backend, log=runner(LIBRARIES[backend]))
 
     assert find_problems(planned(backend), found) == []
-    summary = summary_lines(planned(backend), found, "gpu", {"name": "gpu"})
+    summary = summary_lines(planned(backend), found, {"name": "gpu"})
     assert f"on the GPU ({backend})" in summary[0]
     assert "measured 48 MiB" in "\n".join(summary)
 

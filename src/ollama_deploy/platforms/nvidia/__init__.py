@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.settings import Settings
-from ollama_deploy.platforms.interface import Platform
+from ollama_deploy.platforms.interface import Planned, Platform
 from ollama_deploy.platforms.nvidia import cards, driver, memory, toolkit
 from ollama_deploy.platforms.nvidia.facts import Card, Facts, pci_devices, read_facts
 from ollama_deploy.survey import Survey
 
+NAME = "an NVIDIA GPU"
+BACKENDS = ("cuda",)
 # CUDA would load the module and make the nodes itself, through a setuid helper that the service's
 # sandbox forbids. Not every distribution has that helper, and some leave the nodes to udev.
 START_COMMANDS = tuple(
@@ -16,14 +17,18 @@ START_COMMANDS = tuple(
     for command in ("modprobe nvidia_uvm", "nvidia-modprobe -u -c 0", "nvidia-smi -L")
 )
 DEVICE_NODES = ("/dev/nvidiactl", "/dev/nvidia-uvm")
+COMPOSE = """\
+deploy:
+  resources:
+    reservations:
+      devices:
+        - driver: nvidia
+          count: all
+          capabilities: [gpu]
+"""
 DRIVER_UNITS = ("nvidia-persistenced.service", "nvidia-fabricmanager.service")
 FIRST_WITH_FLASH_ATTENTION = (6, 0)
 AMD = "1002"
-
-
-class Tasks(Frozen):
-    repair: driver.Repair | None
-    docker: toolkit.Toolkit | None
 
 
 def is_present(survey: Survey) -> bool:
@@ -53,6 +58,7 @@ def assess(survey: Survey, settings: Settings) -> Platform:
     if settings.route == "docker":
         docker = toolkit.prepare(facts.docker, settings)
         notes += toolkit.notes(facts.docker, settings)
+    tasks = {"driver": repair.install} if repair else {"docker": docker}  # one in each round
     return Platform(
         kind="nvidia",
         hardware=hardware,
@@ -61,8 +67,15 @@ def assess(survey: Survey, settings: Settings) -> Platform:
         start_commands=START_COMMANDS,
         device_nodes=DEVICE_NODES,
         notes=tuple(notes),
-        tasks=Tasks(repair=repair, docker=docker).model_dump(),
+        compose_lines=tuple(COMPOSE.splitlines()),
+        tasks={name: task.model_dump() for name, task in tasks.items() if task},
+        reboot=bool(repair and repair.reboot),
+        stop=repair.failure if repair else None,
     )
+
+
+def review(platform: Platform, planned: Planned, survey: Survey, settings: Settings) -> Platform:
+    return platform
 
 
 def _cautions(chosen: Sequence[Card], facts: Facts, settings: Settings) -> list[str]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.platforms.nvidia.facts import Card, Facts
-from ollama_deploy.survey import Assignment, Survey
+from ollama_deploy.survey import Survey, UnitVariable
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 OLDEST_COMPUTE = (5, 0)
@@ -86,7 +86,7 @@ def _from_inventory(cards: list[Card], names: Sequence[str]) -> list[Card]:
     return _find_all(cards, words, "ollama_gpus", "Correct it, or leave it out to use them all.")
 
 
-def _from_unit(cards: list[Card], by_hand: Assignment) -> tuple[list[Card], bool]:
+def _from_unit(cards: list[Card], by_hand: UnitVariable) -> tuple[list[Card], bool]:
     """CUDA numbers unlike cards by speed, not as nvidia-smi does, so those need their UUIDs."""
     words = [word.strip() for word in (by_hand.value or "").split(",")]
     remedy = "Replace it by setting ollama_gpus, to `all` or a list, or set ollama_backend: cpu."

@@ -113,7 +113,7 @@ def repair(
 ) -> Repair:
     """Raises the fault unless the inventory allows what may cure it."""
     failure = f"{fault.found} {fault.remedy}"
-    if fault.reboot_cures or ("new_driver" in facts.present and not fault.lacks_module):
+    if fault.reboot_cures or (facts.has_new_driver and not fault.lacks_module):
         if settings.allow_reboot:
             note = f"{fault.found} The host will be rebooted."
             return Repair(reboot=True, note=note, failure=f"A reboot did not help. {failure}")

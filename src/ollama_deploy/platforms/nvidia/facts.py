@@ -54,8 +54,7 @@ class Facts(Frozen):
     switches: int = 0
     fabric_manager_runs: bool = False
     docker: DockerFacts = DockerFacts()
-    paths: dict[str, str] = {}
-    present: tuple[str, ...] = ()
+    has_new_driver: bool = False  # installed since the boot
 
     @property
     def cards(self) -> list[Card]:

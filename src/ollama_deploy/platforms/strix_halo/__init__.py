@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from ollama_deploy.errors import DeployError
-from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.platforms.interface import Planned, Platform
 from ollama_deploy.platforms.strix_halo import (
@@ -16,24 +15,16 @@ from ollama_deploy.platforms.strix_halo import (
     rocm,
     vulkan,
 )
-from ollama_deploy.platforms.strix_halo.facts import Amd, BootRequest
+from ollama_deploy.platforms.strix_halo.facts import Amd
 from ollama_deploy.platforms.strix_halo.next_boot import foresee
 from ollama_deploy.sizing.hardware import Backend, Hardware
 from ollama_deploy.sizing.machines import STRIX_HALO_MAX_LOAD_BYTES, strix_halo_hardware
 from ollama_deploy.survey import Survey
 
+NAME = "a Strix Halo (1002:1586)"
+BACKENDS = ("vulkan", "rocm")
 GROUPS = ("render", "video")
 DEVICE_NODES = {"vulkan": ("/dev/dri/renderD*",), "rocm": ("/dev/dri/renderD*", "/dev/kfd")}
-
-
-class Tasks(Frozen):
-    """For the strix_halo role. With the defaults it runs nothing on the host."""
-
-    packages: tuple[str, ...] = ()
-    request: BootRequest | None = None
-    reboot: bool = False
-    stop: str | None = None
-    check_vulkan: bool = False  # by another survey, once the packages and groups are there
 
 
 def is_present(survey: Survey) -> bool:
@@ -66,6 +57,7 @@ def assess(survey: Survey, settings: Settings) -> Platform:
         hardware=memory.with_other_programs(idle, amd, survey),
         groups=GROUPS if settings.route == "native" else (),
         device_nodes=DEVICE_NODES[backend],
+        compose_lines=("devices:", "  - /dev/dri", *["  - /dev/kfd"] * (backend == "rocm")),
         notes=tuple(notes),
     )
 
@@ -85,18 +77,15 @@ def review(platform: Platform, planned: Planned, survey: Survey, settings: Setti
     course = next_boot.course(fits_now=fits_now, allow_reboot=settings.allow_reboot)
     needs_mesa = backend == "vulkan" and is_native  # The image brings its own.
     mesa = [name for name in vulkan.PACKAGES if needs_mesa and name not in survey.packages]
-    tasks = Tasks(
-        packages=(*mesa, *kernel.missing_packages(survey, settings)),
-        request=next_boot.request if next_boot.needs_writing else None,
-        reboot=course.reboot,
-        stop=course.stop,
-        check_vulkan=needs_mesa and not _is_ready_for_vulkan(survey),
-    )
+    request = next_boot.request.model_dump(mode="json") | {"device": amd.address}
     return platform.model_copy(
         update={
             "environment": environment,
             "notes": (*platform.notes, *notes, *course.notes),
-            "tasks": tasks.model_dump(mode="json"),
+            "packages": (*mesa, *kernel.missing_packages(survey, settings)),
+            "tasks": {"boot": request} if next_boot.needs_writing else {},
+            "reboot": course.reboot,
+            "stop": course.stop,
         }
     )
 

@@ -5,7 +5,7 @@ import re
 from ollama_deploy.errors import DeployError
 from ollama_deploy.platforms.strix_halo.facts import Amd
 from ollama_deploy.sizing.engines import LLAMA_SERVER_SINCE
-from ollama_deploy.survey import Release
+from ollama_deploy.survey import ReleaseFacts
 from ollama_deploy.versions import parse_version
 
 GFX1151 = 110501
@@ -24,7 +24,7 @@ def require_compute_node(amd: Amd) -> None:
     )
 
 
-def environment(release: Release | None, version: str) -> dict[str, str]:
+def environment(release: ReleaseFacts | None, version: str) -> dict[str, str]:
     """With any name but its directory's, Ollama skips every GPU. With none, it finds ROCm anyway.
 
     So the name is left out for a container, and until the planned release is the installed one.

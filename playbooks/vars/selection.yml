@@ -1,0 +1,9 @@
+---
+# Which hosts and stages a run is for.
+__ollama_target: >-
+  {{ ollama_target | default(none)
+     or groups.all | map('extract', hostvars) | map(attribute='ollama_target', default='') | select | first
+        | default('ollama' if 'ollama' in groups else '') }}
+__ollama_hosts: "{{ __ollama_target or 'all' }}"
+# A play has only the tags that are not skipped, or skipping one would skip it whole.
+__ollama_tags: "{{ ['host', 'server', 'models', 'verify'] | reject('in', ansible_skip_tags) }}"

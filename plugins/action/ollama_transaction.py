@@ -1,0 +1,54 @@
+"""The controller's side of a transaction: it sends the plan, and has the evidence judged."""
+
+from typing import Any
+
+from ..plugin_utils.core import from_core
+from ..plugin_utils.variables import ollama_variables
+from . import ollama_step
+
+MODULE = "ollama_deploy.core.ollama_step"
+
+
+class ActionModule(ollama_step.ActionModule):
+    def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        self.planned, self.survey = arguments["deployment"], arguments["survey"]
+        self.evidence, check_mode = None, self._task.check_mode
+        if self.planned["is_in_place"] and not arguments["only_verify"]:
+            result = {"changed": False, "actions": [], "notes": []}
+            result["models"] = self.survey["server"]["last_pass"]["models"]
+            result["verified"] = "verify" in arguments["stages"] and not check_mode
+        else:
+            result = self._transact(arguments["stages"], arguments["only_verify"])
+        if result.get("failed") or result.get("stale"):
+            return result
+        conclude = from_core("playbook", "conclude")
+        outcome = result | {"check_mode": check_mode}
+        return result | dict(conclude(self.planned, outcome, self.evidence, arguments["login"]))
+
+    def answer(self, question: dict[str, Any]) -> dict[str, Any]:
+        if "evidence" in question:
+            self.evidence = question["evidence"]
+            return dict(from_core("playbook", "judge")(self.planned, self.evidence))
+        replan = from_core("playbook", "plan_for_release")
+        planned = replan(self.planned, self.survey, self._inventory(), question["release"])
+        if planned["refusal"]:
+            return {"refusal": planned["refusal"]}
+        self.planned = planned
+        return {"plan": self._plan_for_host()}
+
+    def _transact(self, stages: list[str], only_verify: bool) -> dict[str, Any]:
+        plan, generation = self._plan_for_host(), self.survey["generation"]
+        options = {"plan": plan, "stages": stages, "generation": generation}
+        result = self.follow(
+            MODULE, {"step": "transact", "options": options | {"only_verify": only_verify}}
+        )
+        if result.get("killed") and not only_verify:
+            options = {"plan": plan, "cause": result["msg"]}
+            return self.follow(MODULE, {"step": "undo", "options": options})
+        return result
+
+    def _plan_for_host(self) -> Any:
+        return from_core("playbook", "plan_for_host")(self.planned, self._inventory())
+
+    def _inventory(self) -> dict[str, Any]:
+        return ollama_variables(self._templar, self.variables)

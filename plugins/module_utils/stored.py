@@ -1,0 +1,99 @@
+"""The one reader and writer of the files that hosts keep from run to run.
+
+Every later release must read these. A release may add optional keys without changing the format.
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from types import NoneType
+from typing import Any
+
+from .layout import STATE_DIR
+from .system import Facts, HostError, write_file
+
+FORMAT = 1
+
+# In a shape, `{str: X}` maps any text to an X, `[X]` lists them, and "key?" may be absent.
+_NAME_RECORD = {"digest": str, "fingerprint": str, "runner": str}
+LEDGER_SHAPE = {
+    "blobs": {str: [int]},
+    "listed": [str],
+    "tags?": {str: {**_NAME_RECORD, "files": [str]}},
+    "served?": {str: {**_NAME_RECORD, "source": str, "blobs": [str]}},
+    "seen?": {str: {"digest": str, "release": str}},
+}
+RECEIPT_SHAPE = {"version": str, "files": {str: [int]}}
+RECORD_SHAPE = {
+    **dict.fromkeys(("inputs", "applied", "version", "store", "store_mount_point"), str),
+    "choices": dict,
+}
+BOOT_SHAPE = {"options": [str], "carve_out": (int, NoneType), "kernel": (str, NoneType)}
+CHECKPOINT_SHAPE = {
+    **dict.fromkeys(("route", "url", "store"), str),
+    "running": bool,
+    "enabled": bool,
+    "copies": {str: str},
+    "folders?": [str],
+    "names?": {str: {"as": str, "copy": str}},
+    "server_changed?": bool,
+}
+
+# What to tell the user of the damaged files that this process has met, by path.
+damage_notes: dict[Path, str] = {}
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    path: Path
+    shape: Facts
+    remedy: str | None = None  # for damage that stops a run; without one, the file is made again
+
+    def read(self) -> Facts:
+        """Empty if the file is absent, or is damaged and can be made again."""
+        try:
+            content = json.loads(self.path.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        except ValueError:
+            content = None
+        found = content.pop("format", FORMAT) if isinstance(content, dict) else None
+        if isinstance(found, int) and found > FORMAT:
+            raise HostError(
+                f"A newer ollama-deploy wrote {self.path} (format {found}), and this one reads "
+                f"only format {FORMAT}. Upgrade ollama-deploy."
+            )
+        if found == FORMAT and _has_shape(content, self.shape):
+            return dict(content)
+        damage = f"{self.path} is damaged: it is cut short, or is not what ollama-deploy wrote."
+        if self.remedy:
+            raise HostError(f"{damage} {self.remedy}")
+        damage_notes[self.path] = f"{damage} It is ignored, and a run replaces it."
+        return {}
+
+    def write(self, content: Facts) -> bool:
+        """Returns whether the file differed. Reading first refuses to overwrite a newer format."""
+        if self.read() == content:
+            return False
+        write_file(self.path, json.dumps({"format": FORMAT, **content}, indent=2, sort_keys=True))
+        return True
+
+
+def _has_shape(value: object, shape: Any) -> bool:
+    if isinstance(shape, list):
+        return isinstance(value, list) and all(_has_shape(item, shape[0]) for item in value)
+    if not isinstance(shape, dict):
+        return isinstance(value, shape)
+    if not isinstance(value, dict):
+        return False
+    if str in shape:
+        return all(_has_shape(item, shape[str]) for item in value.values())
+    return all(
+        _has_shape(value[name], inner) if (name := key.rstrip("?")) in value else key != name
+        for key, inner in shape.items()
+    )
+
+
+RECORD = StoredFile(STATE_DIR / "deployment.json", RECORD_SHAPE)

@@ -1,0 +1,181 @@
+"""A run's changes to the server, as one transaction: it ends committed or rolled back."""
+
+from __future__ import annotations
+
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from .account import ensure_account
+from .api import Api
+from .checkpoint import Checkpoint, discard_copies
+from .config_files import write_files
+from .install import ensure_image, ensure_release
+from .jobs import Job
+from .kept_release import KeptRelease
+from .last_pass import LAST_PASS, remember_pass, standing_pass
+from .layout import GENERATION
+from .model_sync import sync_models
+from .names import Names
+from .ownership import prepare_store
+from .probe import gather_evidence, preload
+from .prune import prune
+from .server import inspect_server, names_at
+from .service import run_server
+from .store import Store
+from .stored import RECORD
+from .system import Facts, HostError, explain, read_text, write_file
+
+
+def transact(job: Job, plan: Facts, stages: list[str], generation: str, only_verify: bool) -> Facts:
+    """`generation` is the survey's. If another run has had the host since, the plan is stale."""
+    if job.check_mode:
+        return Transaction(job, plan).run([] if only_verify else stages)
+    if generation != read_text(GENERATION):
+        return {"stale": True}
+    start_generation()
+    try:
+        transaction = Transaction(job, plan)
+        return transaction.only_verify() if only_verify else transaction.run(stages)
+    finally:
+        start_generation()
+
+
+def start_generation() -> None:
+    write_file(GENERATION, str(uuid.uuid4()))
+
+
+def undo(job: Job, plan: Facts, cause: str) -> None:
+    """For a transaction whose process was killed, and so could not roll itself back."""
+    raise Transaction(job, plan).rolled_back(cause)
+
+
+class Transaction:
+    def __init__(self, job: Job, plan: Facts) -> None:
+        self.job, self.plan, self.api = job, plan, Api(plan["url"])
+        self.where = plan["route"], plan["url"], plan["store"]
+        self.checkpoint = Checkpoint(list(map(Path, plan["managed_paths"])), *self.where)
+        self.findings: Facts | None = None  # on each model, once the server has passed
+
+    def run(self, stages: list[str]) -> Facts:
+        try:
+            self._change(stages)
+        except Exception as error:
+            raise self.rolled_back(explain(error)) from error
+        # Tags may have left stages out, and then the plan may not be the one in place.
+        is_in_place = self.findings is not None or "server" in stages
+        self._commit(is_in_place)
+        is_whole = {"server", "models"} <= {*stages}
+        if self.plan["pruning"]["wanted"] and (self.findings or is_whole):
+            prune(self.job, self.plan)
+        if {"models", "verify"} & {*stages}:
+            preload(self.job, self.plan)
+        if self.findings and is_whole:
+            server = inspect_server(self.plan["route"])
+            remember_pass(self.plan, server, Names(self.api), self.findings)
+        return self._result()
+
+    def only_verify(self) -> Facts:
+        """Always loads the models, and neither restarts, commits nor rolls back."""
+        self._verify(may_restart=False)
+        return self._result()
+
+    def rolled_back(self, cause: str) -> HostError:
+        """Go back, and return the error to end with."""
+        if self.job.check_mode:
+            return HostError(cause)
+        try:
+            state = self.checkpoint.roll_back()
+        except Exception as error:
+            return HostError(f"{cause}\nThe rollback failed too. {explain(error)}")
+        return HostError(f"{cause}\nThe change was rolled back: {state}." if state else cause)
+
+    def _change(self, stages: list[str]) -> None:
+        plan = self.plan
+        with ThreadPoolExecutor() as background:
+            copying = None
+            if "server" in stages:
+                kept = KeptRelease(Store(plan["store"]), plan["installation"])
+                self._set_up_server(kept)
+                copying = background.submit(kept.update, self.job, plan["models"])
+            if "models" in stages:
+                sync_models(self.job, self.plan, self.checkpoint)
+            if copying:
+                copying.result()
+        if "verify" in stages and not self.job.check_mode:
+            names = names_at(*self.where)
+            passed = names and standing_pass(inspect_server(plan["route"]), names)
+            if passed and passed["plan"] == self.plan["record"]["applied"]:
+                self.findings = passed["models"]
+            else:
+                self._verify(may_restart=True)
+
+    def _set_up_server(self, kept: KeptRelease) -> None:
+        """The files come first, so that the server never starts without them."""
+        job, plan, before_change = self.job, self.plan, self.checkpoint.before_server_change
+        installation, user = plan["installation"], plan["service"]["user"]
+        if plan["route"] == "native":
+            ensure_account(job, user, plan["groups"])
+        prepare_store(job, Store(plan["store"]), user if plan["route"] == "native" else None)
+        is_outdated = write_files(job, plan["files"], before_change)
+
+        def before_install() -> None:
+            self.checkpoint.before_release_change(plan["names_to_save"])
+
+        if plan["route"] == "docker":
+            ensure_image(job, installation["image"])
+            if is_outdated and not job.check_mode:  # The files name the release.
+                before_install()
+        elif ensure_release(job, installation, before_install, kept):
+            is_outdated = True
+            # The name of the release's ROCm directory is known only now.
+            if installation["rocm"] and not job.check_mode:
+                self.plan = plan = job.ask({"release": kept.release.facts()})["plan"]
+                write_files(job, plan["files"], before_change)
+        read_at_start = [Path(file["path"]) for file in plan["files"] if file["restarts"]]
+        run_server(
+            job, plan["route"], self.api, read_at_start, before_change, is_outdated=is_outdated
+        )
+
+    def _verify(self, *, may_restart: bool) -> None:
+        """The host gathers the evidence, and the core, on the controller, judges it."""
+        evidence = gather_evidence(self.job, self.plan, may_restart=may_restart)
+        verdict = self.job.ask({"evidence": evidence})
+        if verdict["problems"]:
+            LAST_PASS.unlink(missing_ok=True)
+            raise HostError("\n".join(verdict["problems"]))
+        self.findings = self._describe_models(verdict["measured_bytes"])
+
+    def _commit(self, is_in_place: bool) -> None:
+        job, record = self.job, self.plan["record"]
+        # `applied` also changes when only ollama-deploy does, and is no change to the host.
+        if is_in_place and RECORD.read() | {"applied": record["applied"]} != record:
+            job.actions.append("record the plan")
+        if job.check_mode:
+            return
+        if is_in_place:
+            RECORD.write(record)
+        self.checkpoint.discard()
+        if names := names_at(*self.where):
+            store, sees_all = Store(self.plan["store"]), self.plan["pruning"]["sees_every_name"]
+            if discard_copies(names, free_files=sees_all):
+                job.actions.append("free the files of the models that were replaced")
+            for copy in names.unused_converted_copies(store.ledger) if sees_all else ():
+                job.actions.append(f"delete {names.spelling(copy)}, a copy of a replaced model")
+                names.delete(copy)
+            names.settle_in(store)
+
+    def _describe_models(self, measured_bytes: dict[str, int]) -> Facts:
+        names, found = names_at(*self.where), {}
+        for model in self.plan["models"]:
+            if names and names.versions(model["stored_serve_as"]):
+                shown = self.api.call("/api/show", {"model": model["serve_as"]})
+                found[model["serve_as"]] = {
+                    "capabilities": shown.get("capabilities", []),
+                    "measured_bytes": measured_bytes.get(model["serve_as"]),
+                }
+        return found
+
+    def _result(self) -> Facts:
+        verified = self.findings is not None
+        return {"verified": verified, "models": self.findings or self._describe_models({})}

@@ -1,0 +1,16 @@
+---
+- name: Survey
+  ansible.builtin.import_tasks: survey.yml
+
+- name: Choose the quant, context and slots
+  ollama_deploy.core.ollama_answer:
+    value: "{{ __ollama_host.survey | ollama_deploy.core.ollama_plan(__ollama_variables, __ollama_described) }}"
+  register: __ollama
+  vars:
+    __ollama_described: >-
+      {{ lookup('ollama_deploy.core.ollama_describe', __ollama_variables, survey=__ollama_host.survey) }}
+
+- name: Show the plan
+  ansible.builtin.debug:
+    msg: "{{ __ollama.report if __ollama_prints_yaml else __ollama.report.splitlines() }}"
+  when: __ollama_is_first_plan | default(false) or __ollama.report != __ollama_last_report

@@ -1,0 +1,12 @@
+---
+- name: Survey the host
+  vars:
+    ansible_pipelining: true
+    ansible_become: "{{ __ollama_contact.become }}"
+    ansible_become_method: "{{ __ollama_contact.become_method }}"
+    ansible_become_user: root
+  ollama_deploy.core.ollama_survey:
+    models_dir: "{{ __ollama_settings.store }}"
+    volume: "{{ __ollama_settings.volume }}"
+    volume_mount: "{{ __ollama_settings.volume_mount }}"
+  register: __ollama_host

@@ -1,0 +1,155 @@
+"""The transaction and its checkpoint on real files. systemd and the models are simulated."""
+
+import os
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+from ansible_collections.ollama_deploy.core.plugins.module_utils import (
+    checkpoint,
+    config_files,
+    transaction,
+)
+from ansible_collections.ollama_deploy.core.plugins.module_utils.jobs import Job
+from ansible_collections.ollama_deploy.core.plugins.module_utils.system import HostError
+
+from tests.unit.deploy.builders import deployment, settings
+
+ALL = ["server", "models", "verify"]
+
+
+class Controller(Job):
+    def __init__(self, problems, check_mode):
+        super().__init__(check_mode=check_mode)
+        self.problems = problems
+
+    def ask(self, question):
+        return {"problems": self.problems, "measured_bytes": {}}
+
+
+@pytest.fixture
+def host(tmp_path, monkeypatch, put_release):
+    put_release("1.0.0")
+    folder = tmp_path / "state/checkpoint"
+    server = SimpleNamespace(pid=7, in_container=False, route="native", enabled=True, unit="u")
+    server.url, server.listeners = lambda: "url", lambda: [{"ours": 1, "address": "a", "port": 1}]
+    host = SimpleNamespace(server=server, restarts=0, folder=folder, record=tmp_path / "record")
+    host.file, host.new_file = tmp_path / "drop-in", tmp_path / "secrets"
+    host.file.write_text("old")
+
+    def restart(route, api):
+        host.restarts += 1
+        return server
+
+    def nothing(*arguments, **options):
+        return None
+
+    unneeded = "ensure_account prepare_store ensure_release run_server sync_models names_at"
+    for module, stand_ins in {
+        checkpoint: {
+            "FOLDER": folder,
+            "INDEX": replace(checkpoint.INDEX, path=folder / "index.json"),
+            "current_server": lambda: server,
+            "inspect_server": lambda route: SimpleNamespace(in_use=False, unit="u"),
+            "restart": restart,
+            "Api": lambda url: SimpleNamespace(version=lambda: "1.0.0"),
+            **dict.fromkeys(("run", "sync_firewall", "names_at"), nothing),
+        },
+        transaction: {
+            "GENERATION": tmp_path / "generation",
+            "LAST_PASS": tmp_path / "last-pass",
+            "RECORD": replace(transaction.RECORD, path=host.record),
+            **dict.fromkeys((*unneeded.split(), "gather_evidence", "preload"), nothing),
+        },
+        # Whoever runs the tests stands in for root.
+        config_files: {"_owner_and_mode": lambda path: (0, os.stat(path).st_mode & 0o777)},
+    }.items():
+        for name, stand_in in stand_ins.items():
+            monkeypatch.setattr(module, name, stand_in)
+
+    def run(text, stages=ALL, problems=(), generation=None, check_mode=False, secret=None):
+        plan = deployment().for_host(settings()) | {"store": str(tmp_path / "store")}
+        plan["files"] = [
+            {
+                "path": str(path),
+                "text": content,
+                "secret": is_secret,
+                "restarts": True,
+                "check": None,
+            }
+            for path, content, is_secret in (
+                (host.file, text, False),
+                (host.new_file, secret, True),
+            )
+        ]
+        plan["managed_paths"] = [file["path"] for file in plan["files"]]
+        if generation is None:
+            generation = transaction.read_text(transaction.GENERATION)
+        job = Controller(problems, check_mode)
+        return job.outcome(lambda job: transaction.transact(job, plan, stages, generation, False))
+
+    host.run = run
+    return host
+
+
+@pytest.mark.parametrize("stages", [ALL, ["server", "models"], ["server"]], ids="+".join)
+def test_it_commits_whatever_stages_ran(host, stages):
+    assert host.run("new", stages)["changed"]
+    assert (host.file.read_text(), host.folder.exists(), host.record.exists()) == (
+        "new",
+        False,
+        True,
+    )
+    assert not host.run("new", stages)["changed"]
+
+    host.run("newer", problems=["wrong"])
+    assert host.file.read_text() == "new"
+
+
+def test_a_failure_restores_each_file_and_removes_the_new_ones(host):
+    host.file.chmod(0o640)
+    failed = host.run("new", problems=["It is wrong."], secret="s")
+    assert failed["msg"].startswith("It is wrong.\nThe change was rolled back: Ollama 1.0.0 is")
+    assert (host.file.read_text(), host.file.stat().st_mode & 0o777) == ("old", 0o640)
+    assert not any(path.exists() for path in (host.new_file, host.folder, host.record))
+
+
+def test_a_failure_with_nothing_written_restarts_nothing(host):
+    assert (host.run("old", problems=["It is wrong."])["msg"], host.restarts) == ("It is wrong.", 0)
+
+
+def test_a_bare_host_has_nothing_to_go_back_to(host, release):
+    host.server.pid = 0
+    release.binary.unlink()
+    assert host.run("new", problems=["It is wrong."])["msg"] == "It is wrong."
+
+
+def test_a_dead_runs_checkpoint_is_the_one_that_is_restored(host):
+    checkpoint.Checkpoint([host.file], "native", "url", "/none").before_server_change()
+    host.file.write_text("the dead run's")
+    host.run("new", problems=["wrong"])
+    assert host.file.read_text() == "old"
+
+
+def test_a_rollback_that_fails_says_so_and_can_be_tried_again(host, monkeypatch):
+    def refuse(route, api):
+        raise HostError("Ollama did not start.")
+
+    monkeypatch.setattr(checkpoint, "restart", refuse)
+    message = host.run("new", problems=["It is wrong."])["msg"]
+    assert message == "It is wrong.\nThe rollback failed too. Ollama did not start."
+    assert checkpoint.INDEX.read()["copies"]
+
+
+def test_a_plan_made_before_another_run_is_not_applied(host):
+    host.run("theirs")
+    assert host.run("ours", generation="")["stale"]
+    assert host.file.read_text() == "theirs"
+
+
+def test_check_mode_writes_nothing_and_shows_no_secret(host):
+    before = set(host.file.parent.rglob("*"))
+    outcome = host.run("new", secret="s3cret", check_mode=True)
+    assert (outcome["changed"], outcome["diff"][0]["after"]) == (True, "new")
+    assert "s3cret" not in str(outcome)
+    assert (set(host.file.parent.rglob("*")), host.file.read_text()) == (before, "old")
