@@ -33,8 +33,8 @@ EQUIVALENTS = {name.lower(): use for name, use in SETTING_TO_USE.items()} | {
 
 
 def parse_ignored(value: object) -> str:
-    # Playbooks and templates read these three themselves, and not from the settings.
-    if (name := parse_text(value)) in ("ollama_environment", "ollama_serial", "ollama_target"):
+    # The playbooks read this one before the settings are checked.
+    if (name := parse_text(value)) == "ollama_target":
         raise BadInputError(f"{name} cannot be ignored. Give your own variable another name.")
     return name
 

@@ -4,7 +4,6 @@ import pytest
 from ansible.utils.helpers import pct_to_int
 
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.inventory.extras import secrets_in
 from ollama_deploy.inventory.settings import parse_settings
 from tests.unit.deploy.builders import deployment, settings
 
@@ -43,7 +42,7 @@ def test_what_ollama_would_misread_is_converted(variables, name, value):
         ({"models": [{"name": "a", "parallel": 2}]}, "Set ollama_parallel, which applies to every"),
         ({"models": ["a", {"name": "b", "context": "big"}]}, "ollama_models: b: context: "),
         ({"models": ["a", None]}, "An entry is empty"),
-        ({"ignore_variables": "ollama_environment"}, "cannot be ignored"),
+        ({"ignore_variables": "ollama_target"}, "cannot be ignored"),
         ({"models": [{"qwen3": "8b"}]}, "with no space after the colon"),
         ({"models": ["./model.gguf"]}, "is a file"),
         ({"models": ["a:1", {"name": "b", "serve_as": "A:1"}]}, "twice"),
@@ -108,7 +107,7 @@ def test_secrets_stay_out_of_everything_that_becomes_a_fact():
     extras = {"HEADERS": "hunter2", "HTTPS_PROXY": "http://me:hunter2@proxy", "NO_PROXY": "a"}
     assert "hunter2" not in deployment(environment=extras).model_dump_json()
     assert "hunter2" not in settings(environment=extras).model_dump_json()
-    assert secrets_in(extras | {"OLLAMA_MODELS": "/srv/@m"}).keys() == {"HEADERS", "HTTPS_PROXY"}
+    assert deployment(environment=extras).environment.secret_names == ("HEADERS", "HTTPS_PROXY")
 
 
 def test_a_lone_name_and_empty_keys_read_as_people_mean_them():
@@ -121,11 +120,10 @@ def test_an_empty_value_does_not_contradict_its_other_spelling(unset):
     expected = settings(keep_alive="2h")
     assert settings(keep_alive=unset, environment={"OLLAMA_KEEP_ALIVE": "2h"}) == expected
     assert settings(keep_alive="2h", environment={"OLLAMA_KEEP_ALIVE": unset}) == expected
-    assert secrets_in(unset) == {}
 
 
 @pytest.mark.parametrize(
-    "variables", [{"gpus": "All"}, {"environment": []}, {"environment": {"OLLAMA_DEBUG": None}}]
+    "variables", [{"environment": []}, {"environment": {"OLLAMA_DEBUG": None}}]
 )
 def test_other_ways_to_ask_for_the_default(variables):
     assert settings(**variables) == settings()
