@@ -68,9 +68,9 @@ class ServerFacts(Frozen):
     listeners: tuple[Listener, ...] = ()  # all on the host
     pids: tuple[int, ...] = ()  # the server and its runners
     anonymous_bytes: int = 0
-    version: str | None = None  # this and the rest: only if it answered
+    version: str | None = None  # None if the server did not answer; the rest is then empty
     loaded: tuple[dict[str, Any], ...] = ()  # /api/ps
-    last_pass: dict[str, Any] = {}  # of verification, while it stands: its plan and its findings
+    last_pass: dict[str, Any] = {}  # the last passed verification, if nothing has changed since
 
 
 class Docker(Frozen):
@@ -88,7 +88,7 @@ class StoreFacts(Frozen):
     listed: tuple[str, ...] = ()  # the names that a plan used
     irreplaceable_tags: tuple[str, ...] = ()  # not ours, and not another name for a stored model
     first_listed_by: dict[str, str] = {}  # for each name, the oldest release known to show it
-    folders_in_use: tuple[str, ...] = ()  # Ollama's own, in the store
+    folders_in_use: tuple[str, ...] = ()  # Ollama's folders in the store, such as manifests-v2
     blobs: tuple[str, ...] = ()
     blob_bytes: int = 0
     partial_bytes: int = 0
@@ -115,12 +115,12 @@ class Survey(Frozen):
     nvidia: dict[str, Any] | None = None
     account: Account
     unit_masked: bool = False
-    unit_commands: tuple[str, ...] = ()  # where it runs anything but Ollama
+    unit_commands: tuple[str, ...] = ()  # that the unit runs beside Ollama
     assignments: tuple[UnitVariable, ...] = ()  # the last of a name wins
     release: ReleaseFacts
     server: ServerFacts = ServerFacts()
     docker: Docker = Docker()
-    homes: tuple[str, ...] = ()  # of those who can log in
+    homes: tuple[str, ...] = ()  # of the users who can log in
     default_store: str
     stores: dict[str, StoreFacts]  # by path: those that are named anywhere, and those in homes
     unmounted: tuple[str, ...] = ()
@@ -128,7 +128,7 @@ class Survey(Frozen):
     record: dict[str, Any] | None = None
     notes: tuple[str, ...] = ()  # on stored files that are damaged, and can be made again
     checkpoint_damage: str | None = None
-    generation: str = ""  # differs once another run has had the host
+    generation: str = ""  # shows whether another run has used the host since this survey
 
     @property
     def hand_set(self) -> dict[str, UnitVariable]:
@@ -137,6 +137,10 @@ class Survey(Frozen):
 
     def hand_set_value(self, name: str) -> str | None:
         return self.hand_set[name].value if name in self.hand_set else None
+
+    def hand_set_flag(self, name: str) -> bool:
+        """As Ollama reads it: any text but these is true."""
+        return (self.hand_set_value(name) or "0").lower() not in ("0", "f", "false")
 
     @property
     def installed_version(self) -> str | None:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from ollama_deploy.deploy import checks
 from ollama_deploy.deploy.environment import Environment, build_environment, choose_bind
 from ollama_deploy.deploy.files import MANAGED_PATHS, render_files
 from ollama_deploy.deploy.installation import (
@@ -11,14 +10,21 @@ from ollama_deploy.deploy.installation import (
     choose_installation,
     choose_version,
     missing_packages,
+    require_supported,
 )
 from ollama_deploy.deploy.load_timeout import choose_load_timeout
-from ollama_deploy.deploy.planning import build_request, choose_plan
+from ollama_deploy.deploy.planning import (
+    build_request,
+    choose_plan,
+    conversion_notes,
+    describe_situation,
+)
 from ollama_deploy.deploy.pruning import Pruning, choose_pruning
 from ollama_deploy.deploy.record import Record, digest, inputs_digest, read_record
 from ollama_deploy.deploy.served import ServedModel, require_free_names, serve
 from ollama_deploy.deploy.service import Service, describe_service
 from ollama_deploy.deploy.storage import choose_store
+from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.bind import Bind
 from ollama_deploy.inventory.settings import Settings
@@ -47,7 +53,7 @@ class Deployment(Frozen):
     names_to_save: tuple[str, ...]  # at the checkpoint, while the older release still runs
     notes: tuple[str, ...]
     record: Record  # to store when the run ends
-    is_in_place: bool = False  # the host's last pass was for this very state, and still stands
+    is_in_place: bool = False  # the host passed verification in this state, and is unchanged
 
     def for_host(self, settings: Settings) -> dict[str, Any]:
         """What the transaction on the host is given. It alone holds the secrets."""
@@ -71,7 +77,7 @@ class Deployment(Frozen):
         return render_files({**dict(self), "secrets": secrets})
 
     def fingerprint(self) -> str:
-        """Of the rendered state. It is shown and stored, so no secret's value goes into it."""
+        """A digest of the rendered state. It is shown and stored, so it leaves secrets out."""
         release = self.installation.model_dump(include={"version", "rocm", "keep_release"})
         files = self.rendered(dict.fromkeys(self.environment.secret_names, ""))
         served = [(model.serve_as, model.resident) for model in self.models]
@@ -80,25 +86,23 @@ class Deployment(Frozen):
 
 def find_holdings(survey: Survey, settings: Settings) -> tuple[StoreFacts, str]:
     """The store whose models are to be described, and the release that will pull the others."""
-    checks.require_supported(survey)
-    last = read_record(survey)
-    return choose_store(survey, settings, last).facts, choose_version(survey, settings, last)
+    require_supported(survey)
+    return choose_store(survey, settings), choose_version(survey, settings)
 
 
 def decide(survey: Survey, settings: Settings, descriptions: Sequence[Description]) -> Deployment:
     """Raises DeployError for whatever can be known to fail."""
-    checks.require_supported(survey)
-    last = read_record(survey)
-    bind, store = choose_bind(survey, settings), choose_store(survey, settings, last)
-    checks.require_free_port(survey, bind)
-    checks.require_sound_checkpoint(survey)
-    if settings.route == "native":
-        checks.require_unmasked(survey)
+    require_supported(survey)
+    bind, store = choose_bind(survey, settings), choose_store(survey, settings)
+    _require_able_to_start(survey, settings, bind)
     platform = choice.assess(survey, settings)
-    installation = choose_installation(survey, settings, last, platform.hardware.backend, store)
+    installation = choose_installation(survey, settings, platform.hardware.backend, store)
 
-    request = build_request(survey, settings, descriptions, store, installation)
-    planned = choose_plan(request, platform, store, last)
+    request = build_request(survey, settings, installation.version)
+    inputs, last = inputs_digest(request, platform.hardware), read_record(survey)
+    kept = last.choices if last and last.inputs == inputs else None
+    situation = describe_situation(descriptions, settings, store, installation, kept)
+    planned = choose_plan(request, descriptions, platform, store, situation)
     chosen, platform = planned.plan, choice.review(platform, planned, survey, settings)
 
     on_gpu = platform.hardware.backend != "cpu"
@@ -108,13 +112,13 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
         for model, found, wanted in zip(chosen.models, descriptions, settings.models, strict=True)
     )
     require_free_names(models, store)
-    pruning = choose_pruning(survey, settings, store.facts, installation.version)
+    pruning = choose_pruning(survey, settings, store, installation.version)
     variables = chosen.environment | platform.environment | pruning.environment
     environment = build_environment(survey, settings, variables, bind, store.path, timeout)
     service = describe_service(survey, settings, platform, bind, store)
     packages = (*missing_packages(survey, settings, firewall=service.firewall), *platform.packages)
     record = Record(
-        inputs=inputs_digest(request.asked, platform.hardware),
+        inputs=inputs,
         choices=chosen.choices(),
         applied="",  # the fingerprint, once there is a deployment to take it of
         version=installation.version,
@@ -150,6 +154,7 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
         record=record,
     )
     applied = made.fingerprint()
+    conversions = conversion_notes(chosen, planned.variants, installation.version)
     has_passed = survey.server.last_pass.get("plan") == applied
     # Only the host can compare a secret, and these options ask for work whatever has changed.
     needs_host = any(
@@ -159,13 +164,30 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
         update={
             "record": record.model_copy(update={"applied": applied}),
             "is_in_place": has_passed and not needs_host,
-            "notes": made.notes + (() if has_passed else request.conversion_notes(chosen)),
+            "notes": made.notes + (() if has_passed else conversions),
         }
     )
 
 
+def _require_able_to_start(survey: Survey, settings: Settings, bind: Bind) -> None:
+    for holder in survey.server.listeners:
+        if holder.port == bind.port and not holder.ours:
+            raise DeployError(
+                f"Port {bind.port} is held by {holder.program or 'a process'} (pid {holder.pid}, "
+                f"uid {holder.uid}), which is not the Ollama service. Stop it, or choose another "
+                "port with ollama_host. If it is an Ollama with models that you want, set "
+                "ollama_models_dir to its store."
+            )
+    if survey.checkpoint_damage:
+        raise DeployError(survey.checkpoint_damage)
+    if survey.unit_masked and settings.route == "native":
+        raise DeployError(
+            "ollama.service is masked, so it cannot start. Run `systemctl unmask ollama` there."
+        )
+
+
 def _names_to_save(survey: Survey, version: str, models: Sequence[ServedModel]) -> tuple[str, ...]:
-    """Before an upgrade: the old release may not be able to read a copy that the new one makes."""
+    """For a rollback. The old release must copy them: it may not read a newer release's copies."""
     if parse_version(version) <= parse_version(survey.server.version or version):
         return ()
     return tuple(name for model in models for name in (model.stored_tag, model.stored_serve_as))

@@ -1,5 +1,7 @@
 """The configuration files that a run manages. A new one is a template, and a line in FILES."""
 
+import json
+import re
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -7,14 +9,12 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from ollama_deploy.deploy.quoting import literal
-
 Parts = Mapping[str, Any]  # a deployment's fields, and its `secrets`
 
 
 class ManagedFile(NamedTuple):
     path: str  # Its template has the same name.
-    route: str | None  # The other route's files stay: it must be able to stop, and to come back.
+    route: str | None  # None for both. The unused route's files stay, to stop it and for rollback.
     is_needed: Callable[[Parts], object] = lambda parts: True  # If not, it is removed.
     secret: bool = False
     restarts: bool = True  # the server, when it changes
@@ -45,7 +45,7 @@ MANAGED_PATHS = tuple(file.path for file in FILES)
 
 
 def render_files(parts: Parts) -> list[dict[str, Any]]:
-    """As the host takes them. A file with no text is to be removed."""
+    """In the form that is sent to the host. A file with no text is to be removed."""
     return [
         {
             "text": template(file.path).render(parts) if file.is_needed(parts) else None,
@@ -68,5 +68,23 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters["literal"] = literal
+    templates.filters["literal"] = _literal
     return templates
+
+
+def _literal(text: str, syntax: str) -> str:
+    """A user's text, escaped so that the file's own syntax finds nothing in it to expand.
+
+    >>> print(_literal('A=5% "off" $HOME', "unit"), _literal('5% "off" $HOME', "compose"))
+    "A=5%% \\"off\\" $HOME" "5% \\"off\\" $$HOME"
+    """
+    return {
+        "unit": _quoted(text, '\\"').replace("%", "%%"),
+        "unit_condition": text.replace("%", "%%"),  # these take no quotes
+        "environment_file": _quoted(text.strip(), '\\"$`'),
+        "compose": json.dumps(text.strip().replace("$", "$$"), ensure_ascii=False),
+    }[syntax]
+
+
+def _quoted(text: str, special: str) -> str:
+    return '"' + re.sub(f"[{re.escape(special)}]", r"\\\g<0>", text) + '"'

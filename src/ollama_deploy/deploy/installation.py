@@ -1,8 +1,8 @@
-"""Which release runs, and what must be installed for it."""
+"""Whether Ollama can run on a host, which release is to, and what must be installed for it."""
 
 import re
 
-from ollama_deploy.deploy.record import Record
+from ollama_deploy.deploy.record import read_record
 from ollama_deploy.deploy.storage import ChosenStore
 from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
@@ -11,20 +11,46 @@ from ollama_deploy.sizing.hardware import Backend
 from ollama_deploy.survey import Survey
 from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION
 
+UBUNTU_RELEASES = ("22.04", "24.04", "26.04")
+OLDEST_DEBIAN = 12  # the first whose Python can run the modules
+ARCHITECTURES = ("x86_64", "aarch64")
+
 
 class Installation(Frozen):
     version: str
-    reason: str | None  # None if it is already in place
+    reason: str | None  # why it must be installed; None if it is already in place
     rocm: bool = False
     image: str | None = None  # on the Docker route
-    keep_release: bool = False  # this and the rest: on the native route
+    keep_release: bool = False  # This field and those below are for the native route.
     method: str = ""
     script_url: str = ""
     release_url: str = ""
     apt_wait_seconds: int = 0
 
 
-def choose_version(survey: Survey, settings: Settings, record: Record | None) -> str:
+def require_supported(survey: Survey) -> None:
+    system = survey.system
+    ubuntu = system.id == "ubuntu" and system.version in UBUNTU_RELEASES
+    # Debian's testing and unstable have no number.
+    debian = system.id == "debian" and int(system.version or OLDEST_DEBIAN) >= OLDEST_DEBIAN
+    if not (ubuntu or debian):
+        raise DeployError(
+            f"This host runs {system.name}. Install Ubuntu {', '.join(UBUNTU_RELEASES)}, "
+            f"or Debian {OLDEST_DEBIAN} or later."
+        )
+    if not system.systemd:
+        raise DeployError(
+            "systemd is not running on this host, and the server is a systemd service. "
+            "Use a VM or a machine, not a container without an init."
+        )
+    if system.architecture not in ARCHITECTURES:
+        raise DeployError(
+            f"This host is {system.architecture}; Ollama needs {' or '.join(ARCHITECTURES)}."
+        )
+
+
+def choose_version(survey: Survey, settings: Settings) -> str:
+    record = read_record(survey)
     recorded = record.version if record else None
     if settings.route == "docker":
         tagged = re.search(r":(\d+\.\d+\.\d+(-rc\d+)?)", settings.docker_image or "")
@@ -35,10 +61,10 @@ def choose_version(survey: Survey, settings: Settings, record: Record | None) ->
 
 
 def choose_installation(
-    survey: Survey, settings: Settings, record: Record | None, backend: Backend, store: ChosenStore
+    survey: Survey, settings: Settings, backend: Backend, store: ChosenStore
 ) -> Installation:
     release, rocm = survey.release, backend == "rocm"
-    version = choose_version(survey, settings, record)
+    version = choose_version(survey, settings)
     if settings.route == "docker":
         image = settings.docker_image or f"ollama/ollama:{version}{'-rocm' if rocm else ''}"
         is_running = (survey.server.route, survey.server.version) == ("docker", version)

@@ -1,14 +1,25 @@
-"""Whether Ollama may reclaim the files that no model uses. Only Ollama can tell which they are."""
+"""Whether Ollama may reclaim the files that no model uses. Only Ollama can tell which they are.
 
-from ollama_deploy.deploy.hidden_names import sees_every_name, users_hidden_models
+A release that is too old to see some of a store's names takes their files for garbage, so nothing
+may be pruned or deleted under it.
+"""
+
+import re
+
 from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.settings import Settings
+from ollama_deploy.models.names import DEFAULT_HOST, DEFAULT_NAMESPACE
+from ollama_deploy.sizing.engines import NEWEST_KNOWN_VERSION
 from ollama_deploy.survey import StoreFacts, Survey
-from ollama_deploy.versions import parse_version
+from ollama_deploy.versions import Version, parse_version
 
 NO_PRUNE = "OLLAMA_NOPRUNE"
 SPARES_NEW_FILES_SINCE = (0, 21, 0)  # before which, pruning would break a pull in progress
+
+# Where each generation of Ollama keeps its names, and the first release to look there.
+_FOLDER_READ_SINCE: dict[str, Version] = {"manifests-v2": (0, 40, 0)}
+_CONVERTED_COPY = re.compile(r".*/library/llamacpp:[0-9a-f]{64}")
 
 
 class Pruning(Frozen):
@@ -17,11 +28,6 @@ class Pruning(Frozen):
     reclaim: bool  # whether ollama_prune_models may let Ollama remove files
     environment: dict[str, str]  # overrules a setting that would lose models
     notes: tuple[str, ...]
-
-
-def prunes_by_hand_setting(survey: Survey) -> bool:
-    """What the service would do without our drop-in. Ollama takes any other text for true."""
-    return (survey.hand_set_value(NO_PRUNE) or "0").lower() in ("0", "f", "false")
 
 
 def choose_pruning(survey: Survey, settings: Settings, store: StoreFacts, version: str) -> Pruning:
@@ -33,7 +39,7 @@ def choose_pruning(survey: Survey, settings: Settings, store: StoreFacts, versio
         raise DeployError(
             f"ollama_environment turns {NO_PRUNE} off, but {cause}. Remove that line."
         )
-    is_overruled = too_old and NO_PRUNE in survey.hand_set and prunes_by_hand_setting(survey)
+    is_overruled = too_old and NO_PRUNE in survey.hand_set and not survey.hand_set_flag(NO_PRUNE)
 
     sees_all = too_old != version
     notes = [] if sees_all else _hidden_models_note(survey, store, version)
@@ -49,7 +55,12 @@ def choose_pruning(survey: Survey, settings: Settings, store: StoreFacts, versio
 
 
 def _hidden_models_note(survey: Survey, store: StoreFacts, version: str) -> list[str]:
-    hidden = ", ".join(users_hidden_models(store, version))
+    users_models = (  # Ours are left out, since a run creates them again.
+        name.removeprefix(f"{DEFAULT_HOST}/").removeprefix(f"{DEFAULT_NAMESPACE}/")
+        for name in _hidden_from(store, parse_version(version))
+        if name not in store.listed and not _CONVERTED_COPY.fullmatch(name)
+    )
+    hidden = ", ".join(sorted(users_models))
     if survey.server.version is None:  # so the list may be out of date
         examples = f", such as {hidden}" if hidden else ""
         found = f"will not see models that a newer release created{examples}"
@@ -59,3 +70,23 @@ def _hidden_models_note(survey: Survey, store: StoreFacts, version: str) -> list
     else:
         return []
     return [f"Ollama {version} {found}. Their files are kept, and an upgrade shows them again."]
+
+
+def sees_every_name(store: StoreFacts, version: str) -> bool:
+    release = parse_version(version)
+    unread = (name for name, since in _FOLDER_READ_SINCE.items() if release < since)
+    return set(unread).isdisjoint(store.folders_in_use) and not _hidden_from(store, release)
+
+
+def _hidden_from(store: StoreFacts, release: Version) -> list[str]:
+    return [
+        name
+        for name, first in store.first_listed_by.items()
+        if _layout_may_differ(release, parse_version(first))
+    ]
+
+
+def _layout_may_differ(older: Version, newer: Version) -> bool:
+    """A series of releases that is newer than any we know may have changed it again."""
+    is_unknown = newer[:2] > max(older, parse_version(NEWEST_KNOWN_VERSION))[:2]
+    return is_unknown or any(older < since <= newer for since in _FOLDER_READ_SINCE.values())

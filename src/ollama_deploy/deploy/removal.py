@@ -2,10 +2,9 @@
 
 from contextlib import suppress
 
-from ollama_deploy.deploy import checks
 from ollama_deploy.deploy.files import MANAGED_PATHS
-from ollama_deploy.deploy.hidden_names import sees_every_name
-from ollama_deploy.deploy.pruning import prunes_by_hand_setting
+from ollama_deploy.deploy.installation import require_supported
+from ollama_deploy.deploy.pruning import NO_PRUNE, sees_every_name
 from ollama_deploy.deploy.record import read_record
 from ollama_deploy.deploy.storage import named_store
 from ollama_deploy.errors import BadInputError
@@ -24,7 +23,7 @@ class Removal(Frozen):
 
 
 def plan_removal(survey: Survey, settings: Settings) -> Removal:
-    checks.require_supported(survey)
+    require_supported(survey)
     record = read_record(survey)
     store = record.store if record else named_store(settings) or survey.current_store
     notes = []
@@ -43,7 +42,7 @@ def plan_removal(survey: Survey, settings: Settings) -> Removal:
         facts
         and version
         and not settings.remove_models
-        and prunes_by_hand_setting(survey)
+        and not survey.hand_set_flag(NO_PRUNE)
         and not sees_every_name(facts, version)
     )
     if would_lose_models:

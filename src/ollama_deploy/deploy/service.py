@@ -50,7 +50,7 @@ def describe_service(
         missing_groups=tuple(group for group in platform.groups if group not in account.groups),
         sandbox=not spared and settings.sandbox is not False,
         protect_system="full" if writes_elsewhere else "strict",
-        writable_paths=_outermost({own_folder, store.path, *store.facts.real_paths}),
+        writable_paths=_outermost({own_folder, store.path, *store.real_paths}),
         hide_homes=not (in_a_home or store.is_under(*HOMES)),
         private_tmp=not in_tmp,
         # Without CAP_SYS_ADMIN, systemd 257 fails to start a filtered service as another user.
@@ -61,7 +61,8 @@ def describe_service(
         allow_from=settings.allow_from,
         published_port=str(bind.port if bind.is_everywhere else bind),
         notes=tuple(
-            f"The service is not sandboxed, for the sake of {command}. See ollama_sandbox."
+            f"The service is not sandboxed, since that might break {command}, which its unit runs. "
+            "ollama_sandbox: true confines it all the same."
             for command in spared[:1]
         ),
     )

@@ -2,9 +2,8 @@
 
 from pathlib import PurePosixPath
 
-from ollama_deploy.deploy.record import Record
+from ollama_deploy.deploy.record import Record, read_record
 from ollama_deploy.errors import DeployError
-from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.sizing.plan import Plan
 from ollama_deploy.survey import StoreFacts, Survey, Volume
@@ -14,17 +13,15 @@ MAX_MARGIN_BYTES = 2 * GIB
 MARGIN_SHARE = 0.05  # of a filesystem too small for the whole margin
 
 
-class ChosenStore(Frozen):
+class ChosenStore(StoreFacts):
     path: str
-    mount_point: str  # the service must not start without it
-    facts: StoreFacts
     notes: tuple[str, ...] = ()
 
     def room_bytes(self, install_bytes: int) -> int:
         """For new models. What an unfinished pull holds is room, since it will be resumed."""
-        margin = min(MAX_MARGIN_BYTES, int(self.facts.size_bytes * MARGIN_SHARE))
+        margin = min(MAX_MARGIN_BYTES, int(self.size_bytes * MARGIN_SHARE))
         shared = install_bytes if self.mount_point == "/" else 0
-        return max(self.facts.free_bytes + self.facts.partial_bytes - margin - shared, 0)
+        return max(self.free_bytes + self.partial_bytes - margin - shared, 0)
 
     def shortage(self, failed: Plan) -> str:
         needs = "; ".join(
@@ -32,12 +29,12 @@ class ChosenStore(Frozen):
         )
         return (
             f"That fits the memory, but not the disk: {needs}. The store {self.path} has "
-            f"{format_bytes(self.facts.free_bytes)} free, some of which is kept for the system and "
+            f"{format_bytes(self.free_bytes)} free, some of which is kept for the system and "
             "for Ollama itself. Free some room, or move the store with ollama_models_dir."
         )
 
     def is_under(self, *folders: str) -> bool:
-        paths = (self.path, *self.facts.real_paths)
+        paths = (self.path, *self.real_paths)
         return any(PurePosixPath(path).is_relative_to(f) for path in paths for f in folders)
 
 
@@ -45,8 +42,9 @@ def named_store(settings: Settings) -> str | None:
     return settings.models_dir or (f"{settings.volume_mount}/models" if settings.volume else None)
 
 
-def choose_store(survey: Survey, settings: Settings, record: Record | None) -> ChosenStore:
+def choose_store(survey: Survey, settings: Settings) -> ChosenStore:
     """Only the inventory moves the store; otherwise it stays where the models are."""
+    record = read_record(survey)
     by_hand = survey.hand_set_value("OLLAMA_MODELS")
     current = by_hand or (record.store if record else survey.current_store)
     path = named_store(settings) or current
@@ -81,7 +79,7 @@ def choose_store(survey: Survey, settings: Settings, record: Record | None) -> C
         if not survey.volume.mounted:  # The run plans again once it can see what is there.
             size = survey.volume.size_bytes
             facts = StoreFacts(mount_point=settings.volume_mount, size_bytes=size, free_bytes=size)
-    store = ChosenStore(path=path, mount_point=facts.mount_point, facts=facts, notes=tuple(notes))
+    store = ChosenStore(**dict(facts), path=path, notes=tuple(notes))
     if not settings.volume:
         _require_mounted(store, survey, record)
     return store
@@ -89,8 +87,8 @@ def choose_store(survey: Survey, settings: Settings, record: Record | None) -> C
 
 def _require_mounted(store: ChosenStore, survey: Survey, record: Record | None) -> None:
     expected = list(survey.unmounted)
-    # Naming the store in the inventory does not help: it is the same bare folder.
-    if record and record.store == store.path and not store.facts.blobs:
+    # The store that the last run used is empty, so the mount that it was on may be missing.
+    if record and record.store == store.path and not store.blobs:
         expected.append(record.store_mount_point)
     for mount_point in expected:
         if store.is_under(mount_point) and len(mount_point) > len(store.mount_point):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.settings import Settings
+from ollama_deploy.models.description import Variant
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.plan import Plan
 from ollama_deploy.survey import Survey
@@ -34,7 +35,7 @@ class Planned(NamedTuple):
 
     plan: Plan
     version: str
-    families: dict[str, str]  # by planned tag
+    variants: dict[str, Variant]  # the planned ones, by tag
     plan_for: Callable[[Hardware], Plan]  # the same request; these choices are kept if they fit
 
 

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Literal
 
 from ollama_deploy.frozen import Frozen
+from ollama_deploy.models.description import Variant
 from ollama_deploy.platforms.interface import Planned
 from ollama_deploy.sizing.hardware import Backend
 from ollama_deploy.tables import table
@@ -26,9 +27,9 @@ class KnownIssue(Frozen):
         first, last = map(parse_version, self.releases)
         return first <= parse_version(version) <= last
 
-    def affects_model(self, tag: str, family: str) -> bool:
-        named = re.search(self.name, tag, re.IGNORECASE) is not None
-        return named and (not self.families or family in self.families)
+    def affects_model(self, variant: Variant) -> bool:
+        named = re.search(self.name, variant.tag, re.IGNORECASE) is not None
+        return named and (not self.families or variant.family in self.families)
 
 
 @cache
@@ -38,7 +39,7 @@ def known_issues() -> tuple[KnownIssue, ...]:
 
 def faults(planned: Planned, backend: Backend) -> Iterator[str]:
     for issue in known_issues():
-        tags = [tag for tag, family in planned.families.items() if issue.affects_model(tag, family)]
+        tags = [tag for tag, found in planned.variants.items() if issue.affects_model(found)]
         if issue.backend == backend and tags and issue.affects_release(planned.version):
             subject = ", ".join(tags) if issue.name or issue.families else "any model"
             other_release = (
