@@ -18,7 +18,7 @@ from ollama_deploy.inventory.settings import VARIABLES, Settings, parse_settings
 from ollama_deploy.models.describe import describe_models
 from ollama_deploy.models.description import Description
 from ollama_deploy.models.holdings import NOTHING_HELD, Holdings
-from ollama_deploy.platforms import choice
+from ollama_deploy.platforms import gpu_packages
 from ollama_deploy.report.deployment import deployment_lines, misfit_lines, outcome_lines
 from ollama_deploy.report.verdict import measured_bytes, summary_lines
 from ollama_deploy.survey import Survey
@@ -45,7 +45,7 @@ def _refusing(step: Callable[Arguments, Data]) -> Callable[Arguments, Data]:
 def load_everything() -> None:
     """Do now the imports, validators and templates that the command line puts off."""
     import_module("ollama_deploy.models.registry")
-    choice.gpu_packages()
+    gpu_packages()
     for kind in (Settings, Survey, Description, Deployment):
         kind.model_rebuild()
     for path in MANAGED_PATHS:

@@ -115,7 +115,7 @@ class Survey(Frozen):
     nvidia: dict[str, Any] | None = None
     account: Account
     unit_masked: bool = False
-    unit_commands: tuple[str, ...] = ()  # that the unit runs beside Ollama
+    unit_commands: tuple[str, ...] = ()  # the user's own, each as "ExecStartPre in FILE"
     assignments: tuple[UnitVariable, ...] = ()  # the last of a name wins
     release: ReleaseFacts
     server: ServerFacts = ServerFacts()

@@ -13,7 +13,7 @@ import yaml
 
 from ollama_deploy.cli.app import main
 from ollama_deploy.inventory.settings import parse_settings
-from ollama_deploy.platforms.choice import gpu_packages
+from ollama_deploy.platforms import gpu_packages
 
 PROJECT = Path(__file__).parents[2]
 

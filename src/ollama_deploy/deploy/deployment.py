@@ -29,8 +29,7 @@ from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.bind import Bind
 from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.models.description import Description
-from ollama_deploy.platforms import choice
-from ollama_deploy.platforms.interface import Platform
+from ollama_deploy.platforms import Platform, assess, review
 from ollama_deploy.sizing.plan import Plan
 from ollama_deploy.survey import StoreFacts, Survey
 from ollama_deploy.versions import parse_version
@@ -95,7 +94,7 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
     require_supported(survey)
     bind, store = choose_bind(survey, settings), choose_store(survey, settings)
     _require_able_to_start(survey, settings, bind)
-    platform = choice.assess(survey, settings)
+    platform = assess(survey, settings)
     installation = choose_installation(survey, settings, platform.hardware.backend, store)
 
     request = build_request(survey, settings, installation.version)
@@ -103,7 +102,7 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
     kept = last.choices if last and last.inputs == inputs else None
     situation = describe_situation(descriptions, settings, store, installation, kept)
     planned = choose_plan(request, descriptions, platform, store, situation)
-    chosen, platform = planned.plan, choice.review(platform, planned, survey, settings)
+    chosen, platform = planned.plan, review(platform, planned, survey, settings)
 
     on_gpu = platform.hardware.backend != "cpu"
     timeout = choose_load_timeout(survey, settings, chosen)

@@ -8,7 +8,7 @@ from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.names import stored_name
-from ollama_deploy.platforms.interface import Planned, Platform
+from ollama_deploy.platforms import Planned, Platform
 from ollama_deploy.sizing.conversion import converted_bytes
 from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.hardware import Hardware

@@ -8,7 +8,7 @@ from ollama_deploy.deploy.storage import ChosenStore
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.bind import Bind
 from ollama_deploy.inventory.settings import Settings
-from ollama_deploy.platforms.interface import Platform
+from ollama_deploy.platforms import Platform
 from ollama_deploy.survey import Survey
 
 HOMES = ("/home", "/root", "/run/user")
@@ -61,7 +61,7 @@ def describe_service(
         allow_from=settings.allow_from,
         published_port=str(bind.port if bind.is_everywhere else bind),
         notes=tuple(
-            f"The service is not sandboxed, since that might break {command}, which its unit runs. "
+            f"The service is not sandboxed, since that might break your own {command}. "
             "ollama_sandbox: true confines it all the same."
             for command in spared[:1]
         ),

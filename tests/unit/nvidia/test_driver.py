@@ -2,7 +2,7 @@ import pytest
 
 from ollama_deploy.errors import DeployError
 from ollama_deploy.platforms.nvidia import is_present
-from ollama_deploy.platforms.nvidia.packages import module_pattern
+from ollama_deploy.platforms.nvidia.driver import module_pattern
 from tests.lab.nvidia.smi import MISMATCH, NO_DEVICES, NOT_LOADED, card
 from tests.unit.deploy.builders import UBUNTU, deployment, survey
 

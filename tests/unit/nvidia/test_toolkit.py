@@ -2,23 +2,23 @@ import pytest
 
 from ollama_deploy.errors import DeployError
 from ollama_deploy.platforms.nvidia.facts import DockerFacts
-from ollama_deploy.platforms.nvidia.toolkit import CGROUPFS, Toolkit, notes, prepare
+from ollama_deploy.platforms.nvidia.toolkit import CGROUPFS, notes, prepare
 from tests.unit.deploy.builders import settings
 
 URL = "http://127.0.0.1:8000/toolkit"
 READY = {"toolkit": True, "runtimes": ["nvidia"]}
-CONFIGURE = Toolkit(install=False, repository=None)
+CONFIGURE = {"install": False, "repository": None}
 
 
 @pytest.mark.parametrize(
     ("found", "cgroupfs", "expected"),
     [
-        ({}, False, Toolkit(install=True, repository=URL)),
-        ({"toolkit_source": True}, False, Toolkit(install=True, repository=None)),
+        ({}, False, {"install": True, "repository": URL}),
+        ({"toolkit_source": True}, False, {"install": True, "repository": None}),
         (
             {"containers": ["db"], "live_restore": True},
             False,
-            Toolkit(install=True, repository=URL),
+            {"install": True, "repository": URL},
         ),
         ({"toolkit": True}, False, CONFIGURE),
         ({"toolkit": True, "containers": ["db"]}, False, None),

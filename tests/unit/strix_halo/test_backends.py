@@ -3,7 +3,7 @@
 import pytest
 
 from ollama_deploy.deploy.deployment import decide
-from ollama_deploy.platforms.strix_halo import known_issues
+from ollama_deploy.platforms.strix_halo.backends import known_issues
 from tests.unit.deploy.builders import deployment, description, settings
 from tests.unit.strix_halo.machines import (
     LLVMPIPE,
@@ -202,4 +202,4 @@ def test_vulkan_has_its_own_limits():
 
 
 def test_every_known_issue_has_a_source():
-    assert {bool(issue.sources) for issue in known_issues.known_issues()} == {True}
+    assert {bool(issue.sources) for issue in known_issues()} == {True}

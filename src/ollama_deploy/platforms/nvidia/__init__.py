@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ollama_deploy.inventory.settings import Settings
-from ollama_deploy.platforms.interface import Planned, Platform
+from ollama_deploy.platforms import AMD, Planned, Platform
 from ollama_deploy.platforms.nvidia import cards, driver, memory, toolkit
 from ollama_deploy.platforms.nvidia.facts import Card, Facts, pci_devices, read_facts
 from ollama_deploy.survey import Survey
@@ -28,7 +28,6 @@ deploy:
 """
 DRIVER_UNITS = ("nvidia-persistenced.service", "nvidia-fabricmanager.service")
 FIRST_WITH_FLASH_ATTENTION = (6, 0)
-AMD = "1002"
 
 
 def is_present(survey: Survey) -> bool:
@@ -58,7 +57,8 @@ def assess(survey: Survey, settings: Settings) -> Platform:
     if settings.route == "docker":
         docker = toolkit.prepare(facts.docker, settings)
         notes += toolkit.notes(facts.docker, settings)
-    tasks = {"driver": repair.install} if repair else {"docker": docker}  # one in each round
+    # Docker is set up only once the driver works, when the run plans again.
+    tasks = {"driver": repair.install} if repair else {"docker": docker}
     return Platform(
         kind="nvidia",
         hardware=hardware,
@@ -68,8 +68,8 @@ def assess(survey: Survey, settings: Settings) -> Platform:
         device_nodes=DEVICE_NODES,
         notes=tuple(notes),
         compose_lines=tuple(COMPOSE.splitlines()),
-        tasks={name: task.model_dump() for name, task in tasks.items() if task},
-        reboot=bool(repair and repair.reboot),
+        tasks={name: task for name, task in tasks.items() if task},
+        reboot=bool(repair and not repair.install),
         stop=repair.failure if repair else None,
     )
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.settings import Settings
@@ -12,11 +11,7 @@ from ollama_deploy.survey import Survey, UnitVariable
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 OLDEST_COMPUTE = (5, 0)
 
-
-class Selection(NamedTuple):
-    cards: list[Card]
-    environment: dict[str, str]
-    notes: list[str]
+Selection = tuple[list[Card], dict[str, str], list[str]]  # with the server's variables, and notes
 
 
 def select(facts: Facts, survey: Survey, settings: Settings) -> Selection:
@@ -37,11 +32,11 @@ def select(facts: Facts, survey: Survey, settings: Settings) -> Selection:
     environment = {VISIBLE: ",".join(card.uuid for card in chosen)} if must_name else {}
     if len(chosen) < len(cards):
         environment["OLLAMA_VULKAN"] = "0"  # or Vulkan would offer the cards hidden from CUDA
-    return Selection(chosen, environment, notes)
+    return chosen, environment, notes
 
 
 def require_fabric(cards: Sequence[Card], facts: Facts) -> None:
-    """nvidia-smi works without it, and CUDA does not. An A100 does not report its state."""
+    """CUDA needs the NVSwitch fabric, though nvidia-smi does not. An A100 reports no state."""
     for card in cards:
         if card.fabric_state in ("In Progress", "Not Started"):
             found = f"its fabric state is '{card.fabric_state}'"
@@ -67,7 +62,7 @@ def _flaw(card: Card, facts: Facts) -> str | None:
             f"{card} has compute capability {card.compute[0]}.{card.compute[1]}, and Ollama needs "
             "5.0 or higher. Use a newer card, or set ollama_backend: cpu."
         )
-    if card.has_mig or "Insufficient Permissions" in card.memory_text:
+    if card.mig_mode == "Enabled" or "Insufficient Permissions" in card.memory_text:
         listing = facts.smi.listing if facts.smi else ""
         own = re.search(rf"^GPU {card.index}:.*((?:\n +MIG .*)*)", listing, re.MULTILINE)
         slices = ", ".join(re.findall(r"MIG (\S+) ", own[1] if own else ""))

@@ -1,13 +1,14 @@
-"""What is wrong with the driver, and what may be done about it."""
+"""What is wrong with the driver, and what may be done about it.
+
+A flavour is a driver's name within Ubuntu's package names: 580, 580-server or 580-server-open.
+"""
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ollama_deploy.errors import BadInputError, DeployError
-from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.settings import Settings
-from ollama_deploy.platforms.nvidia import packages
 from ollama_deploy.platforms.nvidia.facts import Card, Facts, pci_devices
 from ollama_deploy.survey import Survey
 
@@ -28,22 +29,15 @@ class Fault(NamedTuple):
     lacks_module: bool = False  # so no reboot can load one
 
 
-class Install(Frozen):
-    driver: str  # as ubuntu-drivers names it
-    packages: tuple[str, ...]  # that it leaves out
-    module_pattern: str  # for the package that shows that it succeeded
-
-
-class Repair(Frozen):
-    install: Install | None = None
-    reboot: bool = False
+class Repair(NamedTuple):
+    install: dict[str, Any] | None  # for the task file; None if a reboot is the cure
     note: str
     failure: str  # to report if the fault is still there afterwards
 
 
 def fault_without_cards(facts: Facts, survey: Survey) -> Fault:
     loaded = re.search(r"\d+\.\d+(\.\d+)?", facts.kernel_driver)
-    utilities = packages.utilities_without_module(survey.packages)
+    utilities = _utilities_without_module(survey)
     # A loaded module of the same branch came from elsewhere, such as a build from source.
     if utilities and not (loaded and loaded[0].partition(".")[0] in utilities.split("-")):
         return Fault(
@@ -116,7 +110,7 @@ def repair(
     if fault.reboot_cures or (facts.has_new_driver and not fault.lacks_module):
         if settings.allow_reboot:
             note = f"{fault.found} The host will be rebooted."
-            return Repair(reboot=True, note=note, failure=f"A reboot did not help. {failure}")
+            return Repair(None, note, f"A reboot did not help. {failure}")
         found = fault.found if fault.reboot_cures else "The new NVIDIA driver is not loaded yet."
         raise DeployError(
             f"{found} Reboot the host and run again, or set ollama_allow_reboot: true."
@@ -128,17 +122,18 @@ def repair(
             f"{fault.found} ollama_install_driver works only on Ubuntu, and this host runs "
             f"{survey.system.name}. Install driver {OLDEST_DRIVER} or newer yourself."
         )
-    install = _install(cards, facts, survey, settings.driver_branch)
-    _require_missing(install, survey, failure)
-    note = f"{fault.found} {install.driver} will be installed, which may need a reboot."
-    return Repair(install=install, note=note, failure=failure)
+    install = _install(cards, facts, survey, settings.driver_branch, failure)
+    note = f"{fault.found} {install['driver']} will be installed, which may need a reboot."
+    return Repair(install, note, failure)
 
 
 def _floor(card: Card) -> int:
     return OLDEST_DRIVER_BEFORE_VOLTA if card.compute and card.compute < VOLTA else OLDEST_DRIVER
 
 
-def _install(cards: Sequence[Card], facts: Facts, survey: Survey, branch: str) -> Install:
+def _install(
+    cards: Sequence[Card], facts: Facts, survey: Survey, branch: str, failure: str
+) -> dict[str, Any]:
     parts = re.fullmatch(r"(\d{3})(-server)?(-open)?", branch)
     floor = max(map(_floor, cards), default=OLDEST_DRIVER)
     if not parts or int(parts[1]) < floor:
@@ -156,23 +151,42 @@ def _install(cards: Sequence[Card], facts: Facts, survey: Survey, branch: str) -
     blackwell = any(found.device >= FIRST_BLACKWELL_DEVICE for found in pci_devices(survey))
     fabric = [f"nvidia-fabricmanager-{number}", f"libnvidia-nscq-{number}"]
     flavour = f"{number}{server}{'-open' if blackwell or parts[3] else ''}"
-    return Install(
-        driver=f"nvidia:{flavour}",
-        module_pattern=packages.module_pattern(flavour),
-        packages=(f"nvidia-utils-{number}{server}", *(fabric if facts.switches else ())),
+    utilities = f"nvidia-utils-{number}{server}"
+    if utilities in survey.packages and _module_packages(flavour, survey):
+        raise DeployError(_nothing_to_install(flavour, survey, failure))
+    return {
+        "driver": f"nvidia:{flavour}",  # as ubuntu-drivers names it
+        "packages": (utilities, *(fabric if facts.switches else ())),  # that it leaves out
+        "module_pattern": module_pattern(flavour),  # shows afterwards whether it succeeded
+    }
+
+
+def _nothing_to_install(flavour: str, survey: Survey, failure: str) -> str:
+    """Why a driver whose packages are all installed does not work."""
+    kernel, names = survey.system.kernel, _module_packages(flavour, survey)
+    built_for = [found[1] for name in names if (found := re.search(r"-(\d+\.\d+\.\d+-.+)", name))]
+    if not built_for or kernel in built_for or f"nvidia-dkms-{flavour}" in names:
+        return f"nvidia:{flavour} is already installed. {failure}"
+    return (
+        f"nvidia:{flavour} has a kernel module only for {', '.join(built_for)}, and the host runs "
+        f"{kernel}. Boot that kernel, or install linux-modules-nvidia-{flavour}-{kernel} or "
+        f"nvidia-dkms-{flavour}."
     )
 
 
-def _require_missing(install: Install, survey: Survey, failure: str) -> None:
-    """Installing a driver that is all there would change nothing."""
-    flavour, installed = install.driver.removeprefix("nvidia:"), survey.packages
-    if install.packages[0] not in installed or not packages.module_packages(flavour, installed):
-        return
-    kernel = survey.system.kernel
-    if others := packages.built_for_other_kernels(flavour, installed, kernel):
-        raise DeployError(
-            f"{install.driver} has a kernel module only for {', '.join(others)}, and the host runs "
-            f"{kernel}. Boot that kernel, or install linux-modules-nvidia-{flavour}-{kernel} or "
-            f"nvidia-dkms-{flavour}."
-        )
-    raise DeployError(f"{install.driver} is already installed. {failure}")
+def module_pattern(flavour: str) -> str:
+    """The kernel module's package: built by DKMS, or prebuilt for the kernel in its name."""
+    return rf"nvidia-dkms-{flavour}|linux-modules-nvidia-{flavour}-(?!server|open).+"
+
+
+def _module_packages(flavour: str, survey: Survey) -> list[str]:
+    return sorted(name for name in survey.packages if re.fullmatch(module_pattern(flavour), name))
+
+
+def _utilities_without_module(survey: Survey) -> str | None:
+    """The closed and the open module share their utilities, so either will do."""
+    for name in survey.packages:
+        found = re.fullmatch(r"nvidia-utils-(\d+(-server)?)", name)
+        if found and not _module_packages(f"{found[1]}(-open)?", survey):
+            return name
+    return None

@@ -1,6 +1,9 @@
 """The survey's NVIDIA facts, typed."""
 
 import re
+from typing import Annotated
+
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.survey import PciDevice, Survey
@@ -9,29 +12,48 @@ from ollama_deploy.units import MIB
 VENDOR = "10de"
 
 
+def mebibytes(cell: str) -> int | None:
+    """
+    >>> mebibytes("2"), mebibytes("[N/A]")
+    (2097152, None)
+    """
+    return int(cell) * MIB if cell.isdecimal() else None
+
+
+def _capability(cell: str) -> list[str] | None:
+    return cell.split(".") if re.fullmatch(r"\d+\.\d+", cell) else None
+
+
+Size = Annotated[int | None, BeforeValidator(mebibytes)]
+Capability = Annotated[tuple[int, int] | None, BeforeValidator(_capability)]
+Status = Annotated[str, BeforeValidator(lambda cell: cell.strip("[]"))]
+
+
 class Card(Frozen):
-    """A number is None where nvidia-smi has none, as in `[N/A]`."""
+    """A row of nvidia-smi, read by its columns' names. A number is None where it prints `[N/A]`."""
+
+    model_config = ConfigDict(extra="ignore")
 
     index: str
     uuid: str
     name: str
-    driver: str
-    compute: tuple[int, int] | None
-    total_bytes: int | None
-    reserved_bytes: int | None
-    used_bytes: int | None
-    free_bytes: int | None
-    memory_text: str
-    has_mig: bool
-    fabric_state: str
-    fabric_status: str
+    driver: str = Field(alias="driver_version")
+    compute: Capability = Field(None, alias="compute_cap")
+    total_bytes: Size = Field(alias="memory.total")
+    reserved_bytes: Size = Field(None, alias="memory.reserved")
+    used_bytes: Size = Field(None, alias="memory.used")
+    free_bytes: Size = Field(None, alias="memory.free")
+    memory_text: str = Field(validation_alias="memory.total")
+    mig_mode: str = Field("", alias="mig.mode.current")
+    fabric_state: Status = Field("N/A", alias="fabric.state")
+    fabric_status: Status = Field("N/A", alias="fabric.status")
 
     def __str__(self) -> str:
         return f"GPU {self.index} ({self.name})"
 
 
 class Smi(Frozen):
-    cards: tuple[dict[str, str], ...] = ()
+    cards: tuple[Card, ...] = ()
     complaint: str = ""
     programs: tuple[dict[str, str], ...] = ()
     listing: str = ""  # of -L, where MIG is on
@@ -58,7 +80,7 @@ class Facts(Frozen):
 
     @property
     def cards(self) -> list[Card]:
-        return [_card(row) for row in self.smi.cards] if self.smi else []
+        return list(self.smi.cards) if self.smi else []
 
 
 def read_facts(survey: Survey) -> Facts:
@@ -67,30 +89,3 @@ def read_facts(survey: Survey) -> Facts:
 
 def pci_devices(survey: Survey) -> list[PciDevice]:
     return [device for device in survey.gpus if device.vendor == VENDOR]
-
-
-def mebibytes(cell: str | None) -> int | None:
-    """
-    >>> mebibytes("2"), mebibytes("[N/A]")
-    (2097152, None)
-    """
-    return int(cell) * MIB if cell and cell.isdecimal() else None
-
-
-def _card(row: dict[str, str]) -> Card:
-    compute = re.fullmatch(r"(\d+)\.(\d+)", row.get("compute_cap", ""))
-    return Card(
-        index=row["index"],
-        uuid=row["uuid"],
-        name=row["name"],
-        driver=row["driver_version"],
-        compute=(int(compute[1]), int(compute[2])) if compute else None,
-        total_bytes=mebibytes(row["memory.total"]),
-        reserved_bytes=mebibytes(row.get("memory.reserved")),
-        used_bytes=mebibytes(row.get("memory.used")),
-        free_bytes=mebibytes(row.get("memory.free")),
-        memory_text=row["memory.total"],
-        has_mig=row.get("mig.mode.current") == "Enabled",
-        fabric_state=row.get("fabric.state", "N/A").strip("[]"),
-        fabric_status=row.get("fabric.status", "N/A").strip("[]"),
-    )

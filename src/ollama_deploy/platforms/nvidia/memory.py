@@ -45,8 +45,7 @@ def measured(cards: Sequence[Card], facts: Facts, survey: Survey) -> Hardware:
     ours = _our_bytes(facts, survey)
     unmeasured = next((card for card in cards if card.total_bytes is None), None)
     if unmeasured is None:
-        gpus = [_gpu(card, ours.get(card.uuid, 0)) for card in cards]
-        return _with_ram(gpus, survey)
+        return _with_ram([_gpu(card, ours.get(card.uuid, 0)) for card in cards], survey)
     if len(cards) > 1 or not SHARES_RAM.search(unmeasured.name):
         raise DeployError(
             f"nvidia-smi gives the memory of {unmeasured} as '{unmeasured.memory_text}', so no "

@@ -1,7 +1,6 @@
 """What Docker needs before a container can have the GPU."""
 
 from ollama_deploy.errors import DeployError
-from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.platforms.nvidia.facts import DockerFacts
 
@@ -9,19 +8,15 @@ OUR_CONTAINER = "ollama-deploy"
 CGROUPFS = "native.cgroupdriver=cgroupfs"
 
 
-class Toolkit(Frozen):
-    install: bool
-    repository: str | None  # to add to apt's sources
-
-
-def prepare(docker: DockerFacts, settings: Settings) -> Toolkit | None:
-    """None if Docker is to be left alone. Anything else restarts it."""
+def prepare(docker: DockerFacts, settings: Settings) -> dict[str, object] | None:
+    """For the task file, which restarts Docker. None if Docker is to be left alone."""
     if docker.config_damage:
         raise DeployError(docker.config_damage)
-    required = not docker.toolkit or (settings.docker_cgroupfs and not _has_cgroupfs(docker))
+    has_cgroupfs = CGROUPFS in docker.exec_options
+    required = not docker.toolkit or (settings.docker_cgroupfs and not has_cgroupfs)
     others = [name for name in docker.containers if name != OUR_CONTAINER]
     # Not even live-restore carries a container over a change of cgroup driver.
-    survive = docker.live_restore and (_has_cgroupfs(docker) or not settings.docker_cgroupfs)
+    survive = docker.live_restore and (has_cgroupfs or not settings.docker_cgroupfs)
     would_stop = [] if survive else others
     if required and would_stop:
         raise DeployError(
@@ -34,17 +29,13 @@ def prepare(docker: DockerFacts, settings: Settings) -> Toolkit | None:
         return None
     needs_source = not (docker.toolkit or docker.toolkit_source)
     url = settings.container_toolkit_url.rstrip("/")
-    return Toolkit(install=not docker.toolkit, repository=url if needs_source else None)
+    return {"install": not docker.toolkit, "repository": url if needs_source else None}
 
 
 def notes(docker: DockerFacts, settings: Settings) -> list[str]:
-    if settings.docker_cgroupfs or _has_cgroupfs(docker):
+    if settings.docker_cgroupfs or CGROUPFS in docker.exec_options:
         return []
     return [
         "A `systemctl daemon-reload` can take the GPU from a running container. "
         "ollama_docker_cgroupfs: true prevents that."
     ]
-
-
-def _has_cgroupfs(docker: DockerFacts) -> bool:
-    return CGROUPFS in docker.exec_options

@@ -4,19 +4,11 @@ from collections.abc import Iterable
 
 from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.settings import Settings
-from ollama_deploy.platforms.interface import Planned, Platform
-from ollama_deploy.platforms.strix_halo import (
-    carve_out,
-    gtt,
-    job_timeout,
-    kernel,
-    known_issues,
-    memory,
-    rocm,
-    vulkan,
-)
+from ollama_deploy.platforms import AMD, Planned, Platform
+from ollama_deploy.platforms.strix_halo import backends, carve_out, gtt, job_timeout, kernel, memory
+from ollama_deploy.platforms.strix_halo.backends import VULKAN_PACKAGES
 from ollama_deploy.platforms.strix_halo.facts import Amd
-from ollama_deploy.platforms.strix_halo.next_boot import foresee
+from ollama_deploy.platforms.strix_halo.next_boot import NextBoot
 from ollama_deploy.sizing.hardware import Backend, Hardware
 from ollama_deploy.sizing.machines import STRIX_HALO_MAX_LOAD_BYTES, strix_halo_hardware
 from ollama_deploy.survey import Survey
@@ -28,25 +20,26 @@ DEVICE_NODES = {"vulkan": ("/dev/dri/renderD*",), "rocm": ("/dev/dri/renderD*", 
 
 
 def is_present(survey: Survey) -> bool:
-    return any((gpu.vendor, gpu.device) == ("1002", "1586") for gpu in survey.gpus)
+    return any((gpu.vendor, gpu.device) == (AMD, "1586") for gpu in survey.gpus)
 
 
 def assess(survey: Survey, settings: Settings) -> Platform:
     amd, backend = Amd.model_validate(survey.amd), _backend(settings)
-    next_boot = foresee(amd, survey, settings)
+    next_boot = NextBoot(amd, survey, settings)
     faults = list(kernel.rocm_faults(amd, survey, settings))
     if backend == "rocm":
         notes = _refuse_or_note(faults, settings)
     else:
         notes = [f"{fault} Vulkan is not known to be affected." for fault in faults]
-        notes += vulkan.notes(survey) if settings.route == "native" else ()
+        if settings.route == "native" and "amdvlk" in survey.packages:
+            notes.append(backends.AMDVLK_NOTE)
     # A kernel that is about to be replaced says nothing of the next one's devices.
     if not (next_boot.request.kernel and not kernel.is_recent(survey.system)):
         _require_driver(amd, survey, settings)
         if backend == "rocm":
-            rocm.require_compute_node(amd)
+            backends.require_compute_node(amd)
         elif settings.route == "native" and _is_ready_for_vulkan(survey):
-            vulkan.require_radv(amd, survey)
+            backends.require_radv(amd, survey)
 
     sizes = (next_boot.ram_bytes, next_boot.limit.size_bytes, next_boot.carve_out.size_bytes)
     idle = _hardware(*sizes, settings)
@@ -65,18 +58,20 @@ def assess(survey: Survey, settings: Settings) -> Platform:
 def review(platform: Platform, planned: Planned, survey: Survey, settings: Settings) -> Platform:
     amd, backend = Amd.model_validate(survey.amd), _backend(settings)
     is_native = settings.route == "native"
-    notes = _refuse_or_note(known_issues.faults(planned, backend), settings)
+    notes = _refuse_or_note(backends.known_faults(planned, backend), settings)
     environment = {}
     if backend == "rocm":
-        environment = rocm.environment(survey.release if is_native else None, planned.version)
+        environment = backends.rocm_environment(
+            survey.release if is_native else None, planned.version
+        )
     else:
-        vulkan.require_release(planned.version)
+        backends.require_vulkan_release(planned.version)
 
-    next_boot = foresee(amd, survey, settings)
+    next_boot = NextBoot(amd, survey, settings)
     fits_now = not next_boot.changes or _fits_now(planned, amd, survey, settings)
     course = next_boot.course(fits_now=fits_now, allow_reboot=settings.allow_reboot)
     needs_mesa = backend == "vulkan" and is_native  # The image brings its own.
-    mesa = [name for name in vulkan.PACKAGES if needs_mesa and name not in survey.packages]
+    mesa = [name for name in VULKAN_PACKAGES if needs_mesa and name not in survey.packages]
     request = next_boot.request.model_dump(mode="json") | {"device": amd.address}
     return platform.model_copy(
         update={
@@ -104,7 +99,7 @@ def _hardware(ram_bytes: int, limit_bytes: int, carved_bytes: int, settings: Set
 
 
 def _fits_now(planned: Planned, amd: Amd, survey: Survey, settings: Settings) -> bool:
-    """This very plan: a smaller one would be replaced, pull and all, after the reboot."""
+    """Whether the same plan fits before the reboot. A smaller one would be pulled for nothing."""
     now = _hardware(survey.memory.total_bytes, amd.limit_bytes, amd.vram_total_bytes or 0, settings)
     trial = planned.plan_for(memory.with_other_programs(now, amd, survey))
     decisions = {"models", "parallel", "kv_cache_type"}
@@ -114,7 +109,7 @@ def _fits_now(planned: Planned, amd: Amd, survey: Survey, settings: Settings) ->
 
 def _is_ready_for_vulkan(survey: Survey) -> bool:
     has_groups = survey.account.exists and set(GROUPS) <= set(survey.account.groups)
-    return has_groups and all(name in survey.packages for name in vulkan.PACKAGES)
+    return has_groups and all(name in survey.packages for name in VULKAN_PACKAGES)
 
 
 def _require_driver(amd: Amd, survey: Survey, settings: Settings) -> None:

@@ -6,8 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ollama_deploy.errors import BadInputError, DeployError
-from ollama_deploy.platforms.strix_halo.change import Change
-from ollama_deploy.platforms.strix_halo.facts import Amd
+from ollama_deploy.platforms.strix_halo.facts import Amd, Change
 from ollama_deploy.sizing.machines import (
     STRIX_HALO_SMALLEST_CARVE_OUT_BYTES,
     strix_halo_hardware,

@@ -1,4 +1,6 @@
-"""The survey's `amd` facts, typed."""
+"""The survey's `amd` facts, typed, and the changes to them that take a boot."""
+
+from typing import NamedTuple
 
 from ollama_deploy.frozen import Frozen
 
@@ -26,7 +28,7 @@ class Boot(Frozen):
     hand_set: tuple[HandSetOption, ...] = ()  # the last of a name wins
     request: BootRequest | None = None  # made by an earlier run, and still in place
     has_our_files: bool = False
-    awaiting_reboot: bool = False  # there has been none since that request
+    awaiting_reboot: bool = False  # the host has not been rebooted since that request
 
 
 class Amd(Frozen):
@@ -55,3 +57,12 @@ class Amd(Frozen):
         """The RAM that the GPU may take now. amdgpu.gttsize moves only one of the two figures."""
         gtt_bytes, pages = self.gtt_total_bytes or 0, self.amdttm_pages or self.ttm_pages
         return min(gtt_bytes, pages * PAGE_BYTES) if pages else gtt_bytes
+
+
+class Change(NamedTuple):
+    """Something that the host lacks and that only a boot can bring."""
+
+    subject: str  # completes "... takes effect at the next boot"
+    diagnosis: str  # what is there instead and what to do, should a boot not bring it
+    essential: bool = False  # no model runs without it, however small
+    optional: bool = False  # every plan runs without it, so it never stops a run

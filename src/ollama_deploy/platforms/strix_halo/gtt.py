@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ollama_deploy.errors import DeployError
-from ollama_deploy.platforms.strix_halo.change import Change
 from ollama_deploy.platforms.strix_halo.facts import (
     COMMAND_LINE,
     PAGE_BYTES,
     Amd,
     Boot,
+    Change,
     HandSetOption,
 )
 from ollama_deploy.sizing.machines import tuned_gtt_bytes
@@ -107,14 +107,12 @@ def _automatic_bytes(boot: Boot, ram_bytes: int) -> int:
 
 
 def _requested_bytes(boot: Boot) -> int:
-    options = (
-        dict(word.partition("=")[::2] for word in boot.request.options) if boot.request else {}
-    )
-    return int(options.get(TTM, 0)) * PAGE_BYTES
+    ours = boot.request.options if boot.request else ()
+    return int(dict(word.partition("=")[::2] for word in ours).get(TTM, 0)) * PAGE_BYTES
 
 
 def _gttsize_bytes(boot: Boot) -> int | None:
-    """Its default is -1."""
+    """The cap that amdgpu.gttsize sets, if any. Its default, -1, sets none."""
     values = [option.value for option in _hand_set(boot) if option.name == GTTSIZE]
     return int(values[-1]) * MIB if values and values[-1].isdecimal() else None
 

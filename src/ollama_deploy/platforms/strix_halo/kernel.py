@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ollama_deploy.inventory.settings import Settings
-from ollama_deploy.platforms.strix_halo.facts import Amd
+from ollama_deploy.platforms.strix_halo.facts import Amd, Change
 from ollama_deploy.survey import Survey, System
 
 # From AMD's "RDNA3.5 system optimization" page. A backport's number means nothing outside its own
@@ -33,12 +33,22 @@ def requested_package(system: System, settings: Settings) -> str | None:
     return _hwe_package(system) if settings.install_hwe_kernel else None
 
 
+def changes(amd: Amd, system: System, settings: Settings) -> Iterator[Change]:
+    if (package := requested_package(system, settings)) and not is_recent(system):
+        yield Change(
+            f"the kernel of {package}",
+            f"It still runs {system.kernel}. Remove that kernel, or choose the other in "
+            "GRUB's menu.",
+            essential=settings.backend == "rocm" or not amd.has_driver,
+        )
+
+
 def missing_packages(survey: Survey, settings: Settings) -> tuple[str, ...]:
-    """With a version, since the package may be installed and too old."""
+    """With a minimum version, since the package may be installed and too old."""
     package = requested_package(survey.system, settings)
     if package is None or is_recent(survey.system):
         return ()
-    is_installed = _numbers(survey.packages.get(package, "")) >= _numbers(HWE_FIXED_VERSION)
+    is_installed = numbers_in(survey.packages.get(package, "")) >= numbers_in(HWE_FIXED_VERSION)
     return () if is_installed else (f"{package}>={HWE_FIXED_VERSION}",)
 
 
@@ -53,7 +63,7 @@ def upgrade_advice(system: System) -> str:
 
 
 def rocm_faults(amd: Amd, survey: Survey, settings: Settings) -> Iterator[str]:
-    """Vulkan does not go through the code in question."""
+    """These are in code that only ROCm uses."""
     system = survey.system
     if not is_recent(system) and not requested_package(system, settings):
         yield (
@@ -85,5 +95,5 @@ def _hwe_package(system: System) -> str | None:
     return HWE_PACKAGES.get(system.version) if system.id == "ubuntu" else None
 
 
-def _numbers(version: str) -> list[int]:
+def numbers_in(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)]

@@ -1,14 +1,12 @@
 """What the next boot should bring, and whether the run reboots, stops or goes on without it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.platforms.strix_halo import carve_out, gtt, job_timeout, kernel
-from ollama_deploy.platforms.strix_halo.change import Change
-from ollama_deploy.platforms.strix_halo.facts import Amd, BootRequest
+from ollama_deploy.platforms.strix_halo.facts import Amd, BootRequest, Change
 from ollama_deploy.survey import Survey
 
 IOMMU_OFF = "amd_iommu=off"
@@ -20,19 +18,34 @@ class Course(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
 class NextBoot:
-    amd: Amd
-    ram_bytes: int
-    carve_out: carve_out.CarveOut
-    limit: gtt.Limit
-    request: BootRequest
-    changes: tuple[Change, ...]
+    def __init__(self, amd: Amd, survey: Survey, settings: Settings) -> None:
+        self.boot = amd.boot
+        self.carve_out = carve_out.choose(amd, settings.uma_carve_out)
+        carved_bytes = self.carve_out.size_bytes
+        self.ram_bytes = carve_out.ram_with(carved_bytes, amd, survey.memory.total_bytes)
+        self.limit = gtt.choose(amd, settings.gtt_size, self.ram_bytes, carved_bytes)
+        iommu = [IOMMU_OFF] if settings.iommu_off else []
+        options = (*self.limit.options, *iommu, *job_timeout.options(amd.boot))
+        self.request = BootRequest(
+            options=options if amd.boot.has_grub else (),
+            carve_out=self.carve_out.option,
+            kernel=kernel.requested_package(survey.system, settings),
+        )
+        self.changes = [
+            *kernel.changes(amd, survey.system, settings),
+            *carve_out.changes(self.carve_out, amd),
+            *gtt.changes(self.limit, amd),
+            *job_timeout.changes(amd.boot),
+        ]
+        if settings.iommu_off and IOMMU_OFF not in amd.boot.command_line:
+            remedy = f"Add {IOMMU_OFF} in the boot loader that starts it."
+            self.changes.append(Change(IOMMU_OFF, remedy))
 
     @property
     def needs_writing(self) -> bool:
-        boot = self.amd.boot
-        return boot.has_our_files if self.request == BootRequest() else self.request != boot.request
+        is_empty = self.request == BootRequest()
+        return self.boot.has_our_files if is_empty else self.request != self.boot.request
 
     def course(self, *, fits_now: bool, allow_reboot: bool) -> Course:
         if not self.changes:
@@ -41,7 +54,7 @@ class NextBoot:
         can_wait = not needed or (fits_now and not any(change.essential for change in needed))
         subjects = _subjects(self.changes)
         is_asked_for = self.request != BootRequest()
-        if not (is_asked_for and (self.needs_writing or self.amd.boot.awaiting_reboot)):
+        if not (is_asked_for and (self.needs_writing or self.boot.awaiting_reboot)):
             # Another reboot would end the same way.
             what = (
                 f"The host was rebooted, but {subjects} did not take effect."
@@ -68,40 +81,6 @@ class NextBoot:
         return Course(allow_reboot, None if can_wait else stop, (note,))
 
 
-def foresee(amd: Amd, survey: Survey, settings: Settings) -> NextBoot:
-    wanted = carve_out.choose(amd, settings.uma_carve_out)
-    ram_bytes = carve_out.ram_with(wanted.size_bytes, amd, survey.memory.total_bytes)
-    limit = gtt.choose(amd, settings.gtt_size, ram_bytes, wanted.size_bytes)
-    options = (*limit.options, *([IOMMU_OFF] if settings.iommu_off else []))
-    options += job_timeout.options(amd.boot)
-    request = BootRequest(
-        options=options if amd.boot.has_grub else (),
-        carve_out=wanted.option,
-        kernel=kernel.requested_package(survey.system, settings),
-    )
-    changes = (
-        *_kernel_changes(request, amd, survey, settings),
-        *carve_out.changes(wanted, amd),
-        *gtt.changes(limit, amd),
-        *job_timeout.changes(amd.boot),
-    )
-    if settings.iommu_off and IOMMU_OFF not in amd.boot.command_line:
-        changes += (Change(IOMMU_OFF, f"Add {IOMMU_OFF} in the boot loader that starts it."),)
-    return NextBoot(amd, ram_bytes, wanted, limit, request, changes)
-
-
 def _subjects(changes: Sequence[Change]) -> str:
     subjects = [change.subject for change in changes]
     return " and ".join(filter(None, [", ".join(subjects[:-1]), *subjects[-1:]]))
-
-
-def _kernel_changes(
-    request: BootRequest, amd: Amd, survey: Survey, settings: Settings
-) -> Iterator[Change]:
-    if request.kernel and not kernel.is_recent(survey.system):
-        yield Change(
-            f"the kernel of {request.kernel}",
-            f"It still runs {survey.system.kernel}. Remove that kernel, or choose the other in "
-            "GRUB's menu.",
-            essential=settings.backend == "rocm" or not amd.has_driver,
-        )
