@@ -14,7 +14,7 @@
   tags: ["{{ __ollama_tags + ['plan'] | reject('in', ansible_skip_tags) }}"]
   tasks:
     - name: Check the choice of hosts
-      ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: require_target}
+      ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: require_target, rolespec_validate: false}
 
     - name: Plan
-      ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: plan}
+      ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: plan, rolespec_validate: false}

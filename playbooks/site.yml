@@ -12,7 +12,7 @@
   tags: ["{{ __ollama_tags }}"]
   tasks:
     - name: Deploy
-      ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: deploy}
+      ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: deploy, rolespec_validate: false}
       vars:
         __ollama_tagged_stages: >-
           {{ __ollama_tags if 'all' in ansible_run_tags

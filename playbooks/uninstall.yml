@@ -11,7 +11,7 @@
   gather_facts: false
   tasks:
     - name: Check the choice of hosts
-      ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: require_target}
+      ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: require_target, rolespec_validate: false}
 
     - name: Uninstall
-      ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: uninstall}
+      ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: uninstall, rolespec_validate: false}
