@@ -20,7 +20,7 @@ from .store import Store, mount_point_of
 from .system import Facts
 from .unit_files import read_unit
 
-SPARE_BYTES = 2 << 30  # that a copy must leave free, once the models are pulled
+SPARE_SHARE = 0.05  # of the volume, which a copy must leave free once the models are pulled
 
 
 def kept_releases(store: Store) -> list[Path]:
@@ -60,11 +60,12 @@ class KeptRelease:
             return
         root = self._store.root.resolve()
         folder = root if str(root) == mount_point_of(root) else root.parent
-        needed = sum(size for size, _mtime in files.values()) + SPARE_BYTES
+        needed = sum(size for size, _mtime in files.values())
         needed += sum(self._store.missing_bytes(model["blobs"]) for model in models)
-        if needed > self._store.filesystem()["free_bytes"]:
-            return
-        if job.check_mode or self._write(folder):
+        disk = self._store.filesystem()
+        if needed + disk["size_bytes"] * SPARE_SHARE > disk["free_bytes"]:
+            job.notes.append(f"{folder} has no room for a copy of the release, so none is kept.")
+        elif job.check_mode or self._write(folder):
             job.actions.append(f"keep a copy of the release in {folder}")
         else:
             job.notes.append(f"No copy of the release could be kept in {folder}.")
