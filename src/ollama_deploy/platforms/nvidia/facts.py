@@ -3,7 +3,7 @@
 import re
 from typing import Annotated
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import AliasPath, BeforeValidator, ConfigDict, Field
 
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.survey import PciDevice, Survey
@@ -43,7 +43,7 @@ class Card(Frozen):
     reserved_bytes: Size = Field(None, alias="memory.reserved")
     used_bytes: Size = Field(None, alias="memory.used")
     free_bytes: Size = Field(None, alias="memory.free")
-    memory_text: str = Field(validation_alias="memory.total")
+    memory_text: str = Field(validation_alias=AliasPath("memory.total"))  # as it was printed
     mig_mode: str = Field("", alias="mig.mode.current")
     fabric_state: Status = Field("N/A", alias="fabric.state")
     fabric_status: Status = Field("N/A", alias="fabric.status")

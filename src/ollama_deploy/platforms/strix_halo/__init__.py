@@ -61,9 +61,8 @@ def review(platform: Platform, planned: Planned, survey: Survey, settings: Setti
     notes = _refuse_or_note(backends.known_faults(planned, backend), settings)
     environment = {}
     if backend == "rocm":
-        environment = backends.rocm_environment(
-            survey.release if is_native else None, planned.version
-        )
+        release = survey.release if is_native else None
+        environment = backends.rocm_environment(release, planned.version)
     else:
         backends.require_vulkan_release(planned.version)
 
