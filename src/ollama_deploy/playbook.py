@@ -19,8 +19,13 @@ from ollama_deploy.models.describe import describe_models
 from ollama_deploy.models.description import Description
 from ollama_deploy.models.holdings import NOTHING_HELD, Holdings
 from ollama_deploy.platforms import gpu_packages
-from ollama_deploy.report.deployment import deployment_lines, misfit_lines, outcome_lines
-from ollama_deploy.report.verdict import measured_bytes, summary_lines
+from ollama_deploy.report.deployment import (
+    deployment_lines,
+    measured_bytes,
+    misfit_lines,
+    outcome_lines,
+    summary_lines,
+)
 from ollama_deploy.survey import Survey
 from ollama_deploy.verify.evidence import Evidence
 from ollama_deploy.verify.problems import find_problems

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from ollama_deploy.deploy import planning
 from ollama_deploy.deploy.environment import Environment, build_environment, choose_bind
 from ollama_deploy.deploy.files import MANAGED_PATHS, render_files
 from ollama_deploy.deploy.installation import (
@@ -13,12 +14,6 @@ from ollama_deploy.deploy.installation import (
     require_supported,
 )
 from ollama_deploy.deploy.load_timeout import choose_load_timeout
-from ollama_deploy.deploy.planning import (
-    build_request,
-    choose_plan,
-    conversion_notes,
-    describe_situation,
-)
 from ollama_deploy.deploy.pruning import Pruning, choose_pruning
 from ollama_deploy.deploy.record import Record, digest, inputs_digest, read_record
 from ollama_deploy.deploy.served import ServedModel, require_free_names, serve
@@ -97,11 +92,11 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
     platform = assess(survey, settings)
     installation = choose_installation(survey, settings, platform.hardware.backend, store)
 
-    request = build_request(survey, settings, installation.version)
+    request = planning.build_request(survey, settings, installation.version)
     inputs, last = inputs_digest(request, platform.hardware), read_record(survey)
     kept = last.choices if last and last.inputs == inputs else None
-    situation = describe_situation(descriptions, settings, store, installation, kept)
-    planned = choose_plan(request, descriptions, platform, store, situation)
+    situation = planning.describe_situation(descriptions, settings, store, installation, kept)
+    planned = planning.choose_plan(request, descriptions, platform, store, situation)
     chosen, platform = planned.plan, review(platform, planned, survey, settings)
 
     on_gpu = platform.hardware.backend != "cpu"
@@ -119,11 +114,12 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
     record = Record(
         inputs=inputs,
         choices=chosen.choices(),
-        applied="",  # the fingerprint, once there is a deployment to take it of
+        applied="",  # set below, since it is the fingerprint of the whole deployment
         version=installation.version,
         store=store.path,
         store_mount_point=store.mount_point,
     )
+    with_notes = (settings, survey, platform, store, pruning, environment, service)
     made = Deployment(
         plan=chosen,
         platform=platform,
@@ -141,19 +137,11 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
         models=models,
         pruning=pruning,
         names_to_save=_names_to_save(survey, installation.version, models),
-        notes=(
-            *settings.notes,
-            *survey.notes,
-            *platform.notes,
-            *store.notes,
-            *pruning.notes,
-            *environment.notes,
-            *service.notes,
-        ),
+        notes=tuple(note for part in with_notes for note in part.notes),
         record=record,
     )
     applied = made.fingerprint()
-    conversions = conversion_notes(chosen, planned.variants, installation.version)
+    conversions = planning.conversion_notes(chosen, planned.variants, installation.version)
     has_passed = survey.server.last_pass.get("plan") == applied
     # Only the host can compare a secret, and these options ask for work whatever has changed.
     needs_host = any(

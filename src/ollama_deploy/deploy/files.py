@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable, Mapping
-from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -57,19 +56,7 @@ def render_files(parts: Parts) -> list[dict[str, Any]]:
 
 
 def template(path: str) -> jinja2.Template:
-    return _templates().get_template(PurePosixPath(path).name)
-
-
-@cache
-def _templates() -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    templates.filters["literal"] = _literal
-    return templates
+    return _TEMPLATES.get_template(PurePosixPath(path).name)
 
 
 def _literal(text: str, syntax: str) -> str:
@@ -88,3 +75,12 @@ def _literal(text: str, syntax: str) -> str:
 
 def _quoted(text: str, special: str) -> str:
     return '"' + re.sub(f"[{re.escape(special)}]", r"\\\g<0>", text) + '"'
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters["literal"] = _literal

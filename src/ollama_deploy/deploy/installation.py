@@ -76,7 +76,7 @@ def choose_installation(
     elif release.version != version:
         reason = f"the host has {release.version or 'none'}"
     elif rocm and not any(name.startswith("rocm") for name in release.libraries):
-        reason = "the host's has no ROCm libraries"
+        reason = "the installed one has no ROCm libraries"
     else:
         reason = None
     if reason and not release.replaceable:

@@ -22,12 +22,12 @@ _GO_PART = rf"(\d+\.?\d*|\.\d+)({'|'.join(_GO_UNITS)})"
 
 
 class LoadTimeout(Frozen):
-    seconds: float  # that the server will have, up to the longest wait
+    seconds: float  # the limit that will be in force, at most LONGEST_WAIT_SECONDS
     variables: dict[str, str] = {}  # empty if the server's value stays as it is
     notes: tuple[str, ...] = ()
 
     def wait_seconds(self, model: PlannedModel) -> int:
-        """For our own request. Giving up aborts the load, so Ollama's limit must come first."""
+        """How long we wait for a load. Giving up aborts it, so we outlast Ollama's own limit."""
         stall_seconds = math.ceil(self.seconds) + DEFAULT_SECONDS
         return stall_seconds + model.total_bytes // SLOWEST_BYTES_PER_SECOND
 

@@ -18,7 +18,7 @@ _IMPLIED_VERSION = "0.40.16"
 class Record(Frozen):
     model_config = ConfigDict(extra="ignore")  # A later release may have added keys.
 
-    inputs: str  # a digest of the request and the hardware; while it holds, so do the choices
+    inputs: str  # a digest of the request and the hardware; while it matches, the choices are kept
     choices: Choices
     applied: str  # the fingerprint of all that the run put in place
     version: str

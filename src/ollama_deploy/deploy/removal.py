@@ -18,7 +18,7 @@ class Removal(Frozen):
     managed_paths: tuple[str, ...] = MANAGED_PATHS
     store: str
     remove_models: bool
-    leave_stopped: bool  # an Ollama that was there before
+    leave_stopped: bool  # applies to an Ollama that was installed before ours, and stays
     notes: tuple[str, ...]
 
 

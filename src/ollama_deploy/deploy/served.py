@@ -83,7 +83,7 @@ class ServedModel(Frozen):
     insecure: bool
     blobs_url: str  # in its registry
     digest: str | None
-    is_held: bool  # the plan is for the version that the host was seen to hold
+    is_held: bool  # the store already has this tag at the planned digest
     moved: bool  # the registry no longer has the version that is stored
     blobs: dict[str, int]
     serve_as: str

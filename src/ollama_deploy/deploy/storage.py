@@ -18,7 +18,7 @@ class ChosenStore(StoreFacts):
     notes: tuple[str, ...] = ()
 
     def room_bytes(self, install_bytes: int) -> int:
-        """For new models. What an unfinished pull holds is room, since it will be resumed."""
+        """For new models. Unfinished pulls count as free space, since they will be resumed."""
         margin = min(MAX_MARGIN_BYTES, int(self.size_bytes * MARGIN_SHARE))
         shared = install_bytes if self.mount_point == "/" else 0
         return max(self.free_bytes + self.partial_bytes - margin - shared, 0)

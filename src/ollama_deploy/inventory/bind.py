@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from contextlib import suppress
 
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.frozen import Frozen
@@ -15,11 +16,8 @@ class Bind(Frozen):
     port: int = DEFAULT_PORT
 
     def __str__(self) -> str:
-        return (
-            f"[{self.address}]:{self.port}"
-            if ":" in self.address
-            else f"{self.address}:{self.port}"
-        )
+        address = f"[{self.address}]" if ":" in self.address else self.address
+        return f"{address}:{self.port}"
 
     @property
     def is_private(self) -> bool:
@@ -54,15 +52,11 @@ def parse_bind(value: object) -> Bind:
     host, port = rest.partition("/")[0] or "127.0.0.1", _SCHEME_PORTS.get(scheme.lower(), 0)
     if split := re.fullmatch(r"(\[.*\]|[^:]*):(\d+)", host):
         host, port = split[1] or "0.0.0.0", int(split[2])
-    try:
-        address = ipaddress.ip_address(
-            "127.0.0.1" if host.lower() == "localhost" else host.strip("[]")
-        )
-    except ValueError:
-        address = None
-    if address is None or "%" in host or not 0 < port < 65536:
-        raise BadInputError(
-            f"'{value}' is not an IP address with an optional port from 1 to 65535. "
-            "Write it like 127.0.0.1:11434."
-        )
-    return Bind(address=str(address), port=port)
+    address = "127.0.0.1" if host.lower() == "localhost" else host.strip("[]")
+    if "%" not in host and 0 < port < 65536:
+        with suppress(ValueError):
+            return Bind(address=str(ipaddress.ip_address(address)), port=port)
+    raise BadInputError(
+        f"'{value}' is not an IP address with an optional port from 1 to 65535. "
+        "Write it like 127.0.0.1:11434."
+    )

@@ -8,7 +8,7 @@ from ollama_deploy.inventory.extras import SETTING_TO_USE
 from ollama_deploy.inventory.values import parse_text
 
 PREFIX = "ollama_"
-# What to use here, and what other Ollama roles call it after the prefix.
+# Our way to set a thing, and the names that other Ollama roles give it, less the prefix.
 _USUAL_NAMES = {
     "ollama_host, such as 127.0.0.1:8080": "port bind bind_address listen_address listen_port",
     "ollama_allow_from": "allowed_hosts allowed_ips allowed_networks",
@@ -65,7 +65,7 @@ def review_names(
 
 
 def require_no_results(variables: Mapping[str, object]) -> None:
-    """A `register` outranks the inventory, so skipping it could drop a value without a word."""
+    """A `register` hides the inventory's value, so ignoring it could silently lose a setting."""
     for name, value in variables.items():
         if isinstance(value, Mapping) and "changed" in value:
             raise BadInputError(
@@ -76,13 +76,13 @@ def require_no_results(variables: Mapping[str, object]) -> None:
 
 
 def _same(name: str, known: str) -> bool:
-    """But for case, underscores and doubled letters."""
+    """Whether the names differ only in case, underscores and doubled letters."""
     bare = (word.lower().removeprefix(PREFIX).replace("_", "") for word in (name, known))
     return len({re.sub(r"(.)\1+", r"\1", word) for word in bare}) == 1
 
 
 def _is_typo(name: str, known: str) -> bool:
-    """Also with one letter added, lost, changed, or swapped with the next."""
+    """Whether the names are the same but for one letter added, lost, changed or swapped."""
     if _same(name, known):
         return True
     name, known = name.lower().removeprefix(PREFIX), known.removeprefix(PREFIX)

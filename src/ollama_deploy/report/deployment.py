@@ -1,12 +1,21 @@
-"""The plan, and what became of it, as a run prints them."""
+"""What a run prints: the plan, what it did, and the summary once verification has passed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ollama_deploy.deploy.deployment import Deployment
 from ollama_deploy.deploy.planning import DoesNotFitError
+from ollama_deploy.deploy.served import ServedModel
+from ollama_deploy.report.phrases import rate_range, setting_summary
 from ollama_deploy.report.plain import wrapped
 from ollama_deploy.report.plan import plan_lines
+from ollama_deploy.sizing.plan import PlannedModel
+from ollama_deploy.ssh.forwarding import forward_command
+from ollama_deploy.units import format_bytes
+from ollama_deploy.verify.evidence import Evidence, ModelEvidence
+from ollama_deploy.verify.logs import Load, read_load
+
+NANOSECONDS = 1e9
 
 
 def deployment_lines(deployment: Deployment) -> list[str]:
@@ -25,3 +34,76 @@ def outcome_lines(outcome: Mapping[str, Any]) -> list[str]:
         why = "check mode loads no model" if is_preview else "the run's tags left that out"
         lines.append(f"Nothing was verified, since {why}.")
     return lines + wrapped((), outcome["notes"])
+
+
+def summary_lines(
+    deployment: Deployment, evidence: Evidence | None, login: Mapping[str, Any]
+) -> list[str]:
+    """With no evidence, the host's last pass still stands."""
+    backend, version = deployment.platform.hardware.backend, deployment.installation.version
+    place = "the CPU" if backend == "cpu" else f"the GPU ({backend})"
+    lines = [f"Verified: Ollama {version} on {place}, listening on {deployment.bind}"]
+    if evidence is None:
+        lines.append("Nothing has changed since the last pass, so no model was loaded.")
+    probed = {found.serve_as: found for found in evidence.models} if evidence else {}
+    for planned, served in zip(deployment.plan.models, deployment.models, strict=True):
+        lines.append(f"{served.serve_as}: {planned.quant}, {setting_summary(planned)}")
+        if found := probed.get(served.serve_as):
+            lines += [f"  {line}" for line in _measurements(planned, served, found)]
+    return [*lines, *_how_to_connect(deployment, login)]
+
+
+def measured_bytes(found: ModelEvidence) -> int | None:
+    return read_load(found.log).size_bytes() or (found.running.size if found.running else None)
+
+
+def _measurements(
+    planned: PlannedModel, served: ServedModel, found: ModelEvidence
+) -> Iterator[str]:
+    load = read_load(found.log)
+    yield _memory(planned, load, found)
+    yield ", ".join([f"loaded in {found.load_seconds:.1f} s", *_speeds(planned, found)])
+    if served.embedding:
+        yield f"returned a vector of {len(found.vector)} numbers"
+    for question, reply in zip(served.questions, found.replies, strict=True):
+        missed = "" if question.is_answered_in(reply.text) else " (missed, as a small model may)"
+        yield f"{question.label}: {reply.text[:70]!r}{missed}"
+    if load.slots is None:
+        yield "This release's log does not show the slots or the cache type: they are unconfirmed."
+
+
+def _memory(planned: PlannedModel, load: Load, found: ModelEvidence) -> str:
+    predicted = f"memory: predicted {format_bytes(planned.total_bytes)}"
+    if found.running and not load.buffers:
+        return f"{predicted}, Ollama reports {format_bytes(found.running.size)}"
+    cache = planned.kv_cache_bytes + planned.recurrent_state_bytes
+    return (
+        f"{predicted}, measured {format_bytes(load.size_bytes())}; of that, cache: predicted "
+        f"{format_bytes(cache)}, measured {format_bytes(load.size_bytes('KV', 'RS'))}"
+    )
+
+
+def _speeds(planned: PlannedModel, found: ModelEvidence) -> Iterator[str]:
+    """Each from the reply with the most tokens of that kind, since short ones mislead."""
+    prompts = [(reply.prompt_eval_count, reply.prompt_eval_duration) for reply in found.replies]
+    answers = [(reply.eval_count, reply.eval_duration) for reply in found.replies]
+    predicted = ""
+    if planned.tokens_per_second is not None:
+        mark = "" if planned.speed_calibrated else ", uncalibrated"
+        predicted = f" (predicted {rate_range(planned.tokens_per_second)}{mark})"
+    for label, timings, beside in (("prompt", prompts, ""), ("generation", answers, predicted)):
+        tokens, duration = max(timings, default=(0, 0))
+        if duration:
+            rate = tokens * NANOSECONDS / duration
+            yield f"{label} {rate:.1f} tokens/s over {tokens} tokens{beside}"
+
+
+def _how_to_connect(deployment: Deployment, login: Mapping[str, Any]) -> Iterator[str]:
+    url = deployment.url
+    if command := forward_command(login, deployment.bind):
+        yield f"Connect with: ollama-deploy tunnel {login['name']} -i INVENTORY"
+        yield f"  or with: {command}"
+        url = "http://127.0.0.1:11434"
+    yield f"API: {url}, and for OpenAI clients {url}/v1"
+    if networks := deployment.service.allow_from:
+        yield f"Port {deployment.bind.port} is also open to {', '.join(networks)}."

@@ -1,4 +1,4 @@
-"""The probe module's findings, typed."""
+"""What the host found when it loaded each model and questioned it, typed."""
 
 from pydantic import ConfigDict
 

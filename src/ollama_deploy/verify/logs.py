@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from ollama_deploy.frozen import Frozen
+from ollama_deploy.units import GIB, KIB, MIB
 
-_UNITS = {"B": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
+_UNITS = {"B": 1, "KiB": KIB, "MiB": MIB, "GiB": GIB}
 _LAYERS = re.compile(r"offloaded (\d+)/(\d+) layers to GPU")
 _BUFFER = re.compile(
     r"(\w+):\s+(\S+)\s+(model|KV|RS|compute|output) buffer size\s*=\s*([\d.]+) MiB"
@@ -17,7 +18,7 @@ _OLLAMA_BUFFER = re.compile(
 _KINDS = {"model weights": "model", "kv cache": "KV", "compute graph": "compute"}
 
 
-class Buffer(Frozen):
+class Buffer(NamedTuple):
     device: str
     kind: str
     size_bytes: int
@@ -27,7 +28,7 @@ class Buffer(Frozen):
         return not (self.device.startswith(("CPU", "BLAS")) or self.device.endswith("_Host"))
 
 
-class Load(Frozen):
+class Load(NamedTuple):
     """None where the log does not say."""
 
     slots: int | None
@@ -63,7 +64,7 @@ class _Model:
 
 
 def libraries_found(start_log: Sequence[str]) -> list[str]:
-    """One for each device, lower-cased; `cpu` if there was none, or only one that the CPU plays."""
+    """Each device's backend, in lower case. llvmpipe emulates a GPU, so it counts as `cpu`."""
     found = re.findall(r'msg="inference compute".* library=(\S+)(.*)', "\n".join(start_log))
     return ["cpu" if "llvmpipe" in rest else library.lower() for library, rest in found]
 
@@ -113,8 +114,7 @@ def _llama_models(text: str) -> list[_Model]:
             component, device, kind, mebibytes = found.groups()
             if not models or (kind == "model" and previous_kind != "model"):
                 models.append(_Model(layers))
-            size_bytes = round(float(mebibytes) * _UNITS["MiB"])
-            models[-1].add(component, Buffer(device=device, kind=kind, size_bytes=size_bytes))
+            models[-1].add(component, Buffer(device, kind, round(float(mebibytes) * MIB)))
             previous_kind = kind
     return models
 
@@ -125,4 +125,4 @@ def _ollama_buffers(text: str) -> list[Buffer]:
         (device, _KINDS[kind]): round(float(size) * _UNITS[unit])
         for kind, device, size, unit in _OLLAMA_BUFFER.findall(text)
     }
-    return [Buffer(device=d, kind=kind, size_bytes=size) for (d, kind), size in sizes.items()]
+    return [Buffer(device, kind, size) for (device, kind), size in sizes.items()]

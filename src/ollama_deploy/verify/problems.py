@@ -74,7 +74,7 @@ def _model_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]
 
 
 def _failure(found: ModelEvidence, backend: Backend) -> str:
-    # Either Ollama's limit or our own wait, which is that limit and more.
+    # Our own wait is longer than Ollama's limit, so raising that limit cures either timeout.
     if not found.load_seconds and "timed out" in (found.error or ""):
         return (
             f"did not load in time: {str(found.error).rstrip(' -')}.\nRaise OLLAMA_LOAD_TIMEOUT in "
@@ -85,7 +85,7 @@ def _failure(found: ModelEvidence, backend: Backend) -> str:
     return "\n".join(
         [
             f"did not load and answer: {found.error or 'it was gone right after loading'}.",
-            *errors[:1],  # The cause comes first, and what follows from it last.
+            *errors[:1],  # The first error is the cause, and the last two are its effects.
             *errors[1:][-2:],
             offload.cause_in(found.log, backend)
             or "If memory ran out, stop other programs or lower its `context`. If its files are "

@@ -97,7 +97,10 @@ def test_rocm_on_0_30_0_has_to_admit_the_gpu():
 def test_a_missing_rocm_archive_is_installed():
     installation = deployment(tuned(release=release("0.24.0")), backend="rocm").installation
 
-    assert (installation.rocm, installation.reason) == (True, "the host's has no ROCm libraries")
+    assert (installation.rocm, installation.reason) == (
+        True,
+        "the installed one has no ROCm libraries",
+    )
 
 
 def test_rocm_needs_its_device_and_its_node():

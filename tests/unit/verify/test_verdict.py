@@ -5,7 +5,7 @@ import functools
 import pytest
 
 from ollama_deploy.deploy.served import questions_for
-from ollama_deploy.report.verdict import summary_lines
+from ollama_deploy.report.deployment import summary_lines
 from ollama_deploy.verify.evidence import Evidence
 from ollama_deploy.verify.problems import find_problems
 from tests.unit.deploy.builders import deployment

@@ -33,8 +33,8 @@ def assess(survey: Survey, settings: Settings) -> Platform:
         notes = [f"{fault} Vulkan is not known to be affected." for fault in faults]
         if settings.route == "native" and "amdvlk" in survey.packages:
             notes.append(backends.AMDVLK_NOTE)
-    # A kernel that is about to be replaced says nothing of the next one's devices.
-    if not (next_boot.request.kernel and not kernel.is_recent(survey.system)):
+    # If the kernel is about to be replaced, the GPU is checked only after the reboot.
+    if not next_boot.request.kernel or kernel.is_recent(survey.system):
         _require_driver(amd, survey, settings)
         if backend == "rocm":
             backends.require_compute_node(amd)

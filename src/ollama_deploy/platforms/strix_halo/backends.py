@@ -103,7 +103,7 @@ def rocm_environment(release: ReleaseFacts | None, version: str) -> dict[str, st
     Unset, ROCm is still found. So it is unset in a container, and until the release is installed.
     """
     variables = {}
-    if parse_version(version) == LLAMA_SERVER_SINCE:  # the one release that drops this GPU
+    if parse_version(version) == LLAMA_SERVER_SINCE:  # the one release that would skip this GPU
         variables["OLLAMA_IGPU_ENABLE"] = "1"
     if release and release.version == version and not release.damage:
         # Unpacking one release over another leaves the directories of both.

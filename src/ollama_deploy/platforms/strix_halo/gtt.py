@@ -23,7 +23,7 @@ GTTSIZE = "amdgpu.gttsize"
 class Limit(NamedTuple):
     size_bytes: int  # once the options are in effect
     options: tuple[str, ...] = ()  # none if the limit is left as it is
-    exact: bool = False  # a higher one will not do
+    exact: bool = False  # the inventory set it, so a higher limit must be lowered
 
 
 def choose(amd: Amd, asked_bytes: int | None, ram_bytes: int, carve_out_bytes: int) -> Limit:
@@ -100,7 +100,7 @@ def _effect(option: HandSetOption, limit: Limit, amd: Amd) -> str | None:
 
 
 def _automatic_bytes(boot: Boot, ram_bytes: int) -> int:
-    """MemTotal shifts with every kernel, and one step of the rounding is not worth a reboot."""
+    """Keep the last request if it is within 1 GiB: MemTotal shifts with every kernel."""
     tuned_bytes, requested_bytes = tuned_gtt_bytes(ram_bytes), _requested_bytes(boot)
     is_near = requested_bytes and abs(tuned_bytes - requested_bytes) <= GIB
     return requested_bytes if is_near else tuned_bytes

@@ -39,7 +39,7 @@ class NextBoot:
             *job_timeout.changes(amd.boot),
         ]
         if settings.iommu_off and IOMMU_OFF not in amd.boot.command_line:
-            remedy = f"Add {IOMMU_OFF} in the boot loader that starts it."
+            remedy = f"Add {IOMMU_OFF} to the kernel's command line in your boot loader."
             self.changes.append(Change(IOMMU_OFF, remedy))
 
     @property
