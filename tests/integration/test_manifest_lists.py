@@ -1,6 +1,6 @@
 """A tag that is published as a manifest list, with other weights for releases before 0.40."""
 
-from ollama_deploy.models.lists import LISTS_SINCE
+from ollama_deploy.models.manifest import LISTS_SINCE
 from ollama_deploy.versions import parse_version
 from tests.integration.support import answer, deploy, weights_file
 

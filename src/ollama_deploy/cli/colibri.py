@@ -11,7 +11,7 @@ from ollama_deploy.cli.options import Text, given, option, parsed, unless_auto
 from ollama_deploy.cli.output import print_json
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.config import read_blueprint
-from ollama_deploy.models.files import config_path
+from ollama_deploy.models.describe import config_path
 from ollama_deploy.report.colibri import streaming_lines
 from ollama_deploy.units import parse_bytes
 

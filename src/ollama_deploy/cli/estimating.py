@@ -23,9 +23,8 @@ from ollama_deploy.cli.machine import Machine
 from ollama_deploy.cli.options import Text, option, parsed, unless_auto
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.config import read_blueprint
-from ollama_deploy.models.describe import describe_model, describe_models
+from ollama_deploy.models.describe import config_path, describe_model, describe_models
 from ollama_deploy.models.description import Variant
-from ollama_deploy.models.files import config_path
 from ollama_deploy.models.quants import known_quant
 from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.candidates import DEFAULT_MIN_CONTEXT

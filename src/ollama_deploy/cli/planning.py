@@ -8,9 +8,8 @@ from ollama_deploy.amounts import parse_depth, parse_parameters
 from ollama_deploy.cli import options
 from ollama_deploy.cli.options import option, parsed, switch, unless_auto
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.models.describe import describe_models
+from ollama_deploy.models.describe import config_path, describe_models
 from ollama_deploy.models.description import Description
-from ollama_deploy.models.files import config_path
 from ollama_deploy.models.quants import parse_quant
 from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.request import PlanRequest, parse_cache_type, parse_priority

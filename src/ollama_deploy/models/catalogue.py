@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 from ollama_deploy.models import tags
-from ollama_deploy.models.description import Description, Variant
+from ollama_deploy.models.description import Description, Variant, weights_from_size
 from ollama_deploy.models.names import DEFAULT_NAMESPACE, ModelName
 from ollama_deploy.models.quants import bits_per_weight, split_quant
 from ollama_deploy.models.variants import architecture, is_embedding
-from ollama_deploy.models.weights import weights_from_size
 
 PATH = Path(__file__).parent.parent / "data" / "catalogue.json"
 

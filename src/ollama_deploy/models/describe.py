@@ -1,23 +1,31 @@
 """Describe models from the best source at hand: a file, a registry, the cache or the catalogue."""
 
+import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ollama_deploy.errors import BadInputError
-from ollama_deploy.models import catalogue
-from ollama_deploy.models.description import Description
+from ollama_deploy.errors import BadInputError, did_you_mean
+from ollama_deploy.models import catalogue, variants
+from ollama_deploy.models.description import Description, Variant, weights_from_size
 from ollama_deploy.models.errors import RegistryError
-from ollama_deploy.models.files import describe_file
+from ollama_deploy.models.gguf import read_header
 from ollama_deploy.models.holdings import NOTHING_HELD, Holdings
 from ollama_deploy.models.names import ModelName, is_file, locate
-from ollama_deploy.models.quants import parse_quant, spelled_quant
+from ollama_deploy.models.quants import (
+    bits_per_weight,
+    nominal_bits,
+    parse_quant,
+    spelled_quant,
+    split_quant,
+)
 from ollama_deploy.models.repository import NotCachedError, Repository
 from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.models.search import QuantSearch
-from ollama_deploy.models.sources import guess_source, with_sources
+from ollama_deploy.models.variants import shape
 from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION, Version, parse_version
 
 if TYPE_CHECKING:
@@ -118,3 +126,100 @@ def _describe_name(
     source = "its last answers, from the cache" if cached else "the offline catalogue"
     note = f"{name}: the registry failed, so this uses {source}. {failure}"
     return description.model_copy(update={"notes": (note, *description.notes)})
+
+
+def config_path(name: str) -> Path | None:
+    """The JSON file that a MODEL names, itself or by its folder."""
+    if not (is_file(name) or name.endswith("/")):  # a shell completes a folder's name so
+        return None
+    path = Path(os.path.expanduser(name.strip()))
+    if path.suffix.lower() == ".json":
+        return path
+    return path / "config.json" if os.path.isfile(path / "config.json") else None
+
+
+def describe_file(name: str) -> Description:
+    path = Path(os.path.expanduser(name.strip()))
+    try:
+        if not path.is_file():
+            raise _not_a_file(path)
+        with path.open("rb") as file:
+            header = read_header(file.read, str(path))
+        status = path.stat()
+    except OSError as error:
+        raise BadInputError(
+            f"{path} cannot be read: {error.strerror}. Check the path and its permissions."
+        ) from error
+
+    # The header wins over a name that contradicts it; only a name can tell Q4_K_XL from Q4_K_M.
+    declared, spelled = variants.declared_quant(header), split_quant(path.stem)[1]
+    if declared and spelled and nominal_bits(declared) != nominal_bits(spelled):
+        spelled = None
+
+    notes = variants.missing_data_note(header, str(path), status.st_size)
+    allocated_bytes = status.st_blocks * 512
+    if not notes and allocated_bytes < (header.file_bytes - header.header_bytes) // 2:
+        notes = (
+            f"{path} is a sparse file, and most of its tensor data seems to be absent. "
+            "It is sized from its tensor table.",
+        )
+    variant = variants.variant_from_header(header, str(path), spelled or declared, status.st_size)
+    notes += variants.missing_layers_note(header, str(path))
+    return Description(name=name, variants=(variant,), pinned_quant=spelled, notes=notes)
+
+
+def _not_a_file(path: Path) -> BadInputError:
+    if path.exists():
+        return BadInputError(
+            f"{path} is not a regular file. Give the path of one GGUF file or config.json."
+        )
+    neighbours = (neighbour.name for neighbour in path.parent.glob("*.gguf"))
+    return BadInputError(
+        f"There is no file {path}. Check the path.{did_you_mean(path.name, neighbours)}"
+    )
+
+
+def with_sources(model: Description, sources: Sequence[Description]) -> Description:
+    """Of two descriptions of one tag, an exact one wins."""
+    named = model.variants[0]
+    variants = {variant.tag.lower(): variant for variant in model.variants}
+    notes = [note for part in (model, *sources) for note in part.notes]
+    offered = [source.variants[0] for source in sources]
+    for variant in offered:
+        if variants.setdefault(variant.tag.lower(), variant).approximate:
+            variants[variant.tag.lower()] = variant
+        if shape(variant.metadata) != shape(named.metadata):
+            notes.append(
+                f"The source {variant.tag} differs from {named.tag} in the number or width of its "
+                "layers, so it seems to be another model. If it is, remove it from the sources."
+            )
+    return model.model_copy(
+        update={
+            "variants": tuple(variants.values()),
+            "sources": tuple(dict.fromkeys(variants[each.tag.lower()].tag for each in offered)),
+            "moved": tuple(tag for part in (model, *sources) for tag in part.moved),
+            "notes": tuple(dict.fromkeys(notes)),
+        }
+    )
+
+
+def guess_source(model: Description, name: ModelName, quant: str) -> Description:
+    """A source that cannot be read offline: the same model, at the bits that its tag spells."""
+    like = model.variants[0]
+    parameters = like.weights.parameters
+    size_bytes = int(parameters * bits_per_weight(quant) / 8)
+    variant = Variant(
+        tag=str(name),
+        quant=quant,
+        metadata=like.metadata,
+        vocab_size=like.vocab_size,
+        weights=weights_from_size(size_bytes, parameters, like.vocab_size, like.metadata),
+        file_bytes=size_bytes,
+        family=like.family,
+        embedding=like.embedding,
+        projector_bytes=like.projector_bytes + like.weights.projector_bytes,
+        insecure=name.insecure,
+        approximate=True,
+    )
+    note = f"{name} cannot be read offline, so it is sized as {like.tag} would be at {quant}."
+    return Description(name=str(name), variants=(variant,), notes=(note,))

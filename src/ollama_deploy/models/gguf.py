@@ -11,9 +11,8 @@ from collections.abc import Callable
 
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.frozen import Frozen
-from ollama_deploy.models.description import Metadata, Scalar
+from ollama_deploy.models.description import Metadata, Scalar, Tensor
 from ollama_deploy.models.tensor_types import TENSOR_TYPES
-from ollama_deploy.models.weights import Tensor
 
 Read = Callable[[int], bytes]  # like a file's `read`: fewer bytes than asked means the end
 

@@ -7,11 +7,9 @@ from typing import Any
 
 from ollama_deploy.models.errors import NeedsNewerOllamaError, RegistryError, ShardedError
 from ollama_deploy.models.gguf import Header, read_header
-from ollama_deploy.models.http import httpx
-from ollama_deploy.models.lists import LIST_TYPE, LISTS_SINCE, MANIFEST_TYPE, is_list
-from ollama_deploy.models.manifest import Layer
+from ollama_deploy.models.manifest import LIST_TYPE, LISTS_SINCE, MANIFEST_TYPE, Layer, is_list
 from ollama_deploy.models.names import HUGGING_FACE_HOSTS, ModelName
-from ollama_deploy.models.transport import Answer, Transport, host_of, is_download_link
+from ollama_deploy.models.transport import Address, Answer, Transport, host_of, is_download_link
 
 _HOW_TO_UPGRADE = "Set ollama_version (or --ollama-version) to a newer release, or use another tag."
 
@@ -80,7 +78,7 @@ class Registry:
 
     def header(self, layer: Layer, source: str) -> Header:
         url = f"{self._base}/blobs/{layer.digest}"
-        link: httpx.URL | None = self._download_link(url, source)
+        link: Address | None = self._download_link(url, source)
         position, end_of_blob = 0, layer.size
 
         def get_range(start: int, end: int) -> Answer:
@@ -115,7 +113,7 @@ class Registry:
             return self._get(link, {})
         return answer
 
-    def _download_link(self, url: str, source: str) -> httpx.URL:
+    def _download_link(self, url: str, source: str) -> Address:
         """Where a blob's bytes are, so that each range need not pass through the registry.
 
         Like Ollama, this asks without a Range: Hugging Face would sign the link for that one only.
@@ -138,7 +136,7 @@ class Registry:
             )
         return int(span[2]) if span[2].isdecimal() else None
 
-    def _get(self, url: str | httpx.URL, headers: dict[str, str], **options: Any) -> Answer:
+    def _get(self, url: Address, headers: dict[str, str], **options: Any) -> Answer:
         if self._failure:
             raise self._failure
         try:
@@ -166,9 +164,8 @@ class Registry:
             advice = "The registry has a server error. Try again later."
         else:
             advice = "Check that the address is a model registry's."
-        status = f"{answer.status} {httpx.codes.get_reason_phrase(answer.status)}".strip()
         self._failure = RegistryError(
-            f"{host_of(answer.url)} answered HTTP {status} for {subject}. {advice}"
+            f"{host_of(answer.url)} answered HTTP {answer.status_line} for {subject}. {advice}"
         )
         return self._failure
 

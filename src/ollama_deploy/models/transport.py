@@ -4,6 +4,7 @@ import json
 import platform
 import re
 import ssl
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,15 +12,22 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ollama_deploy.models.errors import RegistryError
-from ollama_deploy.models.http import httpx
 from ollama_deploy.models.names import HUGGING_FACE_HOSTS
 from ollama_deploy.versions import Version
+
+# httpx's command line is optional, and takes longer to import than all the rest of it.
+# Each host's lookup is a new process, and would pay again.
+sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+
+import httpx  # noqa: E402
 
 _CONCURRENT_REQUESTS = 16
 _MAX_DOCUMENT_BYTES = 8 << 20
 _MAX_ERROR_BYTES = 4096
 _MAX_REDIRECTS = 10
 _MAX_RETRY_AFTER_SECONDS = 5
+
+Address = str | httpx.URL
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,10 @@ class Answer:
     headers: httpx.Headers
     body: bytes  # cut off just past the limit that was given
     url: httpx.URL  # after redirects
+
+    @property
+    def status_line(self) -> str:
+        return f"{self.status} {httpx.codes.get_reason_phrase(self.status)}".strip()
 
     @property
     def is_temporary_failure(self) -> bool:
@@ -90,7 +102,7 @@ class Transport:
         self.pool.shutdown()
         self._client.close()
 
-    def get(self, url: str | httpx.URL, headers: dict[str, str], **options: Any) -> Answer:
+    def get(self, url: Address, headers: dict[str, str], **options: Any) -> Answer:
         """The final answer, whatever its status. Raises RegistryError if none comes."""
         request = _Request(_parse_url(url), headers, **options)
         for delay in (BRIEF if request.is_brief else PATIENT).retry_delays:
@@ -189,7 +201,7 @@ def host_of(url: httpx.URL) -> str:
     return url.netloc.decode()
 
 
-def _parse_url(text: str | httpx.URL) -> httpx.URL:
+def _parse_url(text: Address) -> httpx.URL:
     try:
         return httpx.URL(text)
     except httpx.InvalidURL:

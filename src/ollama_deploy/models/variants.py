@@ -2,11 +2,10 @@
 
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.architectures import MAX_LAYERS
-from ollama_deploy.models.description import Metadata, Variant
+from ollama_deploy.models.description import Metadata, Variant, model_integer, weights_from_tensors
 from ollama_deploy.models.errors import ShardedError
 from ollama_deploy.models.gguf import Header
 from ollama_deploy.models.tensor_types import FILE_TYPES
-from ollama_deploy.models.weights import model_integer, weights_from_tensors
 
 
 def variant_from_header(header: Header, tag: str, quant: str | None, file_bytes: int) -> Variant:

@@ -1,8 +1,7 @@
 """Models and machines for tests, made from a few numbers."""
 
-from ollama_deploy.models.description import Description, Variant
+from ollama_deploy.models.description import Description, Variant, Weights
 from ollama_deploy.models.quants import bits_per_weight
-from ollama_deploy.models.weights import Weights
 from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.estimate import estimate_of
 from ollama_deploy.sizing.hardware import Gpu

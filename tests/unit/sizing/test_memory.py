@@ -4,7 +4,7 @@ import pytest
 
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.describe import describe_model
-from ollama_deploy.models.weights import Tensor, weights_from_tensors
+from ollama_deploy.models.description import Tensor, weights_from_tensors
 from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.estimate import fit
 from ollama_deploy.sizing.loads import SizedModel

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from ollama_deploy.models.describe import describe_model
+from ollama_deploy.models.description import Tensor, weights_from_tensors
 from ollama_deploy.models.request import ModelRequest
-from ollama_deploy.models.weights import Tensor, weights_from_tensors
 from ollama_deploy.report.deployment import _speeds
 from ollama_deploy.sizing.hardware import Bus, Gpu
 from ollama_deploy.sizing.machines import cpu_hardware, nvidia_hardware, strix_halo_hardware
