@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from ollama_deploy.sizing.runners import Setting
+from ollama_deploy.sizing.engines import Setting
 from tests.lab.commands import Completed, LabError
 from tests.oracle.container import container
 

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ollama_deploy.sizing.runners import Setting
+from ollama_deploy.sizing.engines import Setting
 from tests.oracle.engine import refusal
 from tests.oracle.models import MODELS, Model
 from tests.oracle.weightless import RECORDED, Shapes, write_weightless

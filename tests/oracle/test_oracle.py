@@ -5,9 +5,8 @@ import random
 import pytest
 
 from ollama_deploy.models.describe import describe_model
-from ollama_deploy.sizing.engines import Engine
+from ollama_deploy.sizing.engines import Engine, Setting
 from ollama_deploy.sizing.loads import SizedModel
-from ollama_deploy.sizing.runners import Setting
 from ollama_deploy.units import MIB
 from tests.oracle.engine import allocation, refusal
 from tests.oracle.models import MODELS

@@ -7,14 +7,12 @@ from ollama_deploy.calculator.engines import EngineRules
 from ollama_deploy.calculator.serving import Served, fit_evenly
 from ollama_deploy.calculator.subject import Bare, Subject
 from ollama_deploy.models.quants import known_quant
-from ollama_deploy.sizing.engines import Engine
+from ollama_deploy.sizing.engines import Engine, Setting
 from ollama_deploy.sizing.estimate import Estimate, Fit, estimate_from, estimate_of, fit
 from ollama_deploy.sizing.hardware import Bus, Hardware
 from ollama_deploy.sizing.loads import SizedModel
 from ollama_deploy.sizing.notes import estimate_notes
-from ollama_deploy.sizing.reads import Reads, token_reads
-from ollama_deploy.sizing.runners import Setting
-from ollama_deploy.sizing.speed import Speed, speed_on, speed_over
+from ollama_deploy.sizing.speed import Reads, Speed, speed_on, speed_over, token_reads
 from ollama_deploy.units import MIB, format_bytes
 
 

@@ -7,15 +7,14 @@ from math import inf
 from ollama_deploy.calculator.engines import EngineRules
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.description import Variant
-from ollama_deploy.sizing.cache import KvCache, recurrent_state_bytes
-from ollama_deploy.sizing.compute import compute_bytes
+from ollama_deploy.sizing.buffers import KvCache, compute_bytes, recurrent_state_bytes
+from ollama_deploy.sizing.engines import LLAMA_SERVER, Setting
 from ollama_deploy.sizing.estimate import Estimate, Fit, estimate_from, longest_context
 from ollama_deploy.sizing.geometry import Attention
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.loads import variant_geometry
 from ollama_deploy.sizing.notes import architecture_notes, trained_length_notes
 from ollama_deploy.sizing.placement import Placement, over_load_limit, short_of
-from ollama_deploy.sizing.runners import LLAMA_SERVER, Setting
 from ollama_deploy.units import MIB
 
 _WHOLE_LAYERS = LLAMA_SERVER._replace(trims_windows=False, trims_chunks=False)

@@ -8,7 +8,7 @@ from ollama_deploy.calculator.formats import Format, at_least, engine_for, find_
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.description import Blueprint, Description, Variant, weights_from_size
 from ollama_deploy.models.quants import bits_per_weight, known_quant, nominal_bits
-from ollama_deploy.sizing.keys import Keys
+from ollama_deploy.sizing.geometry import Keys
 from ollama_deploy.sizing.parameters import count_parameters, routed_parameters
 from ollama_deploy.tables import table
 

@@ -16,7 +16,7 @@ from ollama_deploy.cli.output import print_json
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.report.cost import cost_lines
 from ollama_deploy.report.phrases import speed_summary
-from ollama_deploy.sizing.runners import Setting
+from ollama_deploy.sizing.engines import Setting
 from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION
 
 

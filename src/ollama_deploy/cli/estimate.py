@@ -15,7 +15,7 @@ from ollama_deploy.cli.options import Text, given, option, parsed, unless_auto, 
 from ollama_deploy.cli.output import print_json
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.report.estimate import estimate_lines
-from ollama_deploy.sizing.runners import Setting
+from ollama_deploy.sizing.engines import Setting
 from ollama_deploy.units import parse_count, parse_tokens
 from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION
 

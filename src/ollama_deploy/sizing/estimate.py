@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from ollama_deploy.frozen import Frozen
-from ollama_deploy.sizing.cache import CELL_PADDING
+from ollama_deploy.sizing.buffers import CELL_PADDING
+from ollama_deploy.sizing.engines import Setting
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.loads import ModelLoad, SizedModel
 from ollama_deploy.sizing.placement import Footprint, Placement, Shortfall, over_load_limit, place
-from ollama_deploy.sizing.runners import Setting
 
 # The terms of a total: the name that reports give each, and its field.
 PARTS = {

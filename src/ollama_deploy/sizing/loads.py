@@ -2,11 +2,15 @@
 
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.description import Variant
-from ollama_deploy.sizing.cache import BLOCK_ELEMENTS, KvCache, filled_bytes, recurrent_state_bytes
-from ollama_deploy.sizing.compute import compute_bytes
-from ollama_deploy.sizing.engines import Engine
+from ollama_deploy.sizing.buffers import (
+    BLOCK_ELEMENTS,
+    KvCache,
+    compute_bytes,
+    filled_bytes,
+    recurrent_state_bytes,
+)
+from ollama_deploy.sizing.engines import LLAMA_SERVER, Engine, Setting
 from ollama_deploy.sizing.geometry import Geometry
-from ollama_deploy.sizing.runners import LLAMA_SERVER, Setting
 from ollama_deploy.units import format_tokens
 
 _DEFAULT_DRAFT_TOKENS = 4

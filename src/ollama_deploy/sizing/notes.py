@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from ollama_deploy.sizing.batches import batch_limit, whole_image_tokens
-from ollama_deploy.sizing.engines import NEWEST_KNOWN_VERSION, Engine
+from ollama_deploy.sizing.engines import NEWEST_KNOWN_VERSION, Engine, Setting
 from ollama_deploy.sizing.geometry import Geometry
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.loads import ModelLoad, SizedModel
 from ollama_deploy.sizing.problem import Outcome, Problem
-from ollama_deploy.sizing.runners import Setting
 from ollama_deploy.units import format_bytes, format_count, format_tokens
 from ollama_deploy.versions import parse_version
 

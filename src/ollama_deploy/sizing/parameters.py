@@ -1,8 +1,7 @@
 """Count a model's parameters from its keys, for when there is no tensor table to sum."""
 
 from ollama_deploy.models.description import Metadata
-from ollama_deploy.sizing.geometry import Geometry
-from ollama_deploy.sizing.keys import Keys
+from ollama_deploy.sizing.geometry import Geometry, Keys
 
 # Every layer of these is attention or a gated delta net, and then a gated feed-forward block.
 _COUNTABLE = """

@@ -1,20 +1,27 @@
-"""Where loads that share the machine would go, and whether they fit there."""
+"""Where loads that share the machine would go, and whether they fit there.
 
+Ollama's own estimates are here too. They allocate nothing, but they decide placement and eviction.
+"""
+
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from ollama_deploy.sizing import scheduler
-from ollama_deploy.sizing.compute import host_compute_bytes
+from ollama_deploy.sizing.buffers import FLOAT_BYTES, host_compute_bytes
+from ollama_deploy.sizing.engines import LLAMA_RUNNER, LLAMA_SERVER
 from ollama_deploy.sizing.hardware import Hardware, LoadLimit
 from ollama_deploy.sizing.loads import ModelLoad
-from ollama_deploy.sizing.runners import LLAMA_RUNNER, LLAMA_SERVER
-from ollama_deploy.units import GIB, format_bytes
+from ollama_deploy.units import GIB, MIB, format_bytes
 
 # Ollama's own allowance for encoding an image. On a GPU it doubles as the margin.
 VISION_WORKSPACE_BYTES = GIB
 # With none, a windowed or recurrent model rereads the whole conversation at every turn.
 MIN_CHECKPOINTS = 2
+_HEADROOM_PERCENT = 80
+_BATCH_SURCHARGES = ((2048, 2 * GIB), (1024, 768 * MIB))
+# The llama runner has a formula for the graph of each of these, led by the attention scores.
+_GRAPHS_BY_SCORES = re.compile("chatglm|command-r|gemma2?|llama|phi2|qwen2|stablelm")
 
 
 class Shortfall(NamedTuple):
@@ -44,7 +51,7 @@ class Footprint:
         if hardware.backend in ("cuda", "rocm"):
             working_bytes += load.cache.f16_layer_bytes()
         if model.runner is LLAMA_RUNNER and hardware.gpus:
-            set_aside_bytes = scheduler.llama_runner_graph_bytes(load) + self.layer_bytes
+            set_aside_bytes = _llama_runner_graph_bytes(load) + self.layer_bytes
             working_bytes = max(working_bytes, set_aside_bytes)
         working_bytes += hardware.driver_context_bytes
         # Each card in use holds this. Ollama keeps room for the projector on all, not only on one.
@@ -63,7 +70,7 @@ class Footprint:
 
     @cached_property
     def free_bytes_to_join(self) -> int:
-        return scheduler.free_bytes_to_join(self.load)
+        return _free_bytes_to_join(self.load)
 
 
 def place(group: Sequence[Footprint], hardware: Hardware, spread: bool) -> Placement:
@@ -134,7 +141,7 @@ def _one_card_bytes(alone: Footprint, margin_bytes: int) -> int:
     """With this much free on one card, the engine uses no other."""
     model = alone.load.model
     if model.runner is LLAMA_SERVER and model.engine.is_ollama:
-        return scheduler.free_bytes_wanted(alone.load)
+        return _free_bytes_wanted(alone.load)
     return margin_bytes + alone.card_bytes + alone.divisible_bytes
 
 
@@ -165,3 +172,35 @@ def short_of(needed_bytes: int, usable_bytes: int, kind: str = "") -> Shortfall 
         f"the {format_bytes(usable_bytes)} usable",
         missing_bytes,
     )
+
+
+def _free_bytes_wanted(load: ModelLoad, surcharge_bytes: int = 0) -> int:
+    """From 0.30: with this much free on a card, the model is locked to it, fitting or not.
+
+    Ollama counts the file, and an f16 cache in every layer whatever the model really keeps.
+    """
+    geometry, tokens = load.model.geometry, load.setting.context * load.setting.parallel
+    kv_heads = max(min(geometry.keys.per_layer("attention.head_count_kv", default=1)), 1)
+    cache_bytes = 4 * geometry.keys.layers * kv_heads * geometry.even_head_length * tokens
+    size_bytes = load.model.variant.file_bytes + cache_bytes + surcharge_bytes
+    return -(-size_bytes * 100 // _HEADROOM_PERCENT)
+
+
+def _free_bytes_to_join(load: ModelLoad) -> int:
+    """From 0.30: with less than this still free, loading the model evicts another."""
+    surcharges = (size for batch, size in _BATCH_SURCHARGES if load.setting.batch >= batch)
+    return _free_bytes_wanted(load, 0 if load.model.variant.embedding else next(surcharges, 0))
+
+
+def _llama_runner_graph_bytes(load: ModelLoad) -> int:
+    """Before 0.30: what the llama runner sets aside on a GPU, as if it had no flash attention."""
+    geometry, setting = load.model.geometry, load.setting
+    kv_heads = max((shape.kv_heads for shape in geometry.attention), default=1)
+    if not _GRAPHS_BY_SCORES.fullmatch(geometry.architecture):
+        return geometry.heads // kv_heads * load.kv_cache_bytes // 6
+    width, tokens = geometry.embedding_length, setting.context * setting.parallel
+    scores = FLOAT_BYTES * setting.batch * (4 * width + tokens * (1 + geometry.heads))
+    keys = FLOAT_BYTES * tokens * kv_heads * geometry.even_head_length
+    logits = FLOAT_BYTES * setting.batch * (2 * width + geometry.vocab_size)
+    output_layer = width * geometry.vocab_size * 105 // 128  # as Q6_K
+    return max(scores + keys, logits + output_layer)

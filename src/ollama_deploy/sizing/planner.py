@@ -11,19 +11,20 @@ from ollama_deploy.sizing.candidates import CONTEXT_LADDER
 from ollama_deploy.sizing.environment import server_environment
 from ollama_deploy.sizing.estimate import estimate_of, max_context
 from ollama_deploy.sizing.hardware import Hardware
-from ollama_deploy.sizing.host_caches import bound_host_caches
 from ollama_deploy.sizing.notes import plan_notes
-from ollama_deploy.sizing.plan import Plan, PlannedModel, Rejection
+from ollama_deploy.sizing.placement import MIN_CHECKPOINTS
+from ollama_deploy.sizing.plan import HostCaches, Plan, PlannedModel, Rejection
 from ollama_deploy.sizing.problem import Outcome, Pick, Problem, Proposal
-from ollama_deploy.sizing.reads import token_reads
-from ollama_deploy.sizing.refusal import refusal
 from ollama_deploy.sizing.request import Choices, PlanRequest, Situation
-from ollama_deploy.sizing.search import PlanSearch
-from ollama_deploy.sizing.speed import speed_on
+from ollama_deploy.sizing.search import PlanSearch, refusal
+from ollama_deploy.sizing.speed import speed_on, token_reads
+from ollama_deploy.units import MIB
 
 Reasons = Iterator[tuple[str, str]]  # each candidate that lost, and why
 
 _BARE_MACHINE = Situation()
+_CHECKPOINTS = (32, 16, 8, 4, MIN_CHECKPOINTS)
+_PROMPT_CACHE_MIB = (8192, 4096, 2048, 1024, 512, 256, 0)
 
 
 def plan(
@@ -51,7 +52,7 @@ def plan(
         parallel=outcome.proposal.parallel,
         spread=outcome.spread,
         default_context=_default_context(problem, outcome, kept),
-        host_caches=bound_host_caches(problem, outcome, kept) if has_host_caches else None,
+        host_caches=_bound_host_caches(problem, outcome, kept) if has_host_caches else None,
         ollama_version=request.ollama_version,
         environment={},
         models=tuple(_planned(problem, outcome, index) for index in range(len(request.models))),
@@ -184,3 +185,41 @@ def _displaced_by_stored(problem: Problem, search: PlanSearch) -> Reasons:
             yield better.tag, f"{found}; ask for quant {better.quant} to switch"
     tags = {quant.variant.tag for model in problem.models for quant in model.quants} - explained
     yield from ((tag, reason) for tag, reason in afresh.rejected.items() if tag in tags)
+
+
+def _bound_host_caches(problem: Problem, outcome: Outcome, kept: Choices | None) -> HostCaches:
+    """Bound the caches that llama-server grows in RAM after a load, unseen by Ollama's scheduler.
+
+    Left alone, each runner takes up to 8 GiB for prompts and 32 checkpoints for each slot. They get
+    at most half of the spare RAM, since one long prompt may overshoot the bound.
+    """
+    usable_bytes = problem.hardware.usable_ram_bytes
+    # For each group: its runners, one checkpoint in all their slots, and the RAM that it leaves.
+    groups = [
+        (
+            len(group),
+            sum(outcome.loads[index].checkpoint_bytes for index in group),
+            max(usable_bytes - outcome.placements[group[0]].ram_bytes, 0),
+        )
+        for group in problem.groups
+    ]
+
+    def within(share: float, prompts_mib: int, checkpoints: int) -> bool:
+        return all(
+            runners * prompts_mib * MIB + (checkpoints - MIN_CHECKPOINTS) * checkpoint_bytes
+            <= share * spare_bytes
+            for runners, checkpoint_bytes, spare_bytes in groups
+        )
+
+    prompts_mib, checkpoints = (kept.prompt_cache_mib, kept.checkpoints) if kept else (None, None)
+    if prompts_mib is None or checkpoints is None or not within(1, prompts_mib, checkpoints):
+        checkpoints = next(count for count in _CHECKPOINTS if within(1 / 4, 0, count))
+        prompts_mib = next(mib for mib in _PROMPT_CACHE_MIB if within(1 / 2, mib, checkpoints))
+    return HostCaches(
+        prompt_cache_mib=prompts_mib,
+        checkpoints=checkpoints,
+        budget_bytes=max(
+            runners * prompts_mib * MIB + checkpoints * checkpoint_bytes
+            for runners, checkpoint_bytes, _ in groups
+        ),
+    )

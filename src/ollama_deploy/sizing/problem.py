@@ -7,12 +7,11 @@ from typing import NamedTuple
 from ollama_deploy.models.description import Description
 from ollama_deploy.sizing.batches import DEFAULT_BATCH, planned_batch, starting_batch
 from ollama_deploy.sizing.candidates import Candidates, disk_shortfall, missing_blobs
-from ollama_deploy.sizing.engines import Engine
+from ollama_deploy.sizing.engines import Engine, Setting
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.loads import ModelLoad, SizedModel
 from ollama_deploy.sizing.placement import Footprint, Placement, Shortfall, over_load_limit, place
 from ollama_deploy.sizing.request import CacheType, PlanRequest, Situation
-from ollama_deploy.sizing.runners import Setting
 
 MAX_AUTOMATIC_SLOTS = 4
 

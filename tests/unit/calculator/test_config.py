@@ -5,9 +5,8 @@ import pytest
 
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.config import read_blueprint
-from ollama_deploy.sizing.engines import Engine
+from ollama_deploy.sizing.engines import Engine, Setting
 from ollama_deploy.sizing.parameters import count_parameters
-from ollama_deploy.sizing.runners import Setting
 from ollama_deploy.units import MIB
 from tests.oracle.models import MODELS
 from tests.unit.calculator.configs import CONFIGS

@@ -9,9 +9,8 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from ollama_deploy.sizing.engines import Engine
+from ollama_deploy.sizing.engines import Engine, Setting
 from ollama_deploy.sizing.loads import SizedModel
-from ollama_deploy.sizing.runners import Setting
 from ollama_deploy.units import MIB
 from tests.unit.sizing.builders import variant_of
 

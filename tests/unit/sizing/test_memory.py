@@ -5,11 +5,10 @@ import pytest
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.describe import describe_model
 from ollama_deploy.models.description import Tensor, weights_from_tensors
-from ollama_deploy.sizing.engines import Engine
+from ollama_deploy.sizing.engines import Engine, Setting
 from ollama_deploy.sizing.estimate import fit
 from ollama_deploy.sizing.loads import SizedModel
 from ollama_deploy.sizing.notes import estimate_notes
-from ollama_deploy.sizing.runners import Setting
 from ollama_deploy.units import GIB, MIB
 from tests.unit.sizing.builders import cards, estimate, keys_of, variant_of
 

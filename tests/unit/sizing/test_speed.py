@@ -15,9 +15,8 @@ from ollama_deploy.sizing.hardware import Bus, Gpu
 from ollama_deploy.sizing.machines import cpu_hardware, nvidia_hardware, strix_halo_hardware
 from ollama_deploy.sizing.planner import plan
 from ollama_deploy.sizing.presets import find_preset
-from ollama_deploy.sizing.reads import Reads, weight_reads
 from ollama_deploy.sizing.request import PlanRequest
-from ollama_deploy.sizing.speed import speed_on, speed_over
+from ollama_deploy.sizing.speed import Reads, speed_on, speed_over, weight_reads
 from ollama_deploy.tables import table
 from ollama_deploy.units import GIB
 from ollama_deploy.verify.evidence import ModelEvidence, Reply
