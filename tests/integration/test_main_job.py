@@ -10,7 +10,7 @@ import openai
 import pytest
 
 from ollama_deploy.cli.app import main
-from ollama_deploy.ssh.tunnel.listener import listen
+from ollama_deploy.cli.tunnel import listen
 from tests.integration.support import (
     DROP_IN,
     DROP_INS,

@@ -15,10 +15,10 @@ import httpx
 import openai
 import pytest
 
+from ollama_deploy.cli.tunnel import listen
 from ollama_deploy.errors import DeployError
 from ollama_deploy.ssh.login import Login
 from ollama_deploy.ssh.tunnel.inventory import find_host
-from ollama_deploy.ssh.tunnel.listener import listen
 from tests.lab.controller import PROJECT
 from tests.unit.tunnel.process import Tunnel
 from tests.unit.tunnel.sshd import make_key, public_half

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ollama_deploy.calculator.engines import EngineRules
-from ollama_deploy.calculator.formats import Format, at_least, engine_for, find_format
+from ollama_deploy.calculator.engines import EngineRules, Format, at_least, engine_for, find_format
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.description import Blueprint, Description, Variant, weights_from_size
 from ollama_deploy.models.quants import bits_per_weight, known_quant, nominal_bits

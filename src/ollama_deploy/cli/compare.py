@@ -7,8 +7,8 @@ import typer
 from ollama_deploy.cli import options
 from ollama_deploy.cli.options import Text, option, parsed, unless_auto, with_groups
 from ollama_deploy.cli.output import print_json, print_table
-from ollama_deploy.cli.planning import Wishes
-from ollama_deploy.report import comparison
+from ollama_deploy.cli.plan import Wishes
+from ollama_deploy.report import plan as report
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.plan import Plan
 from ollama_deploy.sizing.planner import plan
@@ -36,9 +36,9 @@ def compare(
         fields = {"model": model, "fits": bool(smallest), "smallest": smallest}
         print_json(fields | {"presets": [_fields(name, plans[name]) for name in by_size]})
     else:
-        rows = [comparison.comparison_row(name, plans[name]) for name in by_size]
-        print_table(comparison.HEADINGS, rows, comparison.NUMBER_COLUMNS)
-        print(*comparison.comparison_footer(plans, smallest), sep="\n")
+        rows = [report.comparison_row(name, plans[name]) for name in by_size]
+        print_table(report.COMPARISON_HEADINGS, rows, report.COMPARISON_NUMBERS)
+        print(*report.comparison_footer(plans, smallest), sep="\n")
     raise typer.Exit(0 if smallest else 1)
 
 

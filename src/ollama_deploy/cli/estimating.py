@@ -7,10 +7,14 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from ollama_deploy.amounts import parse_margin, parse_parameters, parse_percent
 from ollama_deploy.calculator.calculation import EngineSetup
-from ollama_deploy.calculator.engines import EngineRules, engine_rules, parse_engine
-from ollama_deploy.calculator.formats import engine_for, parse_format
+from ollama_deploy.calculator.engines import (
+    EngineRules,
+    engine_for,
+    engine_rules,
+    parse_engine,
+    parse_format,
+)
 from ollama_deploy.calculator.subject import (
     Stated,
     Subject,
@@ -27,9 +31,16 @@ from ollama_deploy.models.describe import config_path, describe_model, describe_
 from ollama_deploy.models.description import Variant
 from ollama_deploy.models.quants import known_quant
 from ollama_deploy.models.request import ModelRequest
-from ollama_deploy.sizing.candidates import DEFAULT_MIN_CONTEXT
 from ollama_deploy.sizing.loads import variant_geometry
-from ollama_deploy.units import MIB, format_tokens, parse_bytes
+from ollama_deploy.sizing.problem import DEFAULT_MIN_CONTEXT
+from ollama_deploy.units import (
+    MIB,
+    format_tokens,
+    parse_bytes,
+    parse_margin,
+    parse_parameters,
+    parse_percent,
+)
 from ollama_deploy.versions import parse_version
 
 _ENGINES = "ollama, llama.cpp, vllm, sglang, mlx, omlx or exllamav3; for estimate, colibri too."

@@ -3,13 +3,12 @@
 from functools import partial
 from typing import Annotated, NamedTuple
 
-from ollama_deploy.amounts import parse_gb_s, parse_margin
 from ollama_deploy.cli.options import Text, given, option, parsed, unless_auto
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.sizing.hardware import Backend, Bus, Hardware
 from ollama_deploy.sizing.presets import Preset, find_preset
 from ollama_deploy.sizing.request import parse_word
-from ollama_deploy.units import parse_bytes, parse_count
+from ollama_deploy.units import parse_bytes, parse_count, parse_gb_s, parse_margin
 
 _STRIX_HALO_BACKENDS: tuple[Backend, ...] = ("vulkan", "rocm")
 _USABLE_HELP = "The part of RAM that models may use, such as a Mac's raised wired limit."

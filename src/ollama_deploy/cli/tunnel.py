@@ -1,23 +1,24 @@
 """`ollama-deploy tunnel`: a host's Ollama on a local port."""
 
+import errno
 import os
 import signal
 import socket
 import sys
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
-from ollama_deploy.errors import BadInputError, DeployError
-from ollama_deploy.inventory.bind import Bind
+from ollama_deploy.errors import BadInputError, DeployError, NeedsSshError
+from ollama_deploy.inventory.bind import DEFAULT_PORT, Bind
 from ollama_deploy.ssh.endpoint import resolve
-from ollama_deploy.ssh.errors import NeedsSshError
-from ollama_deploy.ssh.forwarding import forward_command
-from ollama_deploy.ssh.login import Login
+from ollama_deploy.ssh.login import Login, forward_command
 from ollama_deploy.ssh.tunnel.inventory import find_host
-from ollama_deploy.ssh.tunnel.listener import USUAL_PORTS, listen
+
+USUAL_PORTS = range(DEFAULT_PORT, DEFAULT_PORT + 10)
 
 
 def tunnel(
@@ -100,3 +101,18 @@ def _forward(login: Login, bind: Bind, listener: socket.socket) -> None:
 
 def _report(message: str) -> None:
     sys.stderr.write(f"{message}\n")  # One write, since several threads report.
+
+
+def listen(ports: Sequence[int]) -> socket.socket:
+    """On the first of the ports that is free, and on loopback: Ollama has no authentication."""
+    for port in ports:
+        try:
+            return socket.create_server(("127.0.0.1", port))
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise DeployError(
+                    f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. "
+                    "Choose another with --local-port."
+                ) from None
+    taken = f"Ports {ports[0]} to {ports[-1]} are" if len(ports) > 1 else f"Port {ports[0]} is"
+    raise DeployError(f"{taken} in use on this machine. Choose another with --local-port.")

@@ -8,10 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ollama_deploy.errors import BadInputError, did_you_mean
+from ollama_deploy.errors import BadInputError, RegistryError, did_you_mean
 from ollama_deploy.models import catalogue, variants
 from ollama_deploy.models.description import Description, Variant, weights_from_size
-from ollama_deploy.models.errors import RegistryError
 from ollama_deploy.models.gguf import read_header
 from ollama_deploy.models.holdings import NOTHING_HELD, Holdings
 from ollama_deploy.models.names import ModelName, is_file, locate

@@ -11,10 +11,9 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError
 
-from ollama_deploy.errors import BadInputError
+from ollama_deploy.errors import BadInputError, RegistryError, ShardedError, UnusableListError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.models.description import Blob, Metadata, Scalar
-from ollama_deploy.models.errors import RegistryError, ShardedError, UnusableListError
 
 _LAYER_TYPE_PREFIX = "application/vnd.ollama.image."
 LISTS_SINCE = (0, 40, 0)  # the first Ollama that reads lists

@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any
 
-from ollama_deploy.models.errors import NeedsNewerOllamaError, RegistryError, ShardedError
+from ollama_deploy.errors import NeedsNewerOllamaError, RegistryError, ShardedError
 from ollama_deploy.models.gguf import Header, read_header
 from ollama_deploy.models.manifest import LIST_TYPE, LISTS_SINCE, MANIFEST_TYPE, Layer, is_list
 from ollama_deploy.models.names import HUGGING_FACE_HOSTS, ModelName

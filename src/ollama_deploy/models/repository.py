@@ -7,11 +7,10 @@ from contextlib import suppress
 from operator import methodcaller
 from typing import TYPE_CHECKING
 
-from ollama_deploy.errors import DeployError
+from ollama_deploy.errors import DeployError, NeedsNewerOllamaError, ShardedError, UnusableListError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.models import cache
 from ollama_deploy.models.description import Metadata, Variant, weights_from_size
-from ollama_deploy.models.errors import NeedsNewerOllamaError, ShardedError, UnusableListError
 from ollama_deploy.models.gguf import Header
 from ollama_deploy.models.manifest import (
     LISTS_SINCE,

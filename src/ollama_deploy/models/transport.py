@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ollama_deploy.models.errors import RegistryError
+from ollama_deploy.errors import RegistryError
 from ollama_deploy.models.names import HUGGING_FACE_HOSTS
 from ollama_deploy.versions import Version
 

@@ -1,9 +1,8 @@
 """Turn a GGUF header into the Variant that sizing works from."""
 
-from ollama_deploy.errors import BadInputError
+from ollama_deploy.errors import BadInputError, ShardedError
 from ollama_deploy.models.architectures import MAX_LAYERS
 from ollama_deploy.models.description import Metadata, Variant, model_integer, weights_from_tensors
-from ollama_deploy.models.errors import ShardedError
 from ollama_deploy.models.gguf import Header
 from ollama_deploy.models.tensor_types import FILE_TYPES
 

@@ -10,7 +10,7 @@ from ollama_deploy.report.phrases import rate_range, setting_summary
 from ollama_deploy.report.plain import wrapped
 from ollama_deploy.report.plan import plan_lines
 from ollama_deploy.sizing.plan import PlannedModel
-from ollama_deploy.ssh.forwarding import forward_command
+from ollama_deploy.ssh.login import forward_command
 from ollama_deploy.units import format_bytes
 from ollama_deploy.verify.evidence import Evidence, ModelEvidence
 from ollama_deploy.verify.logs import Load, read_load

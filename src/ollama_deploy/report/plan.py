@@ -1,4 +1,4 @@
-"""A plan as short plain text, for the playbook's output and for pipes."""
+"""A plan as short plain text, and plans for several machines side by side."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,19 @@ from ollama_deploy.report import phrases
 from ollama_deploy.report.plain import wrapped
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.plan import Plan, PlannedModel
-from ollama_deploy.units import format_bytes
+from ollama_deploy.units import format_bytes, format_tokens
+
+COMPARISON_HEADINGS = (
+    "Preset",
+    "Usable",
+    "Needs",
+    "Quant",
+    "Context",
+    "Slots",
+    "Cache",
+    "Tokens/s",
+)
+COMPARISON_NUMBERS = (1, 2, 4, 5, 7)
 
 
 def plan_lines(plan: Plan, hardware: Hardware) -> list[str]:
@@ -43,3 +55,25 @@ def host_cache_lines(plan: Plan) -> Iterator[str]:
     if plan.fits and plan.host_caches:
         budget = format_bytes(plan.host_caches.budget_bytes)
         yield f"Prompt caches and checkpoints may grow to {budget} of RAM."
+
+
+def comparison_row(preset: str, plan: Plan) -> tuple[str, ...]:
+    (model,) = plan.models
+    sizes = (format_bytes(model.usable_bytes), format_bytes(model.required_bytes))
+    setting = (model.quant, format_tokens(model.context), str(model.parallel), model.kv_cache_type)
+    rate, mark = model.tokens_per_second, " " if model.speed_calibrated else "*"
+    speed = phrases.rate_range(rate, "-") + mark if rate else ""
+    return (preset, *sizes, *(setting if plan.fits else ("no fit", "", "", "")), speed)
+
+
+def comparison_footer(plans: dict[str, Plan], smallest: str | None) -> list[str]:
+    """The plans are by preset, smallest machine first."""
+    lines, largest = [], list(plans)[-1]
+    if any(plan.models[0].speed_caveat for plan in plans.values()):
+        lines.append("* uncalibrated: the speed estimate has no measurements of such a case.")
+    if smallest:
+        lines.append(f"The smallest that fits is {smallest}.")
+    else:
+        lines.append(f"It fits none of these. On {largest}: {plans[largest].refusal}")
+    notes = (n for n in plans[largest].notes if all(n in plan.notes for plan in plans.values()))
+    return wrapped(lines, notes)

@@ -7,14 +7,13 @@ from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.description import Description
 from ollama_deploy.models.names import default_serve_as, stored_name
 from ollama_deploy.models.request import ModelRequest
-from ollama_deploy.sizing.candidates import CONTEXT_LADDER
 from ollama_deploy.sizing.environment import server_environment
 from ollama_deploy.sizing.estimate import estimate_of, max_context
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.notes import plan_notes
 from ollama_deploy.sizing.placement import MIN_CHECKPOINTS
 from ollama_deploy.sizing.plan import HostCaches, Plan, PlannedModel, Rejection
-from ollama_deploy.sizing.problem import Outcome, Pick, Problem, Proposal
+from ollama_deploy.sizing.problem import CONTEXT_LADDER, Outcome, Pick, Problem, Proposal
 from ollama_deploy.sizing.request import Choices, PlanRequest, Situation
 from ollama_deploy.sizing.search import PlanSearch, refusal
 from ollama_deploy.sizing.speed import speed_on, token_reads

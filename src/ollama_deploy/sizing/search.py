@@ -12,9 +12,8 @@ from typing import Any
 from ollama_deploy.models.description import Description
 from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.batches import BATCHES, batch_limit
-from ollama_deploy.sizing.candidates import CONTEXT_LADDER
 from ollama_deploy.sizing.loads import SizedModel
-from ollama_deploy.sizing.problem import Outcome, Problem, Proposal
+from ollama_deploy.sizing.problem import CONTEXT_LADDER, Outcome, Problem, Proposal
 from ollama_deploy.sizing.speed import weight_reads
 from ollama_deploy.units import format_bytes, format_count, format_tokens
 

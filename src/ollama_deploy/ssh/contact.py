@@ -7,10 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from ollama_deploy.errors import DeployError
+from ollama_deploy.errors import DeployError, SshUnreachableError
 from ollama_deploy.ssh import readiness
 from ollama_deploy.ssh.endpoint import Endpoint, resolve
-from ollama_deploy.ssh.errors import SshUnreachableError
 from ollama_deploy.ssh.failures import diagnose
 from ollama_deploy.ssh.known_hosts import ACCEPT_NEW, old_key_removed
 from ollama_deploy.ssh.login import Login

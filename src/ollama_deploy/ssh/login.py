@@ -3,13 +3,17 @@
 import os
 import re
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from typing import Any
 
 from ollama_deploy.errors import BadInputError
+from ollama_deploy.inventory.bind import DEFAULT_PORT, Bind
 
 _SSH_CONNECTIONS = ("ssh", "smart", "paramiko", "paramiko_ssh")
 _SETS_USER = re.compile(r"-l|(-o\s*)?(?i:user)\b")
 _SHARES_CONNECTION = re.compile(r"-o\s*(?i:control(master|path|persist))\b")
+_SETTINGS = ("ExitOnForwardFailure=yes", "ServerAliveInterval=15")
 
 
 @dataclass(frozen=True)
@@ -70,3 +74,19 @@ class Login:
 def option_names() -> list[str]:
     """The options to ask Ansible for."""
     return [field.name for field in fields(Login) if field.name not in ("name", "connection")]
+
+
+def forward_command(
+    login: Mapping[str, Any], bind: Bind, local_port: int = DEFAULT_PORT
+) -> str | None:
+    """None for a connection that is not SSH. `bind` is the address that the server listens on.
+
+    >>> forward_command({"name": "gpu", "host": "192.0.2.7"}, Bind())[:34]
+    'ssh -N -L 11434:127.0.0.1:11434 -o'
+    """
+    parsed = Login(**login)
+    if not parsed.is_ssh:
+        return None
+    program, *arguments = parsed.command()
+    added = [word for setting in _SETTINGS if setting not in arguments for word in ("-o", setting)]
+    return shlex.join([program, "-N", "-L", f"{local_port}:{bind.from_host}", *added, *arguments])

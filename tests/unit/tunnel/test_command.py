@@ -13,8 +13,8 @@ from paramiko.common import (
     OPEN_SUCCEEDED,
 )
 
+from ollama_deploy.cli.tunnel import listen
 from ollama_deploy.errors import DeployError
-from ollama_deploy.ssh.tunnel.listener import listen
 from tests.unit.tunnel.process import Tunnel
 from tests.unit.tunnel.sshd import make_key
 

@@ -6,8 +6,7 @@ import pytest
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.inventory.bind import Bind, parse_bind
 from ollama_deploy.ssh.endpoint import resolve
-from ollama_deploy.ssh.forwarding import forward_command
-from ollama_deploy.ssh.login import Login
+from ollama_deploy.ssh.login import Login, forward_command
 
 
 def login_with(**options):

@@ -8,9 +8,8 @@ from contextlib import closing, suppress
 import pytest
 from paramiko.common import OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED, OPEN_FAILED_CONNECT_FAILED
 
-from ollama_deploy.errors import DeployError
+from ollama_deploy.errors import DeployError, NeedsSshError, SshUnreachableError
 from ollama_deploy.ssh.endpoint import resolve
-from ollama_deploy.ssh.errors import NeedsSshError, SshUnreachableError
 from ollama_deploy.ssh.tunnel.connection import SshConnection
 from tests.unit.tunnel.sshd import make_key, public_half
 

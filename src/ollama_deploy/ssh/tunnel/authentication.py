@@ -8,8 +8,8 @@ import paramiko
 from cryptography.exceptions import UnsupportedAlgorithm
 from paramiko.pkey import UnknownKeyType
 
+from ollama_deploy.errors import NeedsSshError, SshUnreachableError
 from ollama_deploy.ssh.endpoint import Endpoint, run_openssh
-from ollama_deploy.ssh.errors import NeedsSshError, SshUnreachableError
 
 
 def log_in(transport: paramiko.Transport, endpoint: Endpoint) -> None:

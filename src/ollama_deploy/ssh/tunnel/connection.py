@@ -11,9 +11,8 @@ import paramiko
 from paramiko.common import OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED
 from paramiko.ssh_exception import IncompatiblePeer
 
-from ollama_deploy.errors import DeployError
+from ollama_deploy.errors import DeployError, NeedsSshError, SshUnreachableError
 from ollama_deploy.ssh.endpoint import Endpoint
-from ollama_deploy.ssh.errors import NeedsSshError, SshUnreachableError
 from ollama_deploy.ssh.tunnel.authentication import log_in
 from ollama_deploy.ssh.tunnel.host_keys import HostKeyCheck
 

@@ -9,8 +9,8 @@ from typing import NoReturn
 
 import paramiko
 
+from ollama_deploy.errors import SshUnreachableError
 from ollama_deploy.inventory.bind import Bind
-from ollama_deploy.ssh.errors import SshUnreachableError
 from ollama_deploy.ssh.tunnel.connection import (
     LINK_ERRORS,
     SshConnection,

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import paramiko
 
-from ollama_deploy.errors import DeployError
+from ollama_deploy.errors import DeployError, NeedsSshError
 from ollama_deploy.ssh.endpoint import Endpoint
-from ollama_deploy.ssh.errors import NeedsSshError
 from ollama_deploy.ssh.known_hosts import ACCEPT_NEW, KnownKey, key_has_changed, known_keys
 
 
