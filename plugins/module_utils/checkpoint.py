@@ -14,14 +14,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from .api import Api, ApiError
-from .downloads import sparing_downloads
-from .firewall import sync_firewall
 from .layout import DROP_IN, STATE_DIR
 from .names import COPY_PREFIX, Names
 from .ownership import folders_in_use
 from .release import Release
 from .server import current_server, inspect_server, names_at, other_route, restart, retire
-from .store import Store
+from .service import sync_firewall
+from .store import Store, sparing_downloads
 from .stored import CHECKPOINT_SHAPE, StoredFile
 from .system import Facts, read_text, run, write_file
 from .unit_files import read_unit
@@ -182,7 +181,7 @@ def discard_copies(names: Names, *, free_files: bool) -> bool:
 
 
 def _note_names(names: Names, store: Store) -> None:
-    names.note_in(store.ledger)
+    store.note(names)
     store.save_ledger()
 
 

@@ -10,13 +10,12 @@ import json
 from pathlib import Path
 
 from .checkpoint import INDEX
-from .firewall import loaded_table
 from .layout import RUN_DIR
 from .names import Names
 from .ownership import is_ready
 from .release import Release, leftovers
 from .server import Server, inspect_server, other_route
-from .service import files_read_at_start
+from .service import files_read_at_start, loaded_table
 from .store import Store
 from .stored import RECORD
 from .system import Facts, file_stamp, read_json, write_file

@@ -7,15 +7,13 @@ from typing import NamedTuple
 
 from .api import Api, ApiError
 from .contents import Contents
-from .ledger import Ledger
-from .store import Store
 from .system import Facts, HostError
 
 _DEFAULT_PARTS = ["registry.ollama.ai", "library"]
 _PREFERRED_RUNNER = "llamacpp"
 _SLOW_SECONDS = 600  # Ollama reads, and may rewrite, the weights that a name is created from
 _SIMILAR_BYTES = 1024  # names that differ only in parameters are this close in size
-# Where `rollback.py` keeps its copies.
+# Where `checkpoint.py` keeps its copies.
 COPY_PREFIX = "registry.ollama.ai/ollama-deploy/rollback:"
 
 _TYPED_NAME = re.compile(
@@ -194,23 +192,12 @@ class Names:
     def missing_from(self, other: "Names") -> list[str]:
         return sorted(self.spelling(name) for name in self.lasting() if name not in other)
 
-    def note_in(self, ledger: Ledger) -> None:
-        for name in list(ledger.listed):
-            ledger.listed |= self.converted_copies(name)
-        ledger.note_names(self.lasting(), self.release)
-
-    def unused_converted_copies(self, ledger: Ledger) -> list[str]:
+    def unused_converted_copies(self, listed: set[str]) -> list[str]:
         """Of models of ours that have since been replaced."""
         used = {copy for name in self.all() for copy in self.converted_copies(name)}
         prefix = full_name(f"{_PREFERRED_RUNNER}:")
         ours = (name for name, digest in self.all().items() if name == prefix + digest)
-        return sorted(ledger.listed.intersection(ours) - used)
-
-    def settle_in(self, store: Store) -> None:
-        """Bring the stored ledger up to date, at the end of a run."""
-        self.note_in(store.ledger)
-        store.ledger.forget_absent_names()
-        store.save_ledger()
+        return sorted(listed.intersection(ours) - used)
 
     def _weights(self, name: str) -> set[str]:
         return {digest for version in self.versions(name) for digest in version.files[:1]}

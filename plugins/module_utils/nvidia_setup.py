@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 
-from .installers import download
+from .install import download
 from .jobs import Job
 from .machine import installed_packages
 from .nvidia import DOCKER_CONFIG, NEW_DRIVER, TOOLKIT_KEY, TOOLKIT_SOURCE, docker_config

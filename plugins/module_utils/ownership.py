@@ -1,22 +1,49 @@
-"""Which things in the store are Ollama's, and whether the service's user has the run of them."""
+"""The service's user, which things in the store are Ollama's, and giving it the run of them."""
 
 from __future__ import annotations
 
+import grp
 import os
 import pwd
 import re
 from pathlib import Path
 
-from .account import find_user
 from .jobs import Job
 from .layout import KEPT_RELEASE_PREFIX, SERVICE_HOME
 from .store import Store
-from .system import HostError, attempt
+from .system import Facts, HostError, attempt, run
 
 # Those that known releases make as they need them. We never read what is in any but the first.
 FOLDERS = ("blobs", "manifests", "manifests-v2", "metadata")
 # Keeps Ollama from removing an empty folder, in a place where it could not make that again.
 PLACEHOLDER = ".ollama-deploy-keep"
+
+
+def find_user(name: str) -> pwd.struct_passwd | None:
+    """A unit's User= may be a number."""
+    return next((user for user in pwd.getpwall() if name in (user.pw_name, str(user.pw_uid))), None)
+
+
+def account_facts(name: str) -> Facts:
+    found = find_user(name)
+    return {
+        "name": found.pw_name if found else name,
+        "exists": found is not None,
+        "home": found.pw_dir if found else str(SERVICE_HOME),
+        "groups": [group.gr_name for group in grp.getgrall() if name in group.gr_mem],
+    }
+
+
+def ensure_account(job: Job, name: str, groups: list[str]) -> None:
+    account = account_facts(name)
+    if not account["exists"] and job.will(f"create the user {name}"):
+        run("groupadd", "--system", "--force", name)
+        home = (f"--home-dir={SERVICE_HOME}", "--create-home")
+        run("useradd", "--system", f"--gid={name}", *home, "--shell=/bin/false", name)
+    for group in groups:
+        if group not in account["groups"] and job.will(f"add {name} to the group {group}"):
+            run("groupadd", "--system", "--force", group)
+            run("usermod", "--append", f"--groups={group}", name)
 
 
 def may(user: str, test: str, path: Path) -> bool:

@@ -8,14 +8,13 @@ import time
 from pathlib import Path
 
 from .api import Api
-from .downloads import find_downloads, sparing_downloads
 from .jobs import Job
 from .layout import CONTAINER
 from .names import Names
 from .processes import environment, owner
 from .release import Release
 from .server import START_SECONDS, Server, inspect_server, names_at
-from .store import Store
+from .store import Store, find_downloads, sparing_downloads
 from .system import SYSTEM_PATH, Facts, HostError
 from .unit_files import read_unit
 
@@ -34,7 +33,7 @@ def prune(job: Job, plan: Facts) -> None:
 
 
 def _delete_unplanned(job: Job, store: Store, names: Names, models: list[Facts]) -> None:
-    names.note_in(store.ledger)
+    store.note(names)
     planned = {model[key] for model in models for key in ("stored_tag", "stored_serve_as")}
     planned = planned.union(*map(names.converted_copies, planned))
     records = store.ledger.tags | store.ledger.served
@@ -47,7 +46,7 @@ def _delete_unplanned(job: Job, store: Store, names: Names, models: list[Facts])
         if job.will(f"delete {names.spelling(name)}"):
             names.delete(name)
     if not job.check_mode:
-        names.settle_in(store)
+        store.settle(names)
 
 
 def _reclaim(job: Job, server: Server, names: Names, store: Store) -> None:

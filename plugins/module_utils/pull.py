@@ -12,9 +12,8 @@ from dataclasses import dataclass, field
 from ansible.module_utils.urls import open_url
 
 from .api import Api, ApiError
-from .downloads import find_downloads
 from .progress import Progress, gigabytes
-from .store import SMALL_BLOB_BYTES, Store
+from .store import SMALL_BLOB_BYTES, Store, find_downloads
 from .system import Facts, HostError
 
 # Errors that another try will not cure, with what will.

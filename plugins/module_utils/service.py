@@ -1,4 +1,4 @@
-"""Keep the server running on the files that are on disk, restarting it only when it is not."""
+"""Keep the server and its firewall running on the files on disk, restarting only if need be."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .api import Api
-from .firewall import sync_firewall
 from .jobs import Job
+from .layout import FIREWALL_RULES
 from .release import Release
 from .server import Server, inspect_server, other_route, restart, retire
-from .system import run
+from .system import attempt, run
 from .unit_files import read_unit
 
 # The properties of `systemctl show` that take a restart to reach a running process.
@@ -20,6 +20,7 @@ SETTINGS = re.compile(
     r"|Restrict|Limit|WorkingDirectory).*|argv\[\]=[^;]*",
     re.MULTILINE,
 )
+FIREWALL_TABLE = ("table", "inet", "ollama_deploy")
 
 
 def files_read_at_start(server: Server, managed: list[Path]) -> list[Path]:
@@ -75,3 +76,17 @@ def _reason_to_start(
         if SETTINGS.findall(run("systemctl", "show", server.unit)) != before:
             return "systemd had not yet read a change to its unit"
     return None if api.version(timeout=60) else "it did not answer"
+
+
+def loaded_table() -> str:
+    listed = attempt("nft", "list", *FIREWALL_TABLE)
+    return listed.stdout if listed.returncode == 0 else ""
+
+
+def sync_firewall(check_mode: bool) -> bool:
+    """Make the table equal to its rules file, and say whether it differed."""
+    before, wanted = loaded_table(), FIREWALL_RULES.exists()
+    if check_mode or not (before or wanted):
+        return bool(before) != wanted
+    run("nft", *(("--file", FIREWALL_RULES) if wanted else ("delete", *FIREWALL_TABLE)))
+    return loaded_table() != before

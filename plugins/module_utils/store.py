@@ -1,4 +1,4 @@
-"""The files in Ollama's store, by digest, and which of them are known to be sound.
+"""The files in Ollama's store: its blobs, which of them are sound, and unfinished downloads.
 
 How Ollama keeps its names there is its own affair, and differs between releases. See `names.py`.
 """
@@ -8,18 +8,72 @@ from __future__ import annotations
 import json
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from .ledger import Ledger
+from .names import Names
 from .progress import Progress
 from .stored import LEDGER_SHAPE, StoredFile
-from .system import Facts, file_stamp, run
+from .system import Facts, file_stamp, read_json, run
 
 BLOB_NAME = re.compile(r"sha256-[0-9a-f]{64}")
 SMALL_BLOB_BYTES = 1 << 20  # templates, parameters and the like, as against weights
+ABANDONED_SECONDS = 24 * 3600
+DOWNLOAD_NAME = re.compile(r"sha256-([0-9a-f]{64})-partial(-\d+)?")
+
+
+class Ledger:
+    """Our notes on a store. They are kept in it, so that a volume carries them to the next host.
+
+    Names are full and in lower case. Only `blobs` and `listed` are sure to be in the file.
+    """
+
+    def __init__(self, file: StoredFile) -> None:
+        self._file, saved = file, file.read()
+        # By digest: the file's size and times when it was last found sound.
+        self.blobs: Facts = saved.get("blobs", {})
+        # The names that a plan used. No others are ever pruned or replaced.
+        self.listed: set[str] = set(saved.get("listed", []))
+        # By planned tag: its digest and files, for planning while no server can be asked.
+        self.tags: dict[str, Facts] = saved.get("tags", {})
+        # By served name: what we asked the server to create, and what it made of that.
+        self.served: dict[str, Facts] = saved.get("served", {})
+        # By name, anyone's: its digest, and the oldest release that has listed it so.
+        self.seen: dict[str, Facts] = saved.get("seen", {})
+
+    def note_names(self, digests: dict[str, str], release: str) -> None:
+        """Take in a server's list. A name that only newer releases listed may still be stored."""
+        self.seen = {
+            name: entry
+            for name, entry in self.seen.items()
+            if _numbers(entry["release"]) > _numbers(release)
+            or entry["digest"] == digests.get(name)
+        }
+        for name, digest in digests.items():
+            earlier = self.seen.get(name, {}).get("release", release)
+            self.seen[name] = {"digest": digest, "release": min(earlier, release, key=_numbers)}
+        self.tags = {name: self.tags[name] for name in self.tags.keys() & self.seen.keys()}
+
+    def save(self) -> None:
+        content = {
+            "blobs": self.blobs,
+            "listed": sorted(self.listed),
+            "tags": self.tags,
+            "served": self.served,
+            "seen": self.seen,
+        }
+        if self._file.write(content):
+            path = self._file.path
+            owner = path.with_name("blobs").stat()  # The folder itself may be a shared one.
+            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+
+
+def _numbers(release: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", release)[:3]]
 
 
 def mount_point_of(path: Path) -> str:
@@ -93,6 +147,20 @@ class Store:
         self.trust(digest)
         return True
 
+    def note(self, names: Names) -> None:
+        """Take a server's names into the ledger, in memory only."""
+        for name in list(self.ledger.listed):
+            self.ledger.listed |= names.converted_copies(name)
+        self.ledger.note_names(names.lasting(), names.release)
+
+    def settle(self, names: Names) -> None:
+        """For the end of a run. Until then, an absent name may be one that needs repair."""
+        self.note(names)
+        ledger = self.ledger
+        ledger.listed &= ledger.seen.keys()
+        ledger.served = {name: ledger.served[name] for name in ledger.served.keys() & ledger.listed}
+        self.save_ledger()
+
     def save_ledger(self) -> None:
         self.ledger.blobs = {d: stamp for d, stamp in self.ledger.blobs.items() if self.stamp(d)}
         self.ledger.save()
@@ -107,3 +175,67 @@ class Store:
             "size_bytes": usage.f_blocks * usage.f_frsize,
             "free_bytes": usage.f_bavail * usage.f_frsize,
         }
+
+
+@dataclass(frozen=True)
+class Download:
+    """Ollama fills `BLOB-partial`, and notes each part's progress in `BLOB-partial-0`, `-1`, ..."""
+
+    data: Path
+    files: list[Path]  # that exist: the data and its parts
+
+    @property
+    def downloaded_bytes(self) -> int:
+        """The file is sparse, so count its blocks and not its length."""
+        with suppress(FileNotFoundError):
+            return self.data.stat().st_blocks * 512
+        return 0
+
+    @property
+    def is_broken(self) -> bool:
+        """With a part's note unreadable or missing, Ollama fails every later pull of the blob."""
+        count = len(set(self.files) - {self.data})
+        return not all(read_json(Path(f"{self.data}-{number}")) for number in range(count))
+
+    @property
+    def is_abandoned(self) -> bool:
+        with suppress(FileNotFoundError):  # It has just finished.
+            last_written = max(file.stat().st_mtime for file in self.files)
+            return time.time() - last_written > ABANDONED_SECONDS
+        return False
+
+    def remove(self) -> None:
+        for file in self.files:
+            file.unlink(missing_ok=True)
+
+
+def find_downloads(store: Store) -> dict[str, Download]:
+    """By the digest that each will have."""
+    found: dict[str, Download] = {}
+    for file in store.root.glob("blobs/sha256-*-partial*"):
+        if match := DOWNLOAD_NAME.fullmatch(file.name):
+            digest = f"sha256:{match[1]}"
+            empty = Download(Path(f"{store.blob(digest)}-partial"), [])
+            found.setdefault(digest, empty).files.append(file)
+    return found
+
+
+@contextmanager
+def sparing_downloads(store: Store) -> Iterator[None]:
+    """A server that prunes as it starts leaves alone what was written in the last hour.
+
+    The times are put back afterwards, so that a download can still be seen to be abandoned.
+    """
+    times = {}
+    for download in find_downloads(store).values():
+        for file in download.files:
+            with suppress(OSError):
+                status = file.stat()
+                os.utime(file)
+                times[file] = (status.st_atime_ns, status.st_mtime_ns)
+    try:
+        yield
+    finally:
+        for file, before in times.items():
+            with suppress(FileNotFoundError):
+                os.utime(file, ns=before)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from .downloads import find_downloads
 from .names import Names
 from .ownership import folders_in_use
-from .store import Store
+from .store import Store, find_downloads
 from .system import Facts, HostError
 
 
@@ -15,7 +14,7 @@ def store_facts(store: Store, names: Names | None) -> Facts:
     except HostError as error:  # It matters only if this store is the one to be used.
         return {**store.filesystem(), "refusal": str(error)}
     if names:
-        names.note_in(ledger)  # in memory only
+        store.note(names)
     shown = names.all() if names else {}
     # The ledger has the registry's digest for a tag whose manifest Ollama has since rewritten.
     remembered = {

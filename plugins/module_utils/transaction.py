@@ -6,7 +6,6 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from .account import ensure_account
 from .api import Api
 from .checkpoint import Checkpoint, discard_copies
 from .config_files import write_files
@@ -17,7 +16,7 @@ from .last_pass import LAST_PASS, remember_pass, standing_pass
 from .layout import GENERATION
 from .model_sync import sync_models
 from .names import Names
-from .ownership import prepare_store
+from .ownership import ensure_account, prepare_store
 from .probe import gather_evidence, preload
 from .prune import prune
 from .server import inspect_server, names_at
@@ -160,10 +159,10 @@ class Transaction:
             store, sees_all = Store(self.plan["store"]), self.plan["pruning"]["sees_every_name"]
             if discard_copies(names, free_files=sees_all):
                 job.actions.append("free the files of the models that were replaced")
-            for copy in names.unused_converted_copies(store.ledger) if sees_all else ():
+            for copy in names.unused_converted_copies(store.ledger.listed) if sees_all else ():
                 job.actions.append(f"delete {names.spelling(copy)}, a copy of a replaced model")
                 names.delete(copy)
-            names.settle_in(store)
+            store.settle(names)
 
     def _describe_models(self, measured_bytes: dict[str, int]) -> Facts:
         names, found = names_at(*self.where), {}

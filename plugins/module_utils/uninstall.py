@@ -8,13 +8,13 @@ from pathlib import Path
 
 from . import layout
 from .boot import request_boot
-from .firewall import sync_firewall
 from .jobs import Job
 from .kept_release import kept_releases
 from .nvidia import TOOLKIT_KEY, TOOLKIT_SOURCE
 from .ownership import own_folders
 from .release import Release, leftovers
 from .server import inspect_server, retire
+from .service import sync_firewall
 from .store import Store
 from .system import Facts, read_text, run
 from .unit_files import read_unit

@@ -29,8 +29,8 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import boot, nvidia_setup, transaction, uninstall, volume
-from ..module_utils.account import ensure_account
 from ..module_utils.jobs import JOB_OPTIONS, Job, run_as_job
+from ..module_utils.ownership import ensure_account
 from ..module_utils.packages import install_packages
 
 

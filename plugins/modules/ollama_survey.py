@@ -42,13 +42,13 @@ from pathlib import Path
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import checkpoint, machine, processes, stored
-from ..module_utils.account import account_facts
 from ..module_utils.amd import amd_facts
 from ..module_utils.api import Api, ApiError
 from ..module_utils.last_pass import standing_pass
 from ..module_utils.layout import GENERATION
 from ..module_utils.names import Names
 from ..module_utils.nvidia import nvidia_facts
+from ..module_utils.ownership import account_facts
 from ..module_utils.release import Release
 from ..module_utils.server import Server, current_server
 from ..module_utils.store import Store

@@ -5,15 +5,15 @@ import os
 import time
 
 import pytest
-from ansible_collections.ollama_deploy.core.plugins.module_utils.downloads import (
-    find_downloads,
-    sparing_downloads,
-)
 from ansible_collections.ollama_deploy.core.plugins.module_utils.ownership import (
     is_shared,
     own_folders,
 )
-from ansible_collections.ollama_deploy.core.plugins.module_utils.store import Store
+from ansible_collections.ollama_deploy.core.plugins.module_utils.store import (
+    Store,
+    find_downloads,
+    sparing_downloads,
+)
 from ansible_collections.ollama_deploy.core.plugins.module_utils.store_facts import store_facts
 
 DIGEST = f"sha256:{'a' * 64}"
