@@ -123,12 +123,6 @@ class Api:
             raise
         raise ApiError("the server ended the pull without reporting success")
 
-    def copy(self, source: str, destination: str) -> None:
-        list(self.stream("/api/copy", {"source": source, "destination": destination}))
-
-    def delete(self, name: str) -> None:
-        list(self.stream("/api/delete", {"model": name}, method="DELETE"))
-
     def load(self, model: Facts, keep_alive: float | str, timeout: float = 30) -> None:
         """An embedding model loads only through /api/embed."""
         path = "/api/embed" if model["embedding"] else "/api/generate"

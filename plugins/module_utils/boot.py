@@ -16,7 +16,8 @@ GRUB_DEFAULTS = Path("/etc/default/grub")
 GRUB_DROP_IN = Path("/etc/default/grub.d/zz-ollama-deploy.cfg")
 MODPROBE_DIR = Path("/etc/modprobe.d")
 COMMAND_LINE = Path("/proc/cmdline")
-REQUEST = STATE_DIR / "boot.json"  # written last, so it marks a request that was made in full
+# Written last, so it marks a request that was made in full.
+REQUEST = StoredFile(STATE_DIR / "boot.json", BOOT_SHAPE)
 AWAITING_REBOOT = Path("/run/ollama-deploy-reboot")  # /run is empty after a boot
 PCI_DEVICES = Path("/sys/bus/pci/devices")
 UPDATE_GRUB_SECONDS = 600  # os-prober mounts every partition
@@ -38,7 +39,7 @@ def drop_in_text(options: list[str]) -> str:
 
 def standing_request() -> Facts | None:
     """None if there is none, or if the drop-in no longer carries it."""
-    request = _request_file().read()
+    request = REQUEST.read()
     is_intact = read_text(GRUB_DROP_IN) == drop_in_text(request.get("options", []))
     return request if request and is_intact else None
 
@@ -49,7 +50,7 @@ def boot_facts() -> Facts:
         "has_grub": shutil.which("update-grub", path=SYSTEM_PATH) is not None,
         "hand_set": _hand_set(),
         "request": standing_request(),
-        "has_our_files": GRUB_DROP_IN.exists() or REQUEST.exists(),
+        "has_our_files": GRUB_DROP_IN.exists() or REQUEST.path.exists(),
         "awaiting_reboot": AWAITING_REBOOT.exists(),
     }
 
@@ -67,7 +68,7 @@ def request_boot(
     """
     nothing: Facts = {"options": [], "carve_out": None, "kernel": None}
     wanted = {"options": options, "carve_out": carve_out, "kernel": kernel}
-    recorded = _request_file().read() or nothing
+    recorded = REQUEST.read() or nothing
     before, after = read_text(GRUB_DROP_IN), drop_in_text(options)
     if recorded == wanted and before == after:
         return
@@ -80,14 +81,10 @@ def request_boot(
         if carve_out not in (None, recorded["carve_out"]):
             _set_carve_out(device, carve_out)
         if wanted == nothing:
-            REQUEST.unlink(missing_ok=True)
+            REQUEST.path.unlink(missing_ok=True)
             AWAITING_REBOOT.unlink()
         else:
-            _request_file().write(wanted)
-
-
-def _request_file() -> StoredFile:
-    return StoredFile(REQUEST, BOOT_SHAPE)
+            REQUEST.write(wanted)
 
 
 def _update_grub(before: str, after: str) -> None:

@@ -101,7 +101,7 @@ class Checkpoint:
         INDEX.path.unlink(missing_ok=True)
         shutil.rmtree(FOLDER, ignore_errors=True)
         self._index = {}
-        if not (release := Release.of(read_unit())).unfinished.exists():
+        if not (release := Release.current()).unfinished.exists():
             release.discard_previous()
 
     def _take(self) -> bool:
@@ -110,7 +110,7 @@ class Checkpoint:
             self._is_due = False
             self.discard()  # what a crash left of an earlier one
             server, unit = current_server(), read_unit()
-            release = Release.of(unit).facts()
+            release = Release.current().facts()
             is_installed = unit.exists and release["version"] and not release["damage"]
             if server.pid or server.in_container or is_installed:
                 present = [str(path) for path in self._files if path.exists()]
@@ -139,7 +139,7 @@ class Checkpoint:
         route, store = index["route"], Store(index["store"])
         if (rival := inspect_server(other_route(route))).in_use:
             retire(rival)
-        Release.of(read_unit()).restore()
+        Release.current().restore()
         for path in self._files:
             if str(path) not in index["copies"]:
                 path.unlink(missing_ok=True)

@@ -74,8 +74,7 @@ def ensure_release(
     job: Job, wanted: Facts, before_change: Callable[[], None], kept: KeptRelease | None = None
 ) -> bool:
     """Returns whether it was replaced. The previous one stays until the caller discards it."""
-    unit = read_unit()
-    release = Release.of(unit)
+    unit, release = read_unit(), Release.current()
     for path in leftovers(release):
         if job.will(f"remove {path}, which an interrupted install left"):
             shutil.rmtree(path)
@@ -174,18 +173,16 @@ def _replace(
 
 def download(job: Job, url: str, target: Path) -> str:
     """Return the file's SHA-256."""
-    failure: Exception | None = None
     for pause in range(DOWNLOAD_TRIES):
         time.sleep(pause)
         try:
             return _download_once(job, url, target)
         except (OSError, http.client.HTTPException) as error:
-            failure = error
+            cause = getattr(error, "reason", error)  # urllib wraps the socket's error
             if isinstance(error, urllib.error.HTTPError) and error.code == 404:
                 raise HostError(
                     f"{url} does not exist. Check ollama_version and the mirror's URL."
                 ) from error
-    cause = getattr(failure, "reason", failure)  # urllib wraps the socket's error
     raise HostError(
         f"Could not download {url}: {getattr(cause, 'strerror', None) or cause}. Check the host's "
         "network, proxy and disk, and run again."

@@ -18,7 +18,6 @@ from .progress import Progress
 from .release import Release
 from .store import Store, mount_point_of
 from .system import Facts
-from .unit_files import read_unit
 
 SPARE_SHARE = 0.05  # of the volume, which a copy must leave free once the models are pulled
 
@@ -30,7 +29,7 @@ def kept_releases(store: Store) -> list[Path]:
 
 class KeptRelease:
     def __init__(self, store: Store, wanted: Facts) -> None:
-        self.release, self._store, self._wanted = Release.of(read_unit()), store, wanted
+        self.release, self._store, self._wanted = Release.current(), store, wanted
         kind = f"{wanted['version']}-{platform.machine()}{'-rocm' * wanted['rocm']}"
         self._stem = f"{KEPT_RELEASE_PREFIX}{kind}."
 
@@ -51,9 +50,9 @@ class KeptRelease:
         """Runs beside the pull. A copy is only a saving, so a failure to make one is a note."""
         current = self._copies()
         for path in kept_releases(self._store):
-            if path not in current and not job.check_mode:
-                path.unlink()
             if path not in current:
+                if not job.check_mode:
+                    path.unlink()
                 job.actions.append(f"remove {path}")
         files = self.release.receipt.read().get("files")
         if current or not (self._wanted["keep_release"] and files):

@@ -46,7 +46,7 @@ def standing_pass(server: Server, names: Names) -> Facts | None:
 
 def _fingerprint(server: Server, names: Names, passed: Facts) -> str:
     unit = read_unit()
-    release = Release.of(unit)
+    release = Release.current()
     files = [*map(Path, passed["files"]), *files_read_at_start(server, []), *leftovers(release)]
     files += [RECORD.path, INDEX.path, release.receipt.path]
     state = [

@@ -58,13 +58,8 @@ class ModelSync:
     store: Store
     names: Names
 
-    @property
-    def tag(self) -> str:
-        return str(self.model["stored_tag"])
-
-    @property
-    def served(self) -> str:
-        return str(self.model["stored_serve_as"])
+    def __post_init__(self) -> None:
+        self.tag, self.served = self.model["stored_tag"], self.model["stored_serve_as"]
 
     def require_free_name(self) -> None:
         """The plan checks this too, but only if a server was there to be asked."""
@@ -134,9 +129,7 @@ class ModelSync:
     def _tag_blobs(self) -> set[str]:
         """The API names only the large files. The registry's manifest names the rest."""
         is_planned = self.model["digest"] in self.names.digests(self.tag)
-        planned = (
-            digest for digest in self.model["blobs"] if is_planned or self.store.stamp(digest)
-        )
+        planned = (blob for blob in self.model["blobs"] if is_planned or self.store.stamp(blob))
         return self.names.files(self.tag).union(planned)
 
     def _served_blobs(self) -> set[str]:

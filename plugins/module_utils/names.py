@@ -178,16 +178,16 @@ class Names:
         self.refresh()
 
     def copy(self, source: str, destination: str) -> None:
-        self.api.copy(source, destination)
+        list(self.api.stream("/api/copy", {"source": source, "destination": destination}))
         self.refresh()
 
     def delete(self, name: str) -> None:
         """Ollama also removes the name's files, unless another name that it can see uses them."""
-        self.api.delete(self.spelling(name))
+        list(self.api.stream("/api/delete", {"model": self.spelling(name)}, method="DELETE"))
         self.refresh()
 
     def spelling(self, name: str) -> str:
-        return str(self._rows[name][0]["name"])
+        return str(self.row(name)["name"])
 
     def missing_from(self, other: "Names") -> list[str]:
         return sorted(self.spelling(name) for name in self.lasting() if name not in other)

@@ -95,16 +95,13 @@ def _model_evidence(prober: Prober, plan: Facts) -> Facts:
     still = [model for model in plan["models"] if prober.names.running(model["stored_serve_as"])]
     for model in still:
         keep_alive = -1 if model["preload"] else plan["keep_alive_seconds"]
-        prober.api.load(model, keep_alive, model["load_seconds"])
+        prober.names.api.load(model, keep_alive, model["load_seconds"])
     return {"models": probes, "still_loaded": [model["serve_as"] for model in still]}
 
 
 def telling_lines(log: list[str]) -> list[str]:
-    return [
-        without_credentials(line)[:2000]
-        for line in log
-        if TELLING.search(line) or FATAL.search(line)
-    ]
+    telling = (line for line in log if TELLING.search(line) or FATAL.search(line))
+    return [without_credentials(line)[:2000] for line in telling]
 
 
 def start_lines(server: Server) -> list[str]:
@@ -139,10 +136,6 @@ class Prober:
     job: Job
     began: float = 0  # the latest load
 
-    @property
-    def api(self) -> Api:
-        return self.names.api
-
     def probe(self, model: Facts) -> Facts:
         found: Facts = {"serve_as": model["serve_as"]}
         self.began = time.time()
@@ -168,7 +161,7 @@ class Prober:
             self.names.unload(running[0])
             time.sleep(0.1)
         self.began = time.time()
-        load(self.job, self.api, self.server, model, HOLD)
+        load(self.job, self.names.api, self.server, model, HOLD)
         return time.time() - self.began
 
     def _was_converted(self, model: Facts) -> bool:
@@ -185,8 +178,8 @@ class Prober:
 
     def _embed(self, model: Facts) -> list[float]:
         request = {"model": model["serve_as"], "input": "Is it working?", "keep_alive": HOLD}
-        vectors = self.api.call("/api/embed", request, model["load_seconds"]).get("embeddings")
-        return list(vectors[0]) if vectors else []
+        reply = self.names.api.call("/api/embed", request, model["load_seconds"])
+        return list(reply["embeddings"][0]) if reply.get("embeddings") else []
 
     def _ask(self, model: Facts, question: Facts) -> Facts:
         """Briefly at first, since a model that has answered may ramble on for minutes."""
@@ -207,6 +200,6 @@ class Prober:
             "keep_alive": HOLD,
             "options": {"temperature": 0, "seed": 1, "num_predict": tokens},
         }
-        reply = self.api.call("/api/generate", request, question["seconds"])
+        reply = self.names.api.call("/api/generate", request, question["seconds"])
         reply.pop("context", None)  # every token id of the exchange
         return reply

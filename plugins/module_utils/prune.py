@@ -16,7 +16,6 @@ from .release import Release
 from .server import START_SECONDS, Server, inspect_server, names_at
 from .store import Store, find_downloads, sparing_downloads
 from .system import SYSTEM_PATH, Facts, HostError
-from .unit_files import read_unit
 
 
 def prune(job: Job, plan: Facts) -> None:
@@ -38,9 +37,8 @@ def _delete_unplanned(job: Job, store: Store, names: Names, models: list[Facts])
     planned = planned.union(*map(names.converted_copies, planned))
     records = store.ledger.tags | store.ledger.served
     # The user may since have made a model of their own under a name that we dropped.
-    theirs = {
-        n for n in records.keys() - planned if n in names and not names.still_holds(n, records[n])
-    }
+    dropped = records.keys() & names.all().keys() - planned
+    theirs = {name for name in dropped if not names.still_holds(name, records[name])}
     store.ledger.listed -= theirs.union(*map(names.converted_copies, theirs))
     for name in sorted(store.ledger.listed & names.all().keys() - planned):
         if job.will(f"delete {names.spelling(name)}"):
@@ -97,7 +95,7 @@ def _run_briefly(server: Server, *, prune: bool) -> Names:
 
 def _start(server: Server, variables: dict[str, str]) -> subprocess.Popen[bytes]:
     user = pwd.getpwuid(0 if server.in_container else owner(server.pid))
-    command: list[str | Path] = [Release.of(read_unit()).binary, "serve"]
+    command: list[str | Path] = [Release.current().binary, "serve"]
     if server.in_container:
         command = ["docker", "run", "--rm", "--network=host", f"--volumes-from={CONTAINER}"]
         command += [*(f"--env={name}={value}" for name, value in variables.items()), server.image]

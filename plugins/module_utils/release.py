@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from .layout import STATE_DIR, UNIT_FILE
 from .stored import RECEIPT_SHAPE, StoredFile
-from .system import Facts, attempt, run
-from .unit_files import UnitFiles
+from .system import Facts, binary_version, run
+from .unit_files import read_unit
 
 PREFIXES = (Path("/usr/local"), Path("/usr"))
 # Shows that a release is ours even after its own receipt is lost.
@@ -23,10 +22,10 @@ class Release:
     elsewhere: Path | None = None  # a binary that is not in the usual layout
 
     @classmethod
-    def of(cls, unit: UnitFiles) -> Release:
+    def current(cls) -> Release:
         """The one that the unit runs; with no unit, one that was unpacked by hand, or a new one."""
-        if unit.binary and Path(unit.binary).is_absolute():
-            binary = Path(unit.binary).resolve()
+        if (named := read_unit().binary) and Path(named).is_absolute():
+            binary = Path(named).resolve()
             usual = cls(binary.parent.parent)
             return usual if usual.binary == binary else cls(usual.prefix, binary)
         return next((cls(p) for p in PREFIXES if cls(p).binary.exists()), cls(PREFIXES[0]))
@@ -61,18 +60,12 @@ class Release:
     def unfinished(self) -> Path:
         return self.previous.prefix / "unfinished"
 
-    def version(self) -> str | None:
-        """The binary's own. Port 0 keeps it from reporting a running server's instead."""
-        said = attempt(self.binary, "--version", env={"OLLAMA_HOST": "127.0.0.1:0"}, timeout=30)
-        found = re.search(r"version is (\S+)", said.stdout)
-        return found[1] if found else None
-
     def facts(self) -> Facts:
         if self.unfinished.exists():
-            version = self.previous.version() or self.version()
+            version = binary_version(self.previous.binary) or binary_version(self.binary)
             damage: str | None = "an earlier install was cut short"
         else:
-            version = self.version()
+            version = binary_version(self.binary)
             damage = self._damage(version)
         return {
             "binary": str(self.binary),

@@ -76,9 +76,8 @@ class Server:
         default = f"{environment.get('HOME', '')}/.ollama/models"
         # Ollama strips quotes and spaces from its variables.
         named = environment.get("OLLAMA_MODELS", "").strip().strip("\"'")
-        return bool(self.pid) and (
-            Path(self.mounted_store or named or default).resolve() == path.resolve()
-        )
+        store = Path(self.mounted_store or named or default)
+        return bool(self.pid) and store.resolve() == path.resolve()
 
     def listeners(self) -> list[Facts]:
         """Every listener on the host, marked with whether it is this server's."""

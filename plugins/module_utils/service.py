@@ -26,9 +26,8 @@ FIREWALL_TABLE = ("table", "inet", "ollama_deploy")
 def files_read_at_start(server: Server, managed: list[Path]) -> list[Path]:
     if server.in_container:
         return managed
-    unit = read_unit()
-    release = Release.of(unit)
-    return [*unit.files, release.binary, release.libraries]
+    release = Release.current()
+    return [*read_unit().files, release.binary, release.libraries]
 
 
 def run_server(

@@ -17,13 +17,11 @@ def store_facts(store: Store, names: Names | None) -> Facts:
         store.note(names)
     shown = names.all() if names else {}
     # The ledger has the registry's digest for a tag whose manifest Ollama has since rewritten.
-    remembered = {
-        name: tag["digest"]
-        for name, tag in ledger.tags.items()
-        if (
-            names.still_holds(name, tag) if names and name in names else store.has_all(tag["files"])
-        )
-    }
+    tags = dict(shown)
+    for name, tag in ledger.tags.items():
+        if names.still_holds(name, tag) if names and name in names else store.has_all(tag["files"]):
+            tags[name] = tag["digest"]
+    others = shown.keys() - ledger.listed
     return {
         **store.filesystem(),
         "real_paths": sorted({str(path.resolve()) for path in (store.root, store.root / "blobs")}),
@@ -31,12 +29,8 @@ def store_facts(store: Store, names: Names | None) -> Facts:
         "blob_bytes": sum(sizes.values()),
         "partial_bytes": sum(found.downloaded_bytes for found in find_downloads(store).values()),
         "folders_in_use": folders_in_use(store),
-        "tags": shown | remembered,
+        "tags": tags,
         "listed": sorted(ledger.listed),
-        "irreplaceable_tags": [
-            name
-            for name in shown.keys() - ledger.listed
-            if not (names and names.is_replaceable(name))
-        ],
+        "irreplaceable_tags": [name for name in others if names and not names.is_replaceable(name)],
         "first_listed_by": {name: entry["release"] for name, entry in ledger.seen.items()},
     }

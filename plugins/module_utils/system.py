@@ -81,9 +81,9 @@ def attempt(
         return subprocess.CompletedProcess(argv, 124, f"no answer in {timeout} s")
 
 
-def run(*argv: str | Path, env: dict[str, str] | None = None, timeout: float | None = 120) -> str:
+def run(*argv: str | Path, timeout: float | None = 120) -> str:
     """Run a command that must succeed, and return its output."""
-    result = attempt(*argv, env=env, timeout=timeout)
+    result = attempt(*argv, timeout=timeout)
     if result.returncode != 0:
         command = " ".join(map(str, argv))
         raise HostError(
@@ -91,6 +91,13 @@ def run(*argv: str | Path, env: dict[str, str] | None = None, timeout: float | N
             f"{excerpt(result.stdout) or 'nothing'}\nRemove that cause on the host, and run again."
         )
     return result.stdout
+
+
+def binary_version(binary: str | Path) -> str | None:
+    """An Ollama binary's own. Port 0 keeps it from reporting a running server's instead."""
+    said = attempt(binary, "--version", env={"OLLAMA_HOST": "127.0.0.1:0"}, timeout=30)
+    found = re.search(r"version is (\S+)", said.stdout)
+    return found[1] if found else None
 
 
 def excerpt(text: str, count: int = 6) -> str:

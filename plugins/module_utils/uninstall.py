@@ -17,7 +17,6 @@ from .server import inspect_server, retire
 from .service import sync_firewall
 from .store import Store
 from .system import Facts, read_text, run
-from .unit_files import read_unit
 from .volume import unmount_volume
 
 
@@ -35,15 +34,10 @@ def uninstall(job: Job, removal: Facts, volume: str | None, volume_mount: str) -
 
 
 def _remove_server(job: Job, removal: Facts) -> None:
-    release, models = Release.of(read_unit()), Store(removal["store"])
+    release, models = Release.current(), Store(removal["store"])
     unit_is_ours = read_text(layout.UNIT_FILE).startswith(layout.OUR_UNIT_MARK)
-    paths = [
-        *map(Path, removal["managed_paths"]),
-        TOOLKIT_SOURCE,
-        TOOLKIT_KEY,
-        *kept_releases(models),
-    ]
-    paths += [*leftovers(release), release.previous.prefix]
+    paths = [*map(Path, removal["managed_paths"]), TOOLKIT_SOURCE, TOOLKIT_KEY]
+    paths += [*kept_releases(models), *leftovers(release), release.previous.prefix]
     if unit_is_ours and release.is_ours:
         paths += [release.binary, release.libraries]
     elif unit_is_ours and release.binary.exists():

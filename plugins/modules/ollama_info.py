@@ -53,28 +53,20 @@ loaded:
   returned: success
 """
 
-import re
 
 from ansible.module_utils.basic import AnsibleModule, env_fallback
 
 from ..module_utils.api import Api
 from ..module_utils.names import Names
 from ..module_utils.remedies import explain_request
-from ..module_utils.system import Facts, HostError, attempt
-
-
-def describe_binary(path: str) -> Facts:
-    """`--version` prints a server's version too, unless it asks where none can listen."""
-    said = attempt(path, "--version", env={"OLLAMA_HOST": "127.0.0.1:0"}, timeout=30).stdout
-    version = re.search(r"version is (\S+)", said)
-    return {"path": path, "version": version and version[1]}
+from ..module_utils.system import HostError, binary_version
 
 
 def main() -> None:
     url = {"default": "127.0.0.1:11434", "fallback": (env_fallback, ["OLLAMA_HOST"])}
     module = AnsibleModule({"url": url}, supports_check_mode=True)
     path = module.get_bin_path("ollama", opt_dirs=["/usr/local/bin"])
-    binary = path and describe_binary(path)
+    binary = path and {"path": path, "version": binary_version(path)}
     try:
         names = Names(Api(module.params["url"]))
         models = [names.row(name) for name in sorted(names.all())]

@@ -68,7 +68,7 @@ def install(job: Job, params: Facts) -> None:
     # With a checkpoint, a run that did not finish may still need the release that was set aside.
     is_replaced = ensure_release(job, wanted, before_change=start_generation)
     if is_replaced and not (job.check_mode or INDEX.path.exists()):
-        Release.of(read_unit()).discard_previous()
+        Release.current().discard_previous()
 
 
 def main() -> None:

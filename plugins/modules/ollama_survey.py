@@ -100,7 +100,7 @@ def survey(params: Facts) -> Facts:
         "unit_commands": unit.commands,
         "unit_masked": unit.exists and not read_text(unit.files[0]),
         "assignments": [assignment.facts() for assignment in unit.assignments],
-        "release": Release.of(unit).facts(),
+        "release": Release.current().facts(),
         "server": server_facts,
         "docker": machine.docker(),
         "homes": homes,

@@ -1,5 +1,7 @@
 """The code that runs on the host, on files in a temporary folder."""
 
+from dataclasses import replace
+
 import pytest
 from ansible_collections.ollama_deploy.core.plugins.module_utils import amd, boot, system
 from ansible_collections.ollama_deploy.core.plugins.module_utils.jobs import Job
@@ -18,6 +20,8 @@ def put(tmp_path, monkeypatch):
         for name, value in list(vars(module).items()):
             if isinstance(value, type(tmp_path)):
                 monkeypatch.setattr(module, name, tmp_path / value.relative_to("/"))
+    request = replace(boot.REQUEST, path=tmp_path / boot.REQUEST.path.relative_to("/"))
+    monkeypatch.setattr(boot, "REQUEST", request)
     for module in (boot, system):
         monkeypatch.setattr(module, "SYSTEM_PATH", str(tmp_path / "sbin"))
 
@@ -94,7 +98,7 @@ def test_a_request_is_previewed_made_once_and_withdrawn(put, tmp_path):
 @pytest.mark.parametrize("lost", ["GRUB_DROP_IN", "REQUEST"])
 def test_a_request_that_is_half_there_is_made_again(put, tmp_path, lost):
     ensure(LIMIT)
-    getattr(boot, lost).unlink()
+    {"GRUB_DROP_IN": boot.GRUB_DROP_IN, "REQUEST": boot.REQUEST.path}[lost].unlink()
 
     assert surveyed().boot.request is None
     assert ensure(LIMIT)["changed"]

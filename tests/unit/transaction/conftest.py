@@ -13,7 +13,7 @@ def release(tmp_path, monkeypatch):
     monkeypatch.setattr(releases, "UNIT_FILE", tmp_path / "ollama.service")
     copy = replace(releases.RECEIPT_COPY, path=tmp_path / "state/release.json")
     monkeypatch.setattr(releases, "RECEIPT_COPY", copy)
-    monkeypatch.setattr(releases.Release, "of", lambda unit: releases.Release(prefix))
+    monkeypatch.setattr(releases.Release, "current", lambda: releases.Release(prefix))
     return releases.Release(prefix)
 
 
