@@ -31,6 +31,66 @@ from ollama_deploy.units import MIB, format_bytes
 _WHOLE_LAYERS = LLAMA_SERVER._replace(trims_windows=False, trims_chunks=False)
 
 
+class EngineSetup(NamedTuple):
+    engine: EngineRules
+    ollama_version: str
+    hardware: Hardware | None  # as the engine is offered it
+    bus: Bus | None  # for a speed with no machine
+
+
+class Calculation:
+    """The speed is for a context that already holds `depth` tokens."""
+
+    def __init__(self, subject: Subject, asked: Setting, setup: EngineSetup, depth: int) -> None:
+        model, engine, hardware = subject.model, setup.engine, setup.hardware
+        self.engine, self.hardware, self.has_shape = engine, hardware, not isinstance(model, Bare)
+        reads: Reads | None
+        if isinstance(model, Bare):
+            labels = {"tag": model.tag, "quant": model.quant, "runner": engine.name}
+            estimate = estimate_from(asked, {"weights_bytes": model.weights_bytes}, **labels)
+            self.fit = hardware and Fit(_place_evenly(estimate, engine, hardware), hardware, None)
+            reads = Reads(model.weights_bytes * model.active_share, sparse=model.active_share < 1)
+            notes = ["--depth has no effect without a MODEL."] if depth else []
+        elif engine.is_llama_cpp:
+            sized = SizedModel(model, Engine(engine.name, setup.ollama_version))
+            estimate = estimate_of(sized.load(asked))
+            self.fit = hardware and fit(sized, asked, hardware)
+            held = min(depth, estimate.context)
+            reads = token_reads(model, sized.geometry, held, estimate.kv_cache_type)
+            notes = list(estimate_notes(sized, asked, hardware))
+        else:
+            served = Served(model, engine, gpus=max(len(hardware.gpus), 1) if hardware else 1)
+            estimate = served.estimate(asked)
+            self.fit = hardware and served.fit(asked, hardware)
+            scale = engine.cache_bits[asked.cache_type] / 16
+            reads = token_reads(model, served.geometry, depth, "f16")
+            reads = reads and reads._replace(cache_bytes=reads.cache_bytes * scale)
+            notes = list(served.notes(asked))
+
+        self.estimate = estimate
+        self.speed, unmeasured = Speed(), [] if engine.is_llama_cpp else [engine.title]
+        if hardware and self.fit:
+            self.speed = speed_on(reads, hardware, self.fit.gpu_bytes, unmeasured)
+        elif reads and setup.bus:
+            self.speed = speed_over(reads, setup.bus, [*unmeasured, "an unnamed platform"])
+        self.notes = [*subject.notes, *notes, *_setup_notes(setup, estimate.quant, reads)]
+
+
+def _setup_notes(setup: EngineSetup, quant: str, reads: Reads | None) -> Iterator[str]:
+    engine, hardware = setup.engine, setup.hardware
+    yield from engine.notes
+    if engine.gguf_note and known_quant(quant) and "Q" in quant:
+        yield engine.gguf_note
+    if hardware and hardware.overhead_bytes is None and engine.overhead_mib:
+        yield (
+            f"{engine.title} does not document its overhead, so "
+            f"{format_bytes(engine.overhead_mib * MIB)} is assumed on each device. "
+            "--overhead changes that."
+        )
+    if hardware and reads and not hardware.buses:
+        yield "The memory bandwidth of this machine is not known. Add --bandwidth for a speed."
+
+
 class Served:
     """What an engine other than llama.cpp allocates for a model: the same cache, by other rules."""
 
@@ -59,12 +119,10 @@ class Served:
         return estimate_from(asked, parts, tag=variant.tag, quant=variant.quant, runner=engine.name)
 
     def fit(self, asked: Setting, hardware: Hardware) -> Fit:
-        def fit_at(context: int, longest: int | None = None) -> Fit:
-            estimate = self.estimate(asked._replace(context=context))
-            return fit_evenly(estimate, self.engine, hardware, longest)
+        def place_at(setting: Setting) -> Placement:
+            return _place_evenly(self.estimate(setting), self.engine, hardware)
 
-        trained = self.geometry.trained_context
-        return fit_at(asked.context, longest_context(lambda n: fit_at(n).fits, trained))
+        return Fit(place_at(asked), hardware, longest_context(place_at, asked, self.geometry))
 
     def notes(self, asked: Setting) -> Iterator[str]:
         yield from trained_length_notes(self.geometry, asked.context)
@@ -93,9 +151,7 @@ class Served:
         return round(full_bytes * scale + windowed_bytes * (engine.windows_stay_f16 or scale))
 
 
-def fit_evenly(
-    estimate: Estimate, engine: EngineRules, hardware: Hardware, max_context: int | None = None
-) -> Fit:
+def _place_evenly(estimate: Estimate, engine: EngineRules, hardware: Hardware) -> Placement:
     """Weights and cache are shared out; each GPU has its own overhead and compute buffer."""
     gpus, overhead_bytes = max(len(hardware.gpus), 1), engine.overhead_mib * MIB
     if hardware.overhead_bytes is not None:
@@ -107,70 +163,4 @@ def fit_evenly(
     shortfall = over_load_limit(estimate.total_bytes, hardware.load_limit, frugal=True)
     shortfall = shortfall or short_of(required_bytes, hardware.usable_bytes)
     gpu_bytes = (required_bytes // gpus,) * len(hardware.gpus)
-    return Fit.of(Placement(required_bytes, gpu_bytes, 0, shortfall), hardware, max_context)
-
-
-class EngineSetup(NamedTuple):
-    engine: EngineRules
-    ollama_version: str
-    hardware: Hardware | None  # as the engine is offered it
-    bus: Bus | None  # for a speed with no machine
-
-
-class Calculation(NamedTuple):
-    engine: EngineRules
-    estimate: Estimate
-    on: tuple[Hardware, Fit] | None
-    speed: Speed
-    notes: list[str]
-    has_shape: bool
-
-
-def calculate(subject: Subject, asked: Setting, setup: EngineSetup, depth: int) -> Calculation:
-    """The speed is for a context that already holds `depth` tokens."""
-    model, engine, hardware = subject.model, setup.engine, setup.hardware
-    reads: Reads | None
-    if isinstance(model, Bare):
-        parts = {"weights_bytes": model.weights_bytes}
-        estimate = estimate_from(asked, parts, tag=model.tag, quant=model.quant, runner=engine.name)
-        on = (hardware, fit_evenly(estimate, engine, hardware)) if hardware else None
-        reads = Reads(model.weights_bytes * model.active_share, sparse=model.active_share < 1)
-        notes = ["--depth has no effect without a MODEL."] if depth else []
-    elif engine.is_llama_cpp:
-        sized = SizedModel(model, Engine(engine.name, setup.ollama_version))
-        estimate = estimate_of(sized.load(asked))
-        on = (hardware, fit(sized, asked, hardware)) if hardware else None
-        held = min(depth, estimate.context)
-        reads = token_reads(model, sized.geometry, held, estimate.kv_cache_type)
-        notes = list(estimate_notes(sized, asked, hardware))
-    else:
-        served = Served(model, engine, gpus=max(len(hardware.gpus), 1) if hardware else 1)
-        estimate = served.estimate(asked)
-        on = (hardware, served.fit(asked, hardware)) if hardware else None
-        scale = engine.cache_bits[asked.cache_type] / 16
-        reads = token_reads(model, served.geometry, depth, "f16")
-        reads = reads and reads._replace(cache_bytes=reads.cache_bytes * scale)
-        notes = list(served.notes(asked))
-
-    speed, unmeasured = Speed(), [] if engine.is_llama_cpp else [engine.title]
-    if on:
-        speed = speed_on(reads, on[0], on[1].gpu_bytes, unmeasured)
-    elif reads and setup.bus:
-        speed = speed_over(reads, setup.bus, [*unmeasured, "an unnamed platform"])
-    notes = [*subject.notes, *notes, *_setup_notes(setup, estimate.quant, reads)]
-    return Calculation(engine, estimate, on, speed, notes, has_shape=not isinstance(model, Bare))
-
-
-def _setup_notes(setup: EngineSetup, quant: str, reads: Reads | None) -> Iterator[str]:
-    engine, hardware = setup.engine, setup.hardware
-    yield from engine.notes
-    if engine.gguf_note and known_quant(quant) and "Q" in quant:
-        yield engine.gguf_note
-    if hardware and hardware.overhead_bytes is None and engine.overhead_mib:
-        yield (
-            f"{engine.title} does not document its overhead, so "
-            f"{format_bytes(engine.overhead_mib * MIB)} is assumed on each device. "
-            "--overhead changes that."
-        )
-    if hardware and reads and not hardware.buses:
-        yield "The memory bandwidth of this machine is not known. Add --bandwidth for a speed."
+    return Placement(required_bytes, gpu_bytes, 0, shortfall)

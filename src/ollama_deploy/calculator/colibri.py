@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from ollama_deploy.frozen import Frozen
-from ollama_deploy.models.description import Blueprint
+from ollama_deploy.models.config import Blueprint
 from ollama_deploy.sizing.parameters import GATED_MATRICES
 from ollama_deploy.sizing.request import parse_word
 from ollama_deploy.tables import letters, table
@@ -13,23 +12,9 @@ from ollama_deploy.units import GB, format_gb
 class StreamedModel(NamedTuple):
     name: str
     disk_bytes: int
-    memory_bytes: int
+    memory_bytes: int  # the published minimum of RAM
     read_bytes: int | None  # of experts, for each token
-    note: str | None = None
-
-
-class Streaming(Frozen):
-    model: str
-    fits: bool
-    usable_bytes: int  # RAM
-    required_bytes: int  # the published minimum
-    disk_free_bytes: int
-    weights_bytes: int
-    expert_bytes_per_token: int | None
-    ssd_gb_s: float
-    cold_ceiling_tokens_per_second: float | None
-    refusal: str | None
-    notes: tuple[str, ...]
+    note: str | None
 
 
 def find_model(text: str) -> StreamedModel:
@@ -52,36 +37,35 @@ def find_model(text: str) -> StreamedModel:
 
 
 def model_like(blueprint: Blueprint) -> StreamedModel:
-    architecture = str(blueprint.metadata["general.architecture"])
-    rows = table("colibri").items()
+    architecture, rows = blueprint.architecture, table("colibri").items()
     names = (name for name, row in rows if row.get("architecture") == architecture)
     return find_model(next(names, architecture))
 
 
-def stream(model: StreamedModel, ram_bytes: int, disk_bytes: int, ssd_gb_s: float) -> Streaming:
-    shortages = [
-        f"needs {format_gb(needed)} of {what}, and there is {format_gb(there)}"
-        for what, needed, there in (
-            ("RAM", model.memory_bytes, ram_bytes),
-            ("free disk", model.disk_bytes, disk_bytes),
+class Streaming:
+    """The model on one machine. The attributes are the keys of `--json`."""
+
+    def __init__(self, model: StreamedModel, ram_bytes: int, disk_bytes: int, gb_s: float) -> None:
+        needs = {
+            "RAM": (model.memory_bytes, ram_bytes),
+            "free disk": (model.disk_bytes, disk_bytes),
+        }
+        shortages = [
+            f"needs {format_gb(needed)} of {what}, and there is {format_gb(there)}"
+            for what, (needed, there) in needs.items()
+            if needed > there
+        ]
+        speed_note = (
+            "Experts that stay cached in RAM can raise that speed, and a slow CPU lowers it."
+            if model.read_bytes
+            else "The bytes read for a token are not published. Add --expert-bytes to get a speed."
         )
-        if needed > there
-    ]
-    speed_note = (
-        "Experts that stay cached in RAM can raise that speed, and a slow CPU lowers it."
-        if model.read_bytes
-        else "The bytes read for a token are not published. Add --expert-bytes to get a speed."
-    )
-    return Streaming(
-        model=model.name,
-        fits=not shortages,
-        usable_bytes=ram_bytes,
-        required_bytes=model.memory_bytes,
-        disk_free_bytes=disk_bytes,
-        weights_bytes=model.disk_bytes,
-        expert_bytes_per_token=model.read_bytes,
-        ssd_gb_s=ssd_gb_s,
-        cold_ceiling_tokens_per_second=model.read_bytes and ssd_gb_s * GB / model.read_bytes,
-        refusal="; ".join(shortages) or None,
-        notes=tuple(filter(None, (model.note, speed_note))),
-    )
+        self.model = model.name
+        self.fits = not shortages
+        self.usable_bytes, self.required_bytes = ram_bytes, model.memory_bytes
+        self.disk_free_bytes, self.weights_bytes = disk_bytes, model.disk_bytes
+        self.expert_bytes_per_token = model.read_bytes
+        self.ssd_gb_s = gb_s
+        self.cold_ceiling_tokens_per_second = model.read_bytes and gb_s * GB / model.read_bytes
+        self.refusal = "; ".join(shortages) or None
+        self.notes = tuple(filter(None, (model.note, speed_note)))

@@ -1,8 +1,6 @@
 """Self-hosting against an API: a fixed cost and a small one for each token, against a price."""
 
-from typing import Literal, NamedTuple
-
-from ollama_deploy.frozen import Frozen
+from typing import NamedTuple
 
 HOURS_A_MONTH = 730
 MILLION = 10**6
@@ -12,28 +10,6 @@ class Hosting(NamedTuple):
     fixed_monthly: float
     per_busy_hour: float
     hours_a_day: float  # that it can generate
-
-
-class Costs(Frozen):
-    """Volumes are generated tokens a month, and money is in the currency of the inputs."""
-
-    tokens_per_second: float
-    capacity_tokens: float  # one request at a time, in all the hours that the machine is on
-    monthly_tokens: float
-    within_capacity: bool
-    fixed_monthly: float
-    running_per_million: float
-    api_per_million: float
-    self_hosted_monthly: float
-    api_monthly: float
-    break_even_tokens: float | None
-    break_even: Literal["reachable", "beyond_capacity", "none"]
-
-    def hosted_at(self, tokens: float) -> float:
-        return self.fixed_monthly + self.running_per_million * tokens / MILLION
-
-    def api_at(self, tokens: float) -> float:
-        return self.api_per_million * tokens / MILLION
 
 
 def owned(price: float, months: float, watts: float, per_kwh: float, hours_a_day: float) -> Hosting:
@@ -46,28 +22,33 @@ def rented(hourly: float, hours_a_day: float) -> Hosting:
     return Hosting(hourly * HOURS_A_MONTH * hours_a_day / 24, 0, hours_a_day)
 
 
-def compare_costs(
-    hosting: Hosting, rate: float, api_per_million: float, monthly_tokens: float | None
-) -> Costs:
-    """With no volume given, the monthly costs are those of a machine that is always busy."""
-    hourly_tokens = rate * 3600
-    capacity = hourly_tokens * HOURS_A_MONTH * hosting.hours_a_day / 24
-    running = hosting.per_busy_hour * MILLION / hourly_tokens
-    saving = api_per_million - running
-    break_even = hosting.fixed_monthly / saving * MILLION if saving > 0 else None
-    tokens = monthly_tokens or capacity
-    return Costs(
-        tokens_per_second=rate,
-        capacity_tokens=capacity,
-        monthly_tokens=tokens,
-        within_capacity=tokens <= capacity,
-        fixed_monthly=hosting.fixed_monthly,
-        running_per_million=running,
-        api_per_million=api_per_million,
-        self_hosted_monthly=hosting.fixed_monthly + running * tokens / MILLION,
-        api_monthly=api_per_million * tokens / MILLION,
-        break_even_tokens=break_even,
-        break_even="none"
-        if break_even is None
-        else ("reachable" if break_even <= capacity else "beyond_capacity"),
-    )
+class Costs:
+    """Volumes are generated tokens a month, and money is in the currency of the inputs.
+
+    With no volume given, the machine is always busy. The attributes are the keys of `--json`.
+    """
+
+    def __init__(
+        self, hosting: Hosting, rate: float, api_price: float, volume: float | None
+    ) -> None:
+        hourly_tokens = rate * 3600
+        self.tokens_per_second = rate
+        # One request at a time, in all the hours that the machine is on.
+        self.capacity_tokens = hourly_tokens * HOURS_A_MONTH * hosting.hours_a_day / 24
+        self.monthly_tokens = volume or self.capacity_tokens
+        self.within_capacity = self.monthly_tokens <= self.capacity_tokens
+        self.fixed_monthly = hosting.fixed_monthly
+        self.running_per_million = hosting.per_busy_hour * MILLION / hourly_tokens
+        self.api_per_million = api_price
+        self.self_hosted_monthly = self.hosted_at(self.monthly_tokens)
+        self.api_monthly = self.api_at(self.monthly_tokens)
+        self.break_even_tokens, self.break_even = None, "none"
+        if (saving := api_price - self.running_per_million) > 0:
+            self.break_even_tokens = tokens = self.fixed_monthly / saving * MILLION
+            self.break_even = "reachable" if tokens <= self.capacity_tokens else "beyond_capacity"
+
+    def hosted_at(self, tokens: float) -> float:
+        return self.fixed_monthly + self.running_per_million * tokens / MILLION
+
+    def api_at(self, tokens: float) -> float:
+        return self.api_per_million * tokens / MILLION

@@ -74,15 +74,14 @@ class EngineRules:
             )
         if not hardware.gpus:
             taken_bytes = self._taken(hardware.usable_ram_bytes, hardware.ram_bytes)
-            changes = {"ram_reserve_bytes": hardware.ram_bytes - taken_bytes}
-            return hardware.model_copy(update=changes)
+            return hardware.replace(ram_reserve_bytes=hardware.ram_bytes - taken_bytes)
         gpus = tuple(
-            gpu.model_copy(update={"total_bytes": self._taken(usable_bytes, hardware.ram_bytes)})
+            gpu.replace(total_bytes=self._taken(usable_bytes, hardware.ram_bytes))
             for gpu, usable_bytes in zip(hardware.gpus, hardware.usable_gpu_bytes, strict=True)
         )
         # Only llama.cpp has a Vulkan backend.
         backend = "rocm" if hardware.backend == "vulkan" and self.platforms else hardware.backend
-        return hardware.model_copy(update={"gpus": gpus, "backend": backend})
+        return hardware.replace(gpus=gpus, backend=backend)
 
     def _taken(self, usable_bytes: int, ram_bytes: int) -> int:
         pool_bytes = ram_bytes if self.reserves_ram else usable_bytes

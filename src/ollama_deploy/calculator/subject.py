@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from ollama_deploy.calculator.engines import EngineRules, Format, at_least, engine_for, find_format
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.models.description import Blueprint, Description, Variant, weights_from_size
+from ollama_deploy.models.config import Blueprint
+from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.quants import bits_per_weight, known_quant, nominal_bits
 from ollama_deploy.sizing.geometry import Keys
 from ollama_deploy.sizing.parameters import count_parameters, routed_parameters
@@ -84,7 +85,7 @@ def config_subject(blueprint: Blueprint, stated: Stated, engine: EngineRules) ->
         own = _own_format(blueprint, engine, parameters)
         stated = stated._replace(format=own)
         notes.append(f"The weights are taken to be {own.name}; --quant changes that.")
-    architecture = str(blueprint.metadata["general.architecture"])
+    architecture = blueprint.architecture
     needs_count = not stated.weights_bytes or f"{architecture}.expert_count" in blueprint.metadata
     if parameters is None and needs_count:
         raise BadInputError(
@@ -99,15 +100,7 @@ def config_subject(blueprint: Blueprint, stated: Stated, engine: EngineRules) ->
             f"--params is {parameters / 1e9:g}B, but {counted / 1e9:.2f}B parameters were counted. "
             "Give the total: for a mixture of experts, that includes every expert."
         )
-    shape = Variant(
-        tag=blueprint.source,
-        quant="",
-        metadata=blueprint.metadata,
-        vocab_size=blueprint.vocab_size,
-        weights=weights_from_size(0, 0, 0, blueprint.metadata),
-        file_bytes=0,
-        family=architecture,
-    )
+    shape = Variant.weightless(blueprint.source, blueprint.metadata, blueprint.vocab_size)
     variant = _resized(shape, stated, parameters or 0, tied=blueprint.tied)
     return Subject(_with_active(variant, stated), tuple(notes))
 
@@ -116,10 +109,8 @@ def config_description(
     blueprint: Blueprint, stated: Stated, quants: Sequence[str], engine: EngineRules
 ) -> Description:
     """For the planner: the GGUF files that the model could be converted to."""
-    variants, notes = (
-        [],
-        [f"{blueprint.source} is approximate: its size comes from its parameters."],
-    )
+    variants = []
+    notes = [f"{blueprint.source} is approximate: its size comes from its parameters."]
     # A model that is published in 4-bit floats gains nothing from a larger quant.
     native = known_quant(blueprint.stored_as) if blueprint.stored_as.endswith("fp4") else None
     for quant in quants or ([native] if native else _PLANNED_QUANTS):
@@ -127,7 +118,7 @@ def config_description(
         wanted = stated._replace(format=usual)
         variant, more = config_subject(blueprint, wanted, engine)
         assert isinstance(variant, Variant)
-        variants.append(variant.model_copy(update={"tag": f"{blueprint.source}:{quant}"}))
+        variants.append(variant.replace(tag=f"{blueprint.source}:{quant}"))
         notes += more
     return Description(name=blueprint.source, variants=tuple(variants), notes=tuple(notes))
 
@@ -163,18 +154,15 @@ def _sized(stated: Stated, parameters: int) -> tuple[str, int]:
 
 
 def _resized(variant: Variant, stated: Stated, parameters: int, *, tied: bool) -> Variant:
-    quant, size_bytes = _sized(stated, parameters)
-    weights = weights_from_size(size_bytes, parameters, variant.vocab_size, variant.metadata)
-    if not tied:
-        weights = weights.model_copy(update={"tied_output_bytes": 0})
-    changes = {"quant": quant, "weights": weights, "file_bytes": size_bytes, "approximate": True}
-    return variant.model_copy(update=changes)
+    variant = variant.resized(*_sized(stated, parameters), parameters)
+    return (
+        variant if tied else variant.replace(weights=variant.weights.replace(tied_output_bytes=0))
+    )
 
 
 def _with_active(variant: Variant, stated: Stated) -> Variant:
     active = _active(stated, variant.weights.parameters)
-    weights = variant.weights.model_copy(update={"active_parameters": active})
-    return variant.model_copy(update={"weights": weights})
+    return variant.replace(weights=variant.weights.replace(active_parameters=active))
 
 
 def _active(stated: Stated, parameters: int | None) -> int:

@@ -5,8 +5,8 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from ollama_deploy.calculator.calculation import calculate
-from ollama_deploy.calculator.cost import Hosting, compare_costs, owned, rented
+from ollama_deploy.calculator.calculation import Calculation
+from ollama_deploy.calculator.cost import Costs, owned, rented
 from ollama_deploy.calculator.engines import COLIBRI
 from ollama_deploy.cli import options
 from ollama_deploy.cli.estimating import EngineOption, ModelOptions, chosen_context, chosen_target
@@ -20,7 +20,6 @@ from ollama_deploy.sizing.engines import Setting
 from ollama_deploy.sizing.presets import Preset
 from ollama_deploy.tables import table
 from ollama_deploy.units import (
-    Price,
     parse_daily_hours,
     parse_depth,
     parse_months,
@@ -59,11 +58,55 @@ class Prices(NamedTuple):
     hours: Annotated[str, _option("N", "Hours a day that the machine is on, or rented.")] = "24"
 
 
-class Quote(NamedTuple):
-    hosting: Hosting
-    api_per_million: float
-    currency: str
-    notes: list[str]
+class Quote:
+    """The prices that were typed and, for owned hardware, the preset's in place of missing ones."""
+
+    def __init__(self, typed: Prices, machine: Machine) -> None:
+        preset, cards = machine.preset(), machine.cards()
+        hours_a_day = parsed("--hours", parse_daily_hours, typed.hours)
+        is_rental = typed.hourly is not None
+        if is_rental and (mixed := list(given(typed, ignore=("api_price", "hourly", "hours")))):
+            raise BadInputError(
+                f"--hourly is for a rental, and {mixed[0]} for owned hardware. Drop one of them."
+            )
+        self.notes: list[str] = []
+        texts = given(typed)
+        if preset and not is_rental:
+            self._add_defaults(texts, preset, cards)
+        prices = {
+            flag: parsed(flag, partial(parse_price, per=per), texts[flag])
+            for flag, per in _PER.items()
+            if flag in texts
+        }
+        needed = ["--api-price"] if is_rental else _MEANINGS
+        if missing := [f"{flag} ({_MEANINGS[flag]})" for flag in needed if flag not in texts]:
+            rental = "" if is_rental else " For a rental, give --hourly and --api-price."
+            raise BadInputError(f"The cost needs more figures. Add {', '.join(missing)}.{rental}")
+        if is_rental:
+            self.hosting = rented(prices["--hourly"].amount, hours_a_day)
+        else:
+            months = parsed("--lifetime", parse_months, texts["--lifetime"])
+            watts = parsed("--power", parse_watts, texts["--power"])
+            price, per_kwh = prices["--price"].amount, prices["--electricity"].amount
+            self.hosting = owned(price, months, watts, per_kwh, hours_a_day)
+        flags = {found.currency: flag for flag, found in prices.items() if found.currency}
+        if len(flags) > 1:
+            each = " and ".join(f"{flag} is in {currency}" for currency, flag in flags.items())
+            raise BadInputError(f"{each}. Use one currency; a preset's default --price is in $.")
+        self.api_price, self.currency = prices["--api-price"].amount, next(iter(flags), "")
+
+    def _add_defaults(self, texts: dict[str, str], preset: Preset, cards: int) -> None:
+        row, name = table("prices").get(preset.key, {}), preset.name
+        if "--price" not in texts and "price" in row:
+            texts["--price"] = f"${cards * row['price']}"
+            alone = ", without a computer around it" if preset.kind == "nvidia" else ""
+            self.notes.append(
+                f"The price is the {name}'s at its launch in {row['priced']}, "
+                f"${row['price']:,}{alone}. Give today's with --price."
+            )
+        if "--power" not in texts and "watts" in row:
+            texts["--power"] = str(cards * row["watts"])
+            self.notes.append(f"The power is the {name}'s TDP, {row['watts']} W; --power sets it.")
 
 
 @with_groups(omit=("overhead", "backend", "max_load"))
@@ -92,15 +135,15 @@ def cost(
             "Drop --engine, and give --tokens-per-second."
         )
     target = chosen_target(engine_name, machine, DEFAULT_OLLAMA_VERSION)
-    quote = _quote(prices, machine.preset(), machine.cards())
+    quote = Quote(prices, machine)
 
     fit, notes = None, []  # with no model, only the stated speed is known
     if given(model):
         subject = model.subject(target, registry, offline=offline)
         asked = Setting(chosen_context(None, tokens_held, subject))
-        result = calculate(subject, asked, target, tokens_held)
+        result = Calculation(subject, asked, target, tokens_held)
         label = f"{result.estimate.tag} ({result.estimate.quant})"
-        if result.on and not (fit := result.on[1]).fits:
+        if (fit := result.fit) and not fit.fits:
             notes.append(f"{label} does not fit the machine that is priced here: {fit.refusal}.")
         if rate is None and (estimated := result.speed.tokens_per_second):
             rate = estimated.expected
@@ -111,66 +154,12 @@ def cost(
             "(or --params) with --hardware or --bandwidth."
         )
 
-    costs = compare_costs(quote.hosting, rate, quote.api_per_million, volume)
+    costs = Costs(quote.hosting, rate, quote.api_price, volume)
     notes += quote.notes
     if as_json:
         about = {"currency": quote.currency, "fits": fit and fit.fits, "notes": notes}
-        print_json(costs.model_dump() | about)
+        print_json(vars(costs) | about)
     else:
         print(*cost_lines(costs, quote.currency, notes), sep="\n")
     if fit and not fit.fits:
         raise typer.Exit(1)
-
-
-def _quote(typed: Prices, preset: Preset | None, cards: int) -> Quote:
-    hours_a_day = parsed("--hours", parse_daily_hours, typed.hours)
-    is_rental = typed.hourly is not None
-    if is_rental and (mixed := list(given(typed, ignore=("api_price", "hourly", "hours")))):
-        raise BadInputError(
-            f"--hourly is for a rental, and {mixed[0]} for owned hardware. Drop one of them."
-        )
-    defaults, notes = _defaults(typed, preset, cards) if preset and not is_rental else ({}, [])
-    texts = defaults | given(typed)
-    prices = {flag: _price(flag, texts[flag]) for flag in _PER if flag in texts}
-    needed = ["--api-price"] if is_rental else _MEANINGS
-    if missing := [f"{flag} ({_MEANINGS[flag]})" for flag in needed if flag not in texts]:
-        rental = "" if is_rental else " For a rental, give --hourly and --api-price."
-        raise BadInputError(f"The cost needs more figures. Add {', '.join(missing)}.{rental}")
-    if is_rental:
-        hosting = rented(prices["--hourly"].amount, hours_a_day)
-    else:
-        hosting = owned(
-            prices["--price"].amount,
-            parsed("--lifetime", parse_months, texts["--lifetime"]),
-            parsed("--power", parse_watts, texts["--power"]),
-            prices["--electricity"].amount,
-            hours_a_day,
-        )
-    return Quote(hosting, prices["--api-price"].amount, _currency(prices), notes)
-
-
-def _defaults(typed: Prices, preset: Preset, cards: int) -> tuple[dict[str, str], list[str]]:
-    row, defaults, notes = table("prices").get(preset.key, {}), {}, []
-    if typed.price is None and "price" in row:
-        defaults["--price"] = f"${cards * row['price']}"
-        alone = ", without a computer around it" if preset.kind == "nvidia" else ""
-        notes.append(
-            f"The price is the {preset.name}'s at its launch in {row['priced']}, "
-            f"${row['price']:,}{alone}. Give today's with --price."
-        )
-    if typed.power is None and "watts" in row:
-        defaults["--power"] = str(cards * row["watts"])
-        notes.append(f"The power is the {preset.name}'s TDP, {row['watts']} W; --power sets it.")
-    return defaults, notes
-
-
-def _price(flag: str, text: str) -> Price:
-    return parsed(flag, lambda text: parse_price(text, _PER[flag]), text)
-
-
-def _currency(prices: dict[str, Price]) -> str:
-    flags = {price.currency: flag for flag, price in prices.items() if price.currency}
-    if len(flags) > 1:
-        found = " and ".join(f"{flag} is in {currency}" for currency, flag in flags.items())
-        raise BadInputError(f"{found}. Use one currency; a preset's default --price is in $.")
-    return next(iter(flags), "")

@@ -6,8 +6,8 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from ollama_deploy.calculator.calculation import calculate
-from ollama_deploy.calculator.colibri import Streaming, find_model, model_like, stream
+from ollama_deploy.calculator.calculation import Calculation
+from ollama_deploy.calculator.colibri import Streaming, find_model, model_like
 from ollama_deploy.calculator.engines import COLIBRI
 from ollama_deploy.cli import options
 from ollama_deploy.cli.estimating import EngineOption, ModelOptions, chosen_context, chosen_target
@@ -15,7 +15,7 @@ from ollama_deploy.cli.machine import Machine
 from ollama_deploy.cli.options import Text, given, option, parsed, unless_auto, with_groups
 from ollama_deploy.cli.output import print_json
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.models.config import read_blueprint
+from ollama_deploy.models.config import Blueprint
 from ollama_deploy.models.describe import config_path
 from ollama_deploy.report.estimate import estimate_lines, streaming_lines
 from ollama_deploy.sizing.engines import Setting
@@ -69,7 +69,12 @@ def estimate(
     tokens_held = parsed("--depth", parse_depth, depth)
     if (engine_name := model.engine(engine)) == COLIBRI:
         streaming = _estimate_colibri(model, machine, storage)
-        _show_streaming(streaming, as_json=as_json)
+        if as_json:
+            ceiling = streaming.cold_ceiling_tokens_per_second
+            rate = ceiling and dict.fromkeys(("low", "expected", "high"), ceiling)
+            print_json({"engine": COLIBRI} | vars(streaming) | {"tokens_per_second": rate})
+        else:
+            print(*streaming_lines(streaming), sep="\n")
         raise typer.Exit(0 if streaming.fits else 1)
 
     for flag in given(storage):
@@ -81,12 +86,12 @@ def estimate(
     )
     subject = model.subject(target, registry, offline=offline)
     asked = asked._replace(context=chosen_context(asked.context, tokens_held, subject))
-    result = calculate(subject, asked, target, tokens_held)
+    result = Calculation(subject, asked, target, tokens_held)
     if as_json:
-        fields = {"engine": result.engine.name} | result.estimate.model_dump()
-        if result.on:
-            fields |= result.on[1].model_dump()
-        if result.on or result.speed.tokens_per_second:
+        fields = {"engine": engine_name} | result.estimate.model_dump()
+        if result.fit:
+            fields |= vars(result.fit)
+        if result.fit or result.speed.tokens_per_second:
             fields |= result.speed.model_dump()
         print_json(fields | {"notes": result.notes})
     elif sys.stdout.isatty():
@@ -95,12 +100,14 @@ def estimate(
         show_estimate(result)
     else:
         print(*estimate_lines(result), sep="\n")
-    if result.on and not result.on[1].fits:
+    if result.fit and not result.fit.fits:
         raise typer.Exit(1)
 
 
 def _estimate_colibri(model: ModelOptions, machine: Machine, storage: Storage) -> Streaming:
-    ram_bytes = _ram_bytes(machine)
+    preset = machine.preset()  # a card's says nothing of the RAM around it
+    whole_bytes = preset.memory_bytes if preset and preset.kind != "nvidia" else None
+    ram_bytes = unless_auto("--memory", parse_bytes, machine.memory) or whole_bytes
     if not (model.name and ram_bytes and storage.disk and storage.ssd_speed):
         needed = {
             "a MODEL, such as glm-5.2": model.name,
@@ -114,7 +121,7 @@ def _estimate_colibri(model: ModelOptions, machine: Machine, storage: Storage) -
         raise BadInputError(f"{flag} does not apply to --engine colibri. Drop it.")
 
     path = config_path(model.name)
-    found = model_like(read_blueprint(path)) if path else find_model(model.name)
+    found = model_like(Blueprint(path)) if path else find_model(model.name)
     found = found._replace(
         disk_bytes=unless_auto("--weights", parse_bytes, model.weights) or found.disk_bytes,
         memory_bytes=unless_auto("--min-memory", parse_bytes, storage.min_memory)
@@ -123,23 +130,8 @@ def _estimate_colibri(model: ModelOptions, machine: Machine, storage: Storage) -
         or found.read_bytes,
     )
     disk_bytes = parsed("--disk", parse_bytes, storage.disk)
-    return stream(found, ram_bytes, disk_bytes, parsed("--ssd-speed", _ssd_gb_s, storage.ssd_speed))
-
-
-def _show_streaming(result: Streaming, *, as_json: bool) -> None:
-    if as_json:
-        ceiling = result.cold_ceiling_tokens_per_second
-        rate = ceiling and dict.fromkeys(("low", "expected", "high"), ceiling)
-        print_json({"engine": "colibri"} | result.model_dump() | {"tokens_per_second": rate})
-    else:
-        print(*streaming_lines(result), sep="\n")
-
-
-def _ram_bytes(machine: Machine) -> int | None:
-    """A card's preset says nothing of the RAM around it."""
-    preset = machine.preset()
-    whole_bytes = preset.memory_bytes if preset and preset.kind != "nvidia" else None
-    return unless_auto("--memory", parse_bytes, machine.memory) or whole_bytes
+    gb_s = parsed("--ssd-speed", _ssd_gb_s, storage.ssd_speed)
+    return Streaming(found, ram_bytes, disk_bytes, gb_s)
 
 
 def _ssd_gb_s(text: str) -> float:

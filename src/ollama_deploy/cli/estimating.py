@@ -26,7 +26,7 @@ from ollama_deploy.cli import options
 from ollama_deploy.cli.machine import Machine
 from ollama_deploy.cli.options import Text, option, parsed, unless_auto
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.models.config import read_blueprint
+from ollama_deploy.models.config import Blueprint
 from ollama_deploy.models.describe import config_path, describe_model, describe_models
 from ollama_deploy.models.description import Variant
 from ollama_deploy.models.quants import known_quant
@@ -75,7 +75,7 @@ class ModelOptions(NamedTuple):
         if self.name is None:
             return bare_subject(stated, engine)
         if path := config_path(self.name):
-            return config_subject(read_blueprint(path), stated, engine)
+            return config_subject(Blueprint(path), stated, engine)
         if stated.format and (quant := known_quant(stated.format.name)):
             request = ModelRequest(name=self.name, quant=(quant,))
             (description,) = describe_models(

@@ -93,11 +93,11 @@ def _describe_config(model: ModelRequest, path: Path, parameters: int | None) ->
     # Imported here, since most plans need none of it.
     from ollama_deploy.calculator.engines import engine_rules
     from ollama_deploy.calculator.subject import Stated, config_description
-    from ollama_deploy.models.config import read_blueprint
+    from ollama_deploy.models.config import Blueprint
 
     if model.sources:
         raise BadInputError(f"--source cannot be used with a config.json ({model.name}). Drop it.")
-    blueprint = read_blueprint(path)
+    blueprint = Blueprint(path)
     return config_description(blueprint, Stated(parameters), model.quant, engine_rules("ollama"))
 
 

@@ -1,20 +1,19 @@
 """The popular library models, described approximately and with no network."""
 
-import difflib
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import cache
-from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 from ollama_deploy.models import tags
-from ollama_deploy.models.description import Description, Variant, weights_from_size
+from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.names import DEFAULT_NAMESPACE, ModelName
 from ollama_deploy.models.quants import bits_per_weight, split_quant
-from ollama_deploy.models.variants import architecture, is_embedding
+from ollama_deploy.tables import DATA
 
-PATH = Path(__file__).parent.parent / "data" / "catalogue.json"
+PATH = DATA / "catalogue.json"
 
 
 class Listing(TypedDict):
@@ -97,18 +96,14 @@ def suggest(name: ModelName) -> str:
         return ""
     if listed := tags_of(name):
         short = [tag for tag in listed if not split_quant(tag)[1]]
-        for tag in _nearest(name.tag, listed):
+        for tag in get_close_matches(name.tag.lower(), listed, n=1):
             return f" Did you mean '{name.with_tag(tag)}'?"
         return f" Known tags of {name.model}: {', '.join(short)}."
     # The model's name alone is compared, or a shared tag would make unlike names seem close.
-    for model in _nearest(name.model, [entry["model"] for entry in entries()]):
+    for model in get_close_matches(name.model.lower(), [e["model"] for e in entries()], n=1):
         meant = replace(name, model=model)
         return f" Did you mean '{meant if _locate(meant) else meant.repository}'?"
     return ""
-
-
-def _nearest(word: str, known: Sequence[str]) -> list[str]:
-    return difflib.get_close_matches(word.lower(), known, n=1)
 
 
 def _entries_of(name: ModelName) -> Iterator[CatalogueEntry]:
@@ -130,17 +125,7 @@ def _variant(entry: CatalogueEntry, tag: str) -> Variant:
         for key, value in entry["metadata"].items()
     }
     if "context_length" in listing:
-        metadata[f"{architecture(metadata)}.context_length"] = listing["context_length"]
-    size_bytes, vocab_size = listing["size_bytes"], entry["vocab_size"]
-    return Variant(
-        tag=f"{entry['model']}:{tag}",
-        quant=listing["quant"],
-        metadata=metadata,
-        vocab_size=vocab_size,
-        weights=weights_from_size(size_bytes, entry["parameters"], vocab_size, metadata),
-        file_bytes=size_bytes,
-        family=architecture(metadata),
-        embedding=is_embedding(metadata),
-        projector_bytes=listing.get("projector_bytes", 0),
-        approximate=True,
-    )
+        metadata[f"{metadata['general.architecture']}.context_length"] = listing["context_length"]
+    variant = Variant.weightless(f"{entry['model']}:{tag}", metadata, entry["vocab_size"])
+    variant = variant.resized(listing["quant"], listing["size_bytes"], entry["parameters"])
+    return variant.replace(projector_bytes=listing.get("projector_bytes", 0))

@@ -7,7 +7,7 @@ from typing import Any
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models import config_names as names
 from ollama_deploy.models.architectures import ARCHITECTURES, EXPENSIVE_CASE, MAX_LAYERS, Recurrence
-from ollama_deploy.models.description import Blueprint, Metadata
+from ollama_deploy.models.description import Metadata
 from ollama_deploy.tables import letters
 from ollama_deploy.units import MIB, format_bytes
 
@@ -75,13 +75,24 @@ class ConfigFile:
         return int(value)
 
 
-def read_config(path: Path) -> ConfigFile:
-    config = ConfigFile(str(path), _read_object(path))
-    for nest in _NESTS:
-        if inner := config.part(nest).fields:
-            outer = {name: value for name, value in config.fields.items() if name != nest}
-            config = config.nested(outer | inner)
-    return config
+class Blueprint:
+    """A model's shape, with no weights to measure."""
+
+    def __init__(self, path: Path) -> None:
+        self.source = str(path)
+        config = ConfigFile(self.source, _read_object(path))
+        for nest in _NESTS:
+            if inner := config.part(nest).fields:
+                outer = {name: value for name, value in config.fields.items() if name != nest}
+                config = config.nested(outer | inner)
+        self.architecture = architecture = _architecture(config)
+        config = config.nested(names.DEFAULTS.get(architecture, {}) | config.fields)
+        keys = {f"{architecture}.{key}": v for key, v in _keys(config, architecture).items()}
+        self.metadata: Metadata = {"general.architecture": architecture, **keys}
+        self.vocab_size = config.number("vocab_size", "padded_vocab_size")
+        self.tied = bool(config.first("tie_word_embeddings"))  # the token table is the output layer
+        self.stored_as = _stored_as(config)
+        self.multimodal = "vision_config" in config or "audio_config" in config
 
 
 def _read_object(path: Path) -> dict[str, Any]:
@@ -103,22 +114,6 @@ def _read_object(path: Path) -> dict[str, Any]:
     if not isinstance(fields, dict):
         raise BadInputError(f"{path} holds no JSON object. Name the model's config.json.")
     return fields
-
-
-def read_blueprint(path: Path) -> Blueprint:
-    config = read_config(path)
-    architecture = _architecture(config)
-    config = config.nested(names.DEFAULTS.get(architecture, {}) | config.fields)
-    keys = _keys(config, architecture)
-    return Blueprint(
-        source=str(path),
-        metadata={"general.architecture": architecture}
-        | {f"{architecture}.{key}": value for key, value in keys.items()},
-        vocab_size=config.number("vocab_size", "padded_vocab_size"),
-        tied=bool(config.first("tie_word_embeddings")),
-        stored_as=_stored_as(config),
-        multimodal="vision_config" in config or "audio_config" in config,
-    )
 
 
 def _architecture(config: ConfigFile) -> str:

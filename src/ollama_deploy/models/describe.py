@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ollama_deploy.errors import BadInputError, RegistryError, did_you_mean
 from ollama_deploy.models import catalogue, variants
-from ollama_deploy.models.description import Description, Variant, weights_from_size
+from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.gguf import read_header
 from ollama_deploy.models.holdings import NOTHING_HELD, Holdings
 from ollama_deploy.models.names import ModelName, is_file, locate
@@ -64,7 +64,7 @@ def describe_models(
 
     def look_up(lookup: _Lookup, http: "Transport | None" = None) -> Description | None:
         if lookup.text not in names:
-            return describe_file(lookup.text)
+            return _describe_file(lookup.text)
         return _describe_name(names[lookup.text], lookup.wanted, stored, version, http)
 
     if offline or not names:
@@ -78,17 +78,17 @@ def describe_models(
 
     def result(lookup: _Lookup, source_of: Description | None = None) -> Description:
         if description := found[lookup]:
-            return description.model_copy(update={"name": lookup.text})
+            return description.replace(name=lookup.text)
         name = names[lookup.text]
         if source_of and (quant := spelled_quant(name.tag)):
-            return guess_source(source_of, name, quant)
+            return _guess_source(source_of, name, quant)
         raise BadInputError(
             f"{name} is not in the offline catalogue or the cache. Check the name, or run "
             f"without --offline.{catalogue.suggest(name) if name.in_library else ''}"
         )
 
     return tuple(
-        with_sources(model, [result(_Lookup(text), source_of=model) for text in ask.sources])
+        _with_sources(model, [result(_Lookup(text), source_of=model) for text in ask.sources])
         for model, ask in zip(map(result, models), requests, strict=True)
     )
 
@@ -124,7 +124,7 @@ def _describe_name(
         raise RegistryError(f"Cannot describe {name}: {failure}{suggestion}")
     source = "its last answers, from the cache" if cached else "the offline catalogue"
     note = f"{name}: the registry failed, so this uses {source}. {failure}"
-    return description.model_copy(update={"notes": (note, *description.notes)})
+    return description.replace(notes=(note, *description.notes))
 
 
 def config_path(name: str) -> Path | None:
@@ -137,7 +137,7 @@ def config_path(name: str) -> Path | None:
     return path / "config.json" if os.path.isfile(path / "config.json") else None
 
 
-def describe_file(name: str) -> Description:
+def _describe_file(name: str) -> Description:
     path = Path(os.path.expanduser(name.strip()))
     try:
         if not path.is_file():
@@ -178,7 +178,7 @@ def _not_a_file(path: Path) -> BadInputError:
     )
 
 
-def with_sources(model: Description, sources: Sequence[Description]) -> Description:
+def _with_sources(model: Description, sources: Sequence[Description]) -> Description:
     """Of two descriptions of one tag, an exact one wins."""
     named = model.variants[0]
     variants = {variant.tag.lower(): variant for variant in model.variants}
@@ -192,33 +192,23 @@ def with_sources(model: Description, sources: Sequence[Description]) -> Descript
                 f"The source {variant.tag} differs from {named.tag} in the number or width of its "
                 "layers, so it seems to be another model. If it is, remove it from the sources."
             )
-    return model.model_copy(
-        update={
-            "variants": tuple(variants.values()),
-            "sources": tuple(dict.fromkeys(variants[each.tag.lower()].tag for each in offered)),
-            "moved": tuple(tag for part in (model, *sources) for tag in part.moved),
-            "notes": tuple(dict.fromkeys(notes)),
-        }
+    return model.replace(
+        variants=tuple(variants.values()),
+        sources=tuple(dict.fromkeys(variants[each.tag.lower()].tag for each in offered)),
+        moved=tuple(tag for part in (model, *sources) for tag in part.moved),
+        notes=tuple(dict.fromkeys(notes)),
     )
 
 
-def guess_source(model: Description, name: ModelName, quant: str) -> Description:
+def _guess_source(model: Description, name: ModelName, quant: str) -> Description:
     """A source that cannot be read offline: the same model, at the bits that its tag spells."""
     like = model.variants[0]
     parameters = like.weights.parameters
-    size_bytes = int(parameters * bits_per_weight(quant) / 8)
-    variant = Variant(
-        tag=str(name),
-        quant=quant,
-        metadata=like.metadata,
-        vocab_size=like.vocab_size,
-        weights=weights_from_size(size_bytes, parameters, like.vocab_size, like.metadata),
-        file_bytes=size_bytes,
+    variant = Variant.weightless(str(name), like.metadata, like.vocab_size).replace(
         family=like.family,
-        embedding=like.embedding,
         projector_bytes=like.projector_bytes + like.weights.projector_bytes,
         insecure=name.insecure,
-        approximate=True,
     )
+    variant = variant.resized(quant, int(parameters * bits_per_weight(quant) / 8), parameters)
     note = f"{name} cannot be read offline, so it is sized as {like.tag} would be at {quant}."
     return Description(name=str(name), variants=(variant,), notes=(note,))

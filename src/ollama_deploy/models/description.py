@@ -31,58 +31,6 @@ class Weights(Frozen):
     active_parameters: int = 0  # those that a token uses, if the user states them
 
 
-def weights_from_tensors(tensors: Iterable[Tensor], metadata: Metadata) -> Weights:
-    parts: Counter[str] = Counter()
-    layers: Counter[str] = Counter()
-    parameters = expert_parameters = 0
-    for tensor in tensors:
-        part, _, rest = tensor.name.partition(".")
-        parts[part] += tensor.size_bytes
-        parameters += tensor.elements
-        if "_exps." in rest:
-            expert_parameters += tensor.elements
-        if part == "blk":
-            layers[rest.partition(".")[0]] += tensor.size_bytes
-    # Encoders have no output layer, except that the engine gives EmbeddingGemma one unused.
-    is_gemma = str(metadata.get("general.architecture")).startswith("gemma")
-    has_output = is_gemma or model_integer(metadata, "attention.causal", default=1)
-    tied_output_bytes = parts["token_embd"] if has_output and not parts["output"] else 0
-    return Weights(
-        total_bytes=parts.total(),
-        parameters=parameters,
-        input_bytes=sum(parts[name] for name in _INPUT_TABLES),
-        tied_output_bytes=tied_output_bytes,
-        projector_bytes=sum(parts[name] for name in _PROJECTOR_PARTS),
-        largest_layer_bytes=max(parts["output"], tied_output_bytes, *layers.values()),
-        expert_parameters=expert_parameters,
-    )
-
-
-def weights_from_size(
-    size_bytes: int, parameters: int, vocab_size: int, metadata: Metadata
-) -> Weights:
-    """For a model whose tensor table is not at hand.
-
-    Only the table shows whether the output layer is tied, so this assumes the costlier case: it is.
-    """
-    table_elements = min(vocab_size * model_integer(metadata, "embedding_length"), parameters)
-    table_bytes = size_bytes * table_elements // max(parameters, 1)
-    layer_bytes = (size_bytes - table_bytes) // max(model_integer(metadata, "block_count"), 1)
-    return Weights(
-        total_bytes=size_bytes,
-        parameters=parameters,
-        input_bytes=table_bytes,
-        tied_output_bytes=table_bytes,
-        largest_layer_bytes=max(layer_bytes, table_bytes),
-    )
-
-
-def model_integer(metadata: Metadata, key: str, default: int = 0) -> int:
-    """The value of `<architecture>.<key>`, or the default if it is not one whole number."""
-    value = metadata.get(f"{metadata.get('general.architecture')}.{key}")
-    return value if isinstance(value, int) else default
-
-
 class Blob(Frozen):
     digest: str  # "sha256:" and the hex
     size_bytes: int
@@ -110,21 +58,46 @@ class Variant(Frozen):
     approximate: bool = False  # its weights come from a size, not from its own tensor table
 
     @property
+    def architecture(self) -> str:
+        return str(self.metadata.get("general.architecture"))
+
+    @property
     def weights_id(self) -> str:
         """The digest of the GGUF file, or the tag where that is not known."""
         weights = max(self.blobs, key=lambda blob: blob.size_bytes, default=None)
         return weights.digest if weights else self.tag
 
+    def resized(self, quant: str, size_bytes: int, parameters: int) -> "Variant":
+        """The same model in a file of this size, whose tensor table is not at hand.
 
-class Blueprint(Frozen):
-    """A `config.json`: a model's shape, with no weights to measure."""
+        Only the table shows whether the output layer is tied, so this assumes the costlier: it is.
+        """
+        width = model_integer(self.metadata, "embedding_length")
+        layers = max(model_integer(self.metadata, "block_count"), 1)
+        table_bytes = size_bytes * min(self.vocab_size * width, parameters) // max(parameters, 1)
+        weights = Weights(
+            total_bytes=size_bytes,
+            parameters=parameters,
+            input_bytes=table_bytes,
+            tied_output_bytes=table_bytes,
+            largest_layer_bytes=max((size_bytes - table_bytes) // layers, table_bytes),
+        )
+        return self.replace(quant=quant, weights=weights, file_bytes=size_bytes, approximate=True)
 
-    source: str
-    metadata: Metadata  # the keys that its GGUF file would have
-    vocab_size: int
-    tied: bool  # the token table is also the output layer
-    stored_as: str  # the format of the published weights
-    multimodal: bool
+    @classmethod
+    def weightless(cls, tag: str, metadata: Metadata, vocab_size: int) -> "Variant":
+        """All that a model's keys say. The caller adds the quant and the weights."""
+        architecture = str(metadata["general.architecture"])
+        return cls(
+            tag=tag,
+            quant="",
+            metadata=metadata,
+            vocab_size=vocab_size,
+            weights=Weights(total_bytes=0, parameters=0),
+            file_bytes=0,
+            family=architecture,
+            embedding=f"{architecture}.pooling_type" in metadata,  # whatever its value, in Ollama
+        )
 
 
 class Description(Frozen):
@@ -136,3 +109,36 @@ class Description(Frozen):
     sources: tuple[str, ...] = ()  # the tags of the variants that the user offered
     moved: tuple[str, ...] = ()  # tags that a host holds, and that the registry has since changed
     notes: tuple[str, ...] = ()
+
+
+def weights_from_tensors(tensors: Iterable[Tensor], metadata: Metadata) -> Weights:
+    parts: Counter[str] = Counter()
+    layers: Counter[str] = Counter()
+    parameters = expert_parameters = 0
+    for tensor in tensors:
+        part, _, rest = tensor.name.partition(".")
+        parts[part] += tensor.size_bytes
+        parameters += tensor.elements
+        if "_exps." in rest:
+            expert_parameters += tensor.elements
+        if part == "blk":
+            layers[rest.partition(".")[0]] += tensor.size_bytes
+    # Encoders have no output layer, except that the engine gives EmbeddingGemma one unused.
+    is_gemma = str(metadata.get("general.architecture")).startswith("gemma")
+    has_output = is_gemma or model_integer(metadata, "attention.causal", default=1)
+    tied_output_bytes = parts["token_embd"] if has_output and not parts["output"] else 0
+    return Weights(
+        total_bytes=parts.total(),
+        parameters=parameters,
+        input_bytes=sum(parts[name] for name in _INPUT_TABLES),
+        tied_output_bytes=tied_output_bytes,
+        projector_bytes=sum(parts[name] for name in _PROJECTOR_PARTS),
+        largest_layer_bytes=max(parts["output"], tied_output_bytes, *layers.values()),
+        expert_parameters=expert_parameters,
+    )
+
+
+def model_integer(metadata: Metadata, key: str, default: int = 0) -> int:
+    """The value of `<architecture>.<key>`, or the default if it is not one whole number."""
+    value = metadata.get(f"{metadata.get('general.architecture')}.{key}")
+    return value if isinstance(value, int) else default

@@ -104,7 +104,7 @@ class _Parameters(Document):
 
 def parse_manifest(document: bytes, source: str) -> Manifest:
     digest = hashlib.sha256(document).hexdigest()
-    return Manifest.parse(document, source).model_copy(update={"digest": digest})
+    return Manifest.parse(document, source).replace(digest=digest)
 
 
 def parse_parameters(document: bytes, source: str) -> Metadata:
@@ -193,7 +193,7 @@ def read_list(document: bytes, source: str, read_child: Callable[[str], bytes]) 
     if inline and parse_manifest(inline, source).blobs != manifest.blobs:
         raise _List.malformed(source)  # Ollama would pull the one, and run the other
     runner = entry.runner if inline else manifest.runner or entry.runner
-    return manifest.model_copy(update={"runner": runner})
+    return manifest.replace(runner=runner)
 
 
 def _choose(entries: tuple[_ListEntry, ...], source: str) -> _ListEntry:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ollama_deploy.errors import DeployError, NeedsNewerOllamaError, ShardedError, UnusableListError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.models import cache
-from ollama_deploy.models.description import Metadata, Variant, weights_from_size
+from ollama_deploy.models.description import Metadata, Variant
 from ollama_deploy.models.gguf import Header
 from ollama_deploy.models.manifest import (
     LISTS_SINCE,
@@ -63,7 +63,7 @@ class Repository:
         self._before, self._now = self._record(audience), _TagAnswers()
         if name.tag not in self._before.digests:
             # Without their times, these answers serve only when the registry cannot be asked.
-            older = self._record(_UNDIVIDED).model_copy(update={"asked_at": {}})
+            older = self._record(_UNDIVIDED).replace(asked_at={})
             self._before = older if name.tag in older.digests else self._before
         self.was_described = self._before.digests.get(name.tag) is not None
         self._answers = self._now if http else self._before
@@ -227,28 +227,27 @@ def read_variant(
     notes = missing_data_note(header, name, weights.size)
     if manifest.layers_of("adapter"):
         notes += (f"{name} has a LoRA adapter, whose memory is not counted.",)
-    details = {
-        "family": config.model_family or variant.family,
-        "draft": draft,
-        "parameters": parameters,
-        "requires": config.requires or None,
-        "insecure": repository.name.insecure,
-    }
-    return variant.model_copy(update=details | _from_manifest(manifest)), notes
+    variant = variant.replace(
+        family=config.model_family or variant.family,
+        draft=draft,
+        parameters=parameters,
+        requires=config.requires or None,
+        insecure=repository.name.insecure,
+    )
+    return _with_manifest(variant, manifest), notes
 
 
 def sketch_variant(like: Variant, name: str, quant: str, manifest: Manifest) -> Variant:
     """Another quant of a known model, from its manifest alone, which saves reading a header."""
     file_bytes = sum(layer.size for layer in manifest.layers_of("model"))
-    weights = weights_from_size(file_bytes, like.weights.parameters, like.vocab_size, like.metadata)
-    details = {"tag": name, "quant": quant, "weights": weights, "file_bytes": file_bytes}
-    return like.model_copy(update=details | _from_manifest(manifest) | {"approximate": True})
+    variant = like.resized(quant, file_bytes, like.weights.parameters)
+    return _with_manifest(variant, manifest).replace(tag=name)
 
 
-def _from_manifest(manifest: Manifest) -> dict[str, object]:
-    return {
-        "projector_bytes": manifest.projector_bytes,
-        "runner": manifest.runner,
-        "manifest_digest": manifest.digest,
-        "blobs": manifest.blobs,
-    }
+def _with_manifest(variant: Variant, manifest: Manifest) -> Variant:
+    return variant.replace(
+        projector_bytes=manifest.projector_bytes,
+        runner=manifest.runner,
+        manifest_digest=manifest.digest,
+        blobs=manifest.blobs,
+    )

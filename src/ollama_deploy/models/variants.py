@@ -10,20 +10,11 @@ from ollama_deploy.models.tensor_types import FILE_TYPES
 def variant_from_header(header: Header, tag: str, quant: str | None, file_bytes: int) -> Variant:
     """With no quant to go by, the tensors name it. Converters write F16 unless told otherwise."""
     _require_whole_model(header.metadata, tag)
-    return Variant(
-        tag=tag,
+    return Variant.weightless(tag, header.metadata, _vocab_size(header)).replace(
         quant=quant or header.commonest_quant or "F16",
-        metadata=header.metadata,
-        vocab_size=_vocab_size(header),
         weights=weights_from_tensors(header.tensors, header.metadata),
         file_bytes=max(file_bytes, header.file_bytes),
-        family=architecture(header.metadata),
-        embedding=is_embedding(header.metadata),
     )
-
-
-def architecture(metadata: Metadata) -> str:
-    return str(metadata["general.architecture"])
 
 
 def shape(metadata: Metadata) -> tuple[int, int]:
@@ -31,11 +22,6 @@ def shape(metadata: Metadata) -> tuple[int, int]:
     layers = model_integer(metadata, "block_count")
     extra_layers = model_integer(metadata, "nextn_predict_layers")
     return layers - extra_layers, model_integer(metadata, "embedding_length")
-
-
-def is_embedding(metadata: Metadata) -> bool:
-    """Ollama's test: the key's presence, whatever its value."""
-    return f"{architecture(metadata)}.pooling_type" in metadata
 
 
 def declared_quant(header: Header) -> str | None:

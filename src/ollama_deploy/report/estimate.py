@@ -26,13 +26,13 @@ def estimate_heading(result: Calculation) -> str:
 def estimate_lines(result: Calculation) -> list[str]:
     lines = [estimate_heading(result)]
     lines += [f"  {row}" for row in columns(estimate_rows(result.estimate), right=(1, 2))]
-    if result.on:
-        lines.append(phrases.hardware_summary(result.on[0]))
-        lines += [f"  {line}" for line in phrases.usage_lines(result.on[1])]
+    if result.hardware and result.fit:
+        lines.append(phrases.hardware_summary(result.hardware))
+        lines += [f"  {line}" for line in phrases.usage_lines(result.fit)]
     if speed := phrases.speed_summary(result.speed):
         lines.append(f"  {speed}")
-    if result.on:
-        lines.append(fit_summary(result.on[1]))
+    if result.fit:
+        lines.append(fit_summary(result.fit))
     return wrapped(lines, result.notes)
 
 

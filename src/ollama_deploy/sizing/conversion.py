@@ -24,5 +24,5 @@ def converted_bytes(variant: Variant, engine: Engine) -> int:
     # Files on Hugging Face come from llama.cpp's own converter.
     if variant.runner == "llamacpp" or variant.tag.partition("/")[0] in HUGGING_FACE_HOSTS:
         return 0
-    may_be_old = _ARCHITECTURES.fullmatch(str(variant.metadata.get("general.architecture")))
+    may_be_old = _ARCHITECTURES.fullmatch(variant.architecture)
     return variant.file_bytes + variant.projector_bytes if may_be_old else 0

@@ -82,9 +82,8 @@ class Engine:
     def runner(self, variant: Variant) -> Runner:
         if self.uses_llama_server:
             return LLAMA_SERVER
-        architecture = str(variant.metadata.get("general.architecture"))
         # The Go engine cannot load a projector from a second file.
-        if _GO_ENGINE_ARCHITECTURES.fullmatch(architecture) and not variant.projector_bytes:
+        if _GO_ENGINE_ARCHITECTURES.fullmatch(variant.architecture) and not variant.projector_bytes:
             return GO_ENGINE
         return LLAMA_RUNNER
 

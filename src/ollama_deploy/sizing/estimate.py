@@ -2,11 +2,13 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.sizing.buffers import CELL_PADDING
 from ollama_deploy.sizing.engines import Setting
+from ollama_deploy.sizing.geometry import Geometry
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.loads import ModelLoad, SizedModel
 from ollama_deploy.sizing.placement import Footprint, Placement, Shortfall, over_load_limit, place
@@ -44,24 +46,16 @@ class Estimate(Frozen):
     approximate: bool = True
 
 
-class Fit(Frozen):
-    fits: bool
-    usable_bytes: int
-    required_bytes: int  # the total, with the driver's and the engine's margins
-    gpu_bytes: tuple[int, ...]  # on each card
-    max_context: int | None  # the longest that fits with the rest unchanged, or 0; None if unknown
-    refusal: str | None
+class Fit:
+    """The attributes are keys of `estimate --json`."""
 
-    @classmethod
-    def of(cls, placement: Placement, hardware: Hardware, max_context: int | None) -> "Fit":
-        return cls(
-            fits=placement.shortfall is None,
-            usable_bytes=hardware.usable_bytes,
-            required_bytes=placement.required_bytes,
-            gpu_bytes=placement.gpu_bytes,
-            max_context=max_context,
-            refusal=placement.shortfall.reason if placement.shortfall else None,
-        )
+    def __init__(self, placement: Placement, hardware: Hardware, max_context: int | None) -> None:
+        self.fits = placement.shortfall is None
+        self.usable_bytes = hardware.usable_bytes
+        self.required_bytes = placement.required_bytes  # with the driver's and the engine's margins
+        self.gpu_bytes = placement.gpu_bytes  # on each card
+        self.max_context = max_context  # that fits with the rest unchanged, or 0; None if unknown
+        self.refusal = placement.shortfall.reason if placement.shortfall else None
 
 
 def estimate_from(setting: Setting, parts: dict[str, int], **fields: Any) -> Estimate:
@@ -93,25 +87,23 @@ def estimate_of(load: ModelLoad) -> Estimate:
 
 def fit(model: SizedModel, setting: Setting, hardware: Hardware) -> Fit:
     """Of the model by itself."""
-    placement = _place_alone(model, setting, hardware)
-    return Fit.of(placement, hardware, max_context(model, setting, hardware))
+    place_at = partial(_place_alone, model, hardware)
+    return Fit(place_at(setting), hardware, longest_context(place_at, setting, model.geometry))
 
 
-def max_context(model: SizedModel, setting: Setting, hardware: Hardware) -> int:
-    def fits(context: int) -> bool:
-        return _place_alone(model, setting._replace(context=context), hardware).shortfall is None
+def longest_context(
+    place_at: Callable[[Setting], Placement], setting: Setting, geometry: Geometry
+) -> int:
+    trained = geometry.trained_context or _LONGEST_CONTEXT
 
-    return longest_context(fits, model.geometry.trained_context)
+    def is_too_long(context: int) -> bool:
+        return place_at(setting._replace(context=min(context, trained))).shortfall is not None
 
-
-def longest_context(fits: Callable[[int], bool], trained_context: int | None) -> int:
-    trained = trained_context or _LONGEST_CONTEXT
     contexts = range(CELL_PADDING, trained + CELL_PADDING, CELL_PADDING)
-    steps = bisect_left(contexts, True, key=lambda context: not fits(min(context, trained)))
-    return min(steps * CELL_PADDING, trained)
+    return min(bisect_left(contexts, True, key=is_too_long) * CELL_PADDING, trained)
 
 
-def _place_alone(model: SizedModel, setting: Setting, hardware: Hardware) -> Placement:
+def _place_alone(model: SizedModel, hardware: Hardware, setting: Setting) -> Placement:
     load = model.load(setting)
     alone = [Footprint(load, hardware)]
     placement = place(alone, hardware, spread=False)

@@ -64,14 +64,14 @@ def strix_halo_hardware(
         reason="a 94 GiB load is known to hang the kernel on this chip",
     )
     machine = _unified("Strix Halo", backend, ram_bytes, _strix_halo_reserve(ram_bytes), gpu)
-    return machine.model_copy(update={"load_limit": limit})
+    return machine.replace(load_limit=limit)
 
 
 def windows_strix_halo_hardware(ram_bytes: int, backend: Backend) -> Hardware:
     """Variable Graphics Memory dedicates up to three quarters of RAM to the GPU."""
     gpu = Gpu(name="Radeon gfx1151", total_bytes=ram_bytes * 3 // 4)
     machine = _unified("Strix Halo", backend, ram_bytes, _os_reserve(ram_bytes), gpu)
-    return machine.model_copy(update={"name": "Strix Halo on Windows", "windows": True})
+    return machine.replace(name="Strix Halo on Windows", windows=True)
 
 
 def buses_of(*names: str) -> tuple[Bus, ...]:

@@ -8,7 +8,7 @@ from ollama_deploy.models.description import Description
 from ollama_deploy.models.names import default_serve_as, stored_name
 from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.environment import server_environment
-from ollama_deploy.sizing.estimate import estimate_of, max_context
+from ollama_deploy.sizing.estimate import estimate_of, fit
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.notes import plan_notes
 from ollama_deploy.sizing.placement import MIN_CHECKPOINTS
@@ -59,7 +59,7 @@ def plan(
         notes=tuple(dict.fromkeys(plan_notes(problem, outcome, replanned=unsafe))),
         refusal=refusal(problem, outcome) if outcome.shortfall else None,
     )
-    return chosen.model_copy(update={"environment": server_environment(chosen, hardware.backend)})
+    return chosen.replace(environment=server_environment(chosen, hardware.backend))
 
 
 def _served_name(model: ModelRequest) -> str:
@@ -137,7 +137,7 @@ def _planned(problem: Problem, outcome: Outcome, index: int) -> PlannedModel:
         usable_bytes=hardware.usable_bytes,
         required_bytes=placement.required_bytes,
         gpu_bytes=placement.gpu_bytes,
-        max_context=max_context(model, load.setting, hardware),
+        max_context=fit(model, load.setting, hardware).max_context,
     )
 
 

@@ -48,7 +48,7 @@ class Preset:
         buses = machine.buses or machines.buses_of(self.name)
         if gb_s:
             buses = (Bus(gb_s=gb_s, hbm=any(bus.hbm for bus in buses)),) * gpus
-        return machine.model_copy(update={"buses": buses, "overhead_bytes": overhead_bytes})
+        return machine.replace(buses=buses, overhead_bytes=overhead_bytes)
 
     def _machine(self, gpus: int, memory_bytes: int, backend: Backend, max_load: int) -> Hardware:
         match self.kind:
@@ -84,7 +84,7 @@ class Preset:
         gpus = tuple(Gpu(name=gpu.name, total_bytes=usable_bytes) for gpu in machine.gpus)
         left_bytes = machine.ram_bytes - usable_bytes
         reserve_bytes = min(machine.ram_reserve_bytes, left_bytes) if gpus else left_bytes
-        return machine.model_copy(update={"gpus": gpus, "ram_reserve_bytes": reserve_bytes})
+        return machine.replace(gpus=gpus, ram_reserve_bytes=reserve_bytes)
 
     def _check(self, gpus: int, backend: Backend | None, max_load_bytes: int | None) -> None:
         if gpus > 1 and self.kind != "nvidia":

@@ -181,12 +181,11 @@ def _relax(problem: Problem, failed: Outcome, given_up: Collection[str]) -> Prob
                 resident=model.resident and "residence" not in given_up,
             )
         )
-    pins = {
-        "models": tuple(models),
-        "parallel": None if "slots" in given_up else proposal.parallel,
-        "kv_cache_type": None if "cache type" in given_up else proposal.cache_type,
-    }
-    request = problem.request.model_copy(update=pins)
+    request = problem.request.replace(
+        models=tuple(models),
+        parallel=None if "slots" in given_up else proposal.parallel,
+        kv_cache_type=None if "cache type" in given_up else proposal.cache_type,
+    )
     return Problem(request, descriptions, problem.hardware, problem.situation)
 
 

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.models.config import read_blueprint
+from ollama_deploy.models.config import Blueprint
 from ollama_deploy.sizing.engines import Engine, Setting
 from ollama_deploy.sizing.parameters import count_parameters
 from ollama_deploy.units import MIB
@@ -25,7 +25,7 @@ def test_a_config_and_a_gguf_of_one_model_give_the_same_cache(config, name):
         f"{architecture}.{key}": tuple(value) if isinstance(value, list) else value
         for key, value in keys.items()
     }
-    assert kept_bytes(read_blueprint(config(name)).metadata) == kept_bytes(gguf)
+    assert kept_bytes(Blueprint(config(name)).metadata) == kept_bytes(gguf)
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_a_config_and_a_gguf_of_one_model_give_the_same_cache(config, name):
     ],
 )
 def test_the_count_of_parameters_is_what_llama_cpp_logs(config, name, billions):
-    found = read_blueprint(config(name))
+    found = Blueprint(config(name))
     count = count_parameters(found.metadata, found.vocab_size, tied=found.tied)
     assert count == pytest.approx(billions * 1e9, rel=0.002)
 
@@ -123,7 +123,7 @@ def test_any_value_in_any_field_is_sized_or_refused(config):
         fields = CONFIGS[name].get("text_config", CONFIGS[name])
         path = config(name, text_config=fields | {choose.choice([*fields]): choose.choice(odd)})
         try:
-            found = read_blueprint(path)
+            found = Blueprint(path)
             count_parameters(found.metadata, found.vocab_size, tied=found.tied)
             outcomes.add(min(kept_bytes(found.metadata)) >= 0)
         except BadInputError:
