@@ -27,7 +27,7 @@ from ollama_deploy.cli.machine import Machine
 from ollama_deploy.cli.options import Text, option, parsed, unless_auto
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.config import Blueprint
-from ollama_deploy.models.describe import config_path, describe_model, describe_models
+from ollama_deploy.models.describe import config_path, describe_models
 from ollama_deploy.models.description import Variant
 from ollama_deploy.models.quants import known_quant
 from ollama_deploy.models.request import ModelRequest
@@ -76,15 +76,15 @@ class ModelOptions(NamedTuple):
             return bare_subject(stated, engine)
         if path := config_path(self.name):
             return config_subject(Blueprint(path), stated, engine)
-        if stated.format and (quant := known_quant(stated.format.name)):
-            request = ModelRequest(name=self.name, quant=(quant,))
-            (description,) = describe_models(
-                [request], registry=registry, offline=offline, ollama_version=version
-            )
-        else:
-            description = describe_model(
-                self.name, registry=registry, offline=offline, ollama_version=version
-            )
+        quant = known_quant(stated.format.name) if stated.format else None
+        request = ModelRequest(name=self.name, quant=(quant,) if quant else ())
+        (description,) = describe_models(
+            [request],
+            registry=registry,
+            offline=offline,
+            ollama_version=version,
+            search=bool(quant),
+        )
         return gguf_subject(description, stated, engine)
 
 

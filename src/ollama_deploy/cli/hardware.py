@@ -11,32 +11,16 @@ _NUMBER_COLUMNS = (3, 4, 5)
 
 def hardware(as_json: options.Json = False) -> None:
     """List the hardware presets, with the memory that models can use on each."""
-    machines = [(preset, preset.hardware()) for preset in all_presets()]
+    presets, rows = [], []
+    for preset in all_presets():
+        machine = preset.hardware()
+        usable, gb_s, limit = machine.usable_bytes, machine.buses[0].gb_s, machine.load_limit
+        about = {"name": preset.key, "description": preset.name, "backend": machine.backend}
+        sizes = {"usable_bytes": usable, "bandwidth_gb_s": gb_s}
+        presets.append({**about, **sizes, "max_load_bytes": limit and limit.max_bytes})
+        largest = format_bytes(limit.max_bytes) if limit and limit.max_bytes < usable else ""
+        rows.append((*about.values(), format_bytes(usable), f"{gb_s:.0f}", largest))
     if as_json:
-        presets = [
-            {
-                "name": preset.key,
-                "description": preset.name,
-                "backend": machine.backend,
-                "usable_bytes": machine.usable_bytes,
-                "bandwidth_gb_s": machine.buses[0].gb_s,
-                "max_load_bytes": machine.load_limit and machine.load_limit.max_bytes,
-            }
-            for preset, machine in machines
-        ]
         print_json({"presets": presets})
-        return
-    rows = [
-        (
-            preset.key,
-            preset.name,
-            machine.backend,
-            format_bytes(machine.usable_bytes),
-            f"{machine.buses[0].gb_s:.0f}",
-            format_bytes(limit.max_bytes)
-            if (limit := machine.load_limit) and limit.max_bytes < machine.usable_bytes
-            else "",
-        )
-        for preset, machine in machines
-    ]
-    print_table(_HEADINGS, rows, _NUMBER_COLUMNS)
+    else:
+        print_table(_HEADINGS, rows, _NUMBER_COLUMNS)

@@ -12,6 +12,7 @@ from typing import Annotated
 
 import typer
 
+from ollama_deploy.cli.options import Text, option, switch
 from ollama_deploy.errors import BadInputError, DeployError, NeedsSshError
 from ollama_deploy.inventory.bind import DEFAULT_PORT, Bind
 from ollama_deploy.ssh.endpoint import resolve
@@ -24,22 +25,19 @@ USUAL_PORTS = range(DEFAULT_PORT, DEFAULT_PORT + 10)
 def tunnel(
     host: Annotated[str, typer.Argument(metavar="HOST", help="The host's name in the inventory.")],
     inventory: Annotated[
-        list[str],
-        typer.Option("--inventory", "-i", metavar="INVENTORY", help="As for ansible-playbook."),
+        list[str], option("INVENTORY", "As for ansible-playbook.", "--inventory", "-i")
     ],
     extra_vars: Annotated[
-        list[str] | None,
-        typer.Option("--extra-vars", "-e", metavar="KEY=VALUE", help="Override a variable."),
+        list[str] | None, option("KEY=VALUE", "Override a variable.", "--extra-vars", "-e")
     ] = None,
     local_port: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, max=65535, help="Default: 11434, or the next free port."),
+        int | None, option("N", "Default: 11434, or the next free port.", min=1, max=65535)
     ] = None,
     ask_vault_pass: Annotated[
-        bool, typer.Option("--ask-vault-pass", help="Ask for the vault's password.")
+        bool, switch("--ask-vault-pass", "Ask for the vault's password.")
     ] = False,
     vault_password_file: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Read the vault's password from a file.")
+        Text, option("FILE", "Read the vault's password from a file.")
     ] = None,
 ) -> None:
     """Reach a host's Ollama from this machine, through SSH."""
@@ -47,7 +45,13 @@ def tunnel(
     options += ["--ask-vault-pass"] if ask_vault_pass else []
     options += [f"--vault-password-file={vault_password_file}"] if vault_password_file else []
     login, bind = find_host(host, inventory, options)
-    _require_ssh(login, bind)
+    if login.is_local:
+        raise BadInputError(f"{login.name} is this machine, so it needs no tunnel. Use {bind.url}.")
+    if not login.is_ssh:
+        raise BadInputError(
+            f"{login.name} has ansible_connection '{login.connection}', and a tunnel needs SSH. "
+            "If the host runs sshd, add -e ansible_connection=ssh."
+        )
     with listen([local_port] if local_port else USUAL_PORTS) as listener:
         port = listener.getsockname()[1]
         if not local_port and port != USUAL_PORTS[0]:
@@ -66,16 +70,6 @@ def _extra_vars_option(text: str) -> str:
     if "=" not in text and not text.startswith(("@", "{")):
         raise BadInputError(f"-e '{text}' sets nothing. Write KEY=VALUE, JSON or @FILE.")
     return f"--extra-vars={text}"
-
-
-def _require_ssh(login: Login, bind: Bind) -> None:
-    if login.is_local:
-        raise BadInputError(f"{login.name} is this machine, so it needs no tunnel. Use {bind.url}.")
-    if not login.is_ssh:
-        raise BadInputError(
-            f"{login.name} has ansible_connection '{login.connection}', and a tunnel needs SSH. "
-            "If the host runs sshd, add -e ansible_connection=ssh."
-        )
 
 
 def _forward(login: Login, bind: Bind, listener: socket.socket) -> None:

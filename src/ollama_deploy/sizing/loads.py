@@ -1,4 +1,6 @@
-"""Everything that one model takes when it is loaded with one setting."""
+"""The settings that one model can be loaded with, and everything that it then takes."""
+
+from typing import NamedTuple
 
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.description import Variant
@@ -11,10 +13,25 @@ from ollama_deploy.sizing.buffers import (
 )
 from ollama_deploy.sizing.engines import LLAMA_SERVER, Engine, Setting
 from ollama_deploy.sizing.geometry import Geometry
+from ollama_deploy.sizing.hardware import Backend
+from ollama_deploy.tables import table
 from ollama_deploy.units import format_tokens
 
+# A batch is how many prompt tokens a model reads in one pass.
+BATCHES = (256, 512, 1024, 2048)
+DEFAULT_BATCH = 512  # Ollama's
+_DEFAULT_EMBEDDING_BATCH = 2048
+_POOLS_LAST_TOKEN = 3  # a GGUF pooling_type
 _DEFAULT_DRAFT_TOKENS = 4
 _MAX_SLOTS = 256
+
+
+class BatchLimit(NamedTuple):
+    backend: Backend
+    batch: int
+    reason: str
+    kind: str | None = None
+    over_context: int = 0
 
 
 class SizedModel:
@@ -68,6 +85,48 @@ class SizedModel:
         if granted > asked.context:
             return f"Ollama raises the context of {self.variant.tag} to at least {granted} tokens"
         return None
+
+    def batch_limit(self, context: int, backend: Backend) -> BatchLimit | None:
+        limits = (limit for limit in self._batch_limits(backend) if context > limit.over_context)
+        return min(limits, key=lambda limit: limit.batch, default=None)
+
+    def starting_batch(self, backend: Backend) -> int:
+        """One that every context allows, so that a longer context never needs less memory."""
+        return min([DEFAULT_BATCH, *(limit.batch for limit in self._batch_limits(backend))])
+
+    def planned_batch(self, wanted: int, context: int, backend: Backend) -> int:
+        if self._needs_whole_input():
+            return context
+        if self.variant.embedding:
+            wanted = _DEFAULT_EMBEDDING_BATCH
+        limit = self.batch_limit(context, backend)
+        return min(wanted, context, limit.batch if limit else wanted)
+
+    def _needs_whole_input(self) -> bool:
+        """llama.cpp embeds an input in pieces only with a cache, and a vector from the last token.
+
+        For any other embedder, Ollama cuts a longer input to the batch and does not say so.
+        """
+        if self.geometry.kind.encoder:
+            return True
+        keys = self.geometry.keys
+        in_pieces = keys.number("pooling_type") == _POOLS_LAST_TOKEN
+        return self.variant.embedding and not (in_pieces and keys.number("attention.causal", 1))
+
+    def whole_image_tokens(self) -> int:
+        """The batch that the model's largest image needs, or 0 if any will do."""
+        # Ollama's own engine grows a batch to hold an image. Gemma's E models read one in order.
+        if not self.engine.uses_llama_server or self.geometry.layer_input_width:
+            return 0
+        return int(table("batches")["image_tokens"].get(self.geometry.architecture, 0))
+
+    def _batch_limits(self, backend: Backend) -> list[BatchLimit]:
+        rows = [row for row in table("batches")["limit"] if row["backend"] == backend]
+        if not rows or self._needs_whole_input():
+            return []
+        has_experts = self.geometry.keys.number("expert_count") > 1
+        kinds = (None, self.geometry.architecture, "moe" if has_experts else "dense")
+        return [BatchLimit(**row) for row in rows if row.get("kind") in kinds]
 
 
 class ModelLoad:

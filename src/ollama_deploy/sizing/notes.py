@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from ollama_deploy.sizing.batches import batch_limit, whole_image_tokens
 from ollama_deploy.sizing.engines import NEWEST_KNOWN_VERSION, Engine, Setting
 from ollama_deploy.sizing.geometry import Geometry
 from ollama_deploy.sizing.hardware import Hardware
@@ -22,7 +21,7 @@ def estimate_notes(model: SizedModel, asked: Setting, hardware: Hardware | None)
     yield from _load_notes(load, asked.parallel, asked.cache_type, hardware)
     if hardware:
         # An exact setting is sized as it is given, even beyond the backend's limits.
-        limit = batch_limit(model, load.setting.context, hardware.backend)
+        limit = model.batch_limit(load.setting.context, hardware.backend)
         if limit and load.setting.batch > limit.batch:
             yield f"A plan would use batch {limit.batch}: {limit.reason}."
         if load.setting.parallel > 1 and hardware.one_slot_reason:
@@ -49,8 +48,8 @@ def plan_notes(problem: Problem, outcome: Outcome, *, replanned: bool) -> Iterat
         yield from description.notes
         yield from _load_notes(load, proposal.parallel, proposal.cache_type, loaded_on)
         # Ollama sets both of llama.cpp's batch sizes alike, so a large image does not abort it.
-        tokens, (context, _, _, batch, _) = whole_image_tokens(load.model), load.setting
-        if loaded_on and tokens > batch and batch_limit(load.model, context, hardware.backend):
+        tokens, (context, _, _, batch, _) = load.model.whole_image_tokens(), load.setting
+        if loaded_on and tokens > batch and load.model.batch_limit(context, hardware.backend):
             yield (
                 f"An image takes up to {tokens} tokens of {load.model.variant.tag}. With a batch "
                 f"of {batch}, a large one is scaled down or read in pieces, and may lose detail."

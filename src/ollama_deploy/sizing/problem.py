@@ -8,11 +8,10 @@ from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.quants import bits_per_weight, known_quant, nominal_bits
 from ollama_deploy.models.request import ModelRequest
-from ollama_deploy.sizing.batches import DEFAULT_BATCH, planned_batch, starting_batch
 from ollama_deploy.sizing.conversion import converted_bytes
 from ollama_deploy.sizing.engines import Engine, Setting
 from ollama_deploy.sizing.hardware import Hardware
-from ollama_deploy.sizing.loads import ModelLoad, SizedModel
+from ollama_deploy.sizing.loads import DEFAULT_BATCH, ModelLoad, SizedModel
 from ollama_deploy.sizing.placement import Footprint, Placement, Shortfall, over_load_limit, place
 from ollama_deploy.sizing.request import CacheType, PlanRequest, Situation
 from ollama_deploy.units import format_bytes, format_tokens
@@ -207,7 +206,7 @@ class Problem:
     def cheapest(self) -> Proposal:
         backend = self.hardware.backend
         picks = tuple(
-            Pick(model.quants, model.contexts[0], starting_batch(model.smallest, backend))
+            Pick(model.quants, model.contexts[0], model.smallest.starting_batch(backend))
             for model in self.models
         )
         return Proposal(self.slot_counts[0], self.cache_types[0], picks, self.request.spread)
@@ -246,7 +245,7 @@ class Problem:
         hardware, smallest = self.hardware, self.models[index].smallest
 
         def setting(model: SizedModel, batch: int = pick.batch) -> Setting:
-            batch = planned_batch(model, batch, pick.context, hardware.backend)
+            batch = model.planned_batch(batch, pick.context, hardware.backend)
             return Setting(pick.context, parallel, cache_type, batch)
 
         # Files of one model can differ in their trained length.

@@ -11,8 +11,7 @@ from typing import Any
 
 from ollama_deploy.models.description import Description
 from ollama_deploy.models.request import ModelRequest
-from ollama_deploy.sizing.batches import BATCHES, batch_limit
-from ollama_deploy.sizing.loads import SizedModel
+from ollama_deploy.sizing.loads import BATCHES, SizedModel
 from ollama_deploy.sizing.problem import CONTEXT_LADDER, Outcome, Problem, Proposal
 from ollama_deploy.sizing.speed import weight_reads
 from ollama_deploy.units import format_bytes, format_count, format_tokens
@@ -123,7 +122,7 @@ class PlanSearch:
                 model, candidate = pick.quants[0], self._about(index, f"batch {batch}")
                 if 2 * pick.batch != batch or batch > pick.context or model.variant.embedding:
                     continue
-                limit = batch_limit(model, pick.context, self._problem.hardware.backend)
+                limit = model.batch_limit(pick.context, self._problem.hardware.backend)
                 if limit and batch > limit.batch:
                     self.rejected[candidate] = limit.reason
                 else:

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ollama_deploy.errors import DeployError, SshUnreachableError
-from ollama_deploy.ssh import readiness
 from ollama_deploy.ssh.endpoint import Endpoint, resolve
 from ollama_deploy.ssh.failures import diagnose
 from ollama_deploy.ssh.known_hosts import ACCEPT_NEW, old_key_removed
 from ollama_deploy.ssh.login import Login
+from ollama_deploy.ssh.readiness import Readiness, probe_script
 
 PROGRESS_SECONDS = 10
 CLOUD_INIT_FAILED, TIMED_OUT = 1, 124  # its status 2 means finished, with recoverable errors
@@ -25,8 +25,16 @@ class HostShell(Protocol):
     def show(self, progress: str) -> None: ...
 
 
-@dataclass(frozen=True)
-class ContactRequest:
+def first_contact(shell: HostShell, request: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        return {"refusal": None, **_Contact(shell, **request).make()}
+    except DeployError as error:
+        return {"refusal": str(error), "unreachable": isinstance(error, SshUnreachableError)}
+
+
+@dataclass
+class _Contact:
+    shell: HostShell
     login: Mapping[str, Any]  # the fields of a Login
     wait_seconds: int
     accept_host_key: bool = False
@@ -38,45 +46,35 @@ class ContactRequest:
     python: str | None = None  # if the inventory names one
     ansible_pythons: Sequence[str] = ()
 
-
-def first_contact(shell: HostShell, request: Mapping[str, Any]) -> dict[str, Any]:
-    try:
-        return {"refusal": None, **_Contact(shell, ContactRequest(**request)).make()}
-    except DeployError as error:
-        return {"refusal": str(error), "unreachable": isinstance(error, SshUnreachableError)}
-
-
-class _Contact:
-    def __init__(self, shell: HostShell, request: ContactRequest) -> None:
-        self._shell, self._request = shell, request
-        self._login = Login(**request.login)
+    def __post_init__(self) -> None:
+        self._login = Login(**self.login)
         # No other connection runs the ssh program, whose options and complaints we know.
         self._endpoint = resolve(self._login) if self._login.connection == "ssh" else None
         self._options: tuple[str, ...] = ()
         self._warnings: list[str] = []
         self._key_accepted = False
-        self._deadline = time.monotonic() + request.wait_seconds
+        self._deadline = time.monotonic() + self.wait_seconds
         self._shown = ("", 0.0)
         if endpoint := self._endpoint:
             # `ask` is ssh's default. Any other value is the user's choice, and stands.
-            if request.checks_host_keys and endpoint["StrictHostKeyChecking"] == "ask":
+            if self.checks_host_keys and endpoint["StrictHostKeyChecking"] == "ask":
                 self._options += ACCEPT_NEW
             if endpoint["LogLevel"] in ("SILENT", "QUIET", "FATAL"):  # It would fail in silence.
                 self._options += ("-o", "LogLevel=ERROR")
 
     def make(self) -> dict[str, Any]:
-        request, host = self._request, self._wait_for_boot()
-        readiness.require_systemd(host)
-        python = readiness.choose_python(host, request.python, request.ansible_pythons)
+        host = self._wait_for_boot()
+        host.require_systemd()
+        python = host.choose_python(self.python, self.ansible_pythons)
         user = self._endpoint["User"] if self._endpoint else "The login"
         return {
             "python": python,
-            "escalation": readiness.choose_escalation(host, user) if request.sudo else None,
+            "escalation": host.choose_escalation(user) if self.sudo else None,
             "key_accepted": self._key_accepted,
             "warnings": self._warnings,
         }
 
-    def _wait_for_boot(self) -> readiness.Readiness:
+    def _wait_for_boot(self) -> Readiness:
         host, waited = self._probe(), False
         while True:
             if host.awaits_cloud_init and not waited:
@@ -89,7 +87,7 @@ class _Contact:
             else:  # Some machines never finish, over a unit that has nothing to do with us.
                 self._warnings.append(
                     f"systemd on {self._login.name} is still {host.systemd} after "
-                    f"{self._request.wait_seconds} s, and the run continues. "
+                    f"{self.wait_seconds} s, and the run continues. "
                     "`systemctl list-jobs` there shows what it is waiting for."
                 )
                 return host
@@ -100,14 +98,14 @@ class _Contact:
         self._show("cloud-init")
         script = f"timeout {max(self._seconds_left(), 1)} cloud-init status --wait"
         try:
-            status, _ = self._shell.run(script, self._options)
+            status, _ = self.shell.run(script, self._options)
         except ConnectionError:
             if self._seconds_left() > 0:
                 return False
             status = TIMED_OUT
         if status == TIMED_OUT:
             raise DeployError(
-                f"cloud-init is still setting the host up after {self._request.wait_seconds} s. "
+                f"cloud-init is still setting the host up after {self.wait_seconds} s. "
                 "Run again later, or raise ollama_boot_wait_seconds."
             )
         if status == CLOUD_INIT_FAILED:
@@ -117,17 +115,13 @@ class _Contact:
             )
         return True
 
-    def _probe(self) -> readiness.Readiness:
-        request = self._request
+    def _probe(self) -> Readiness:
         # The distribution's own comes first: it is the one that has apt's bindings.
-        pythons = list(dict.fromkeys(["/usr/bin/python3", *request.ansible_pythons]))
-        script = readiness.probe_script(
-            [request.python] if request.python else pythons,
-            request.sudo,
-            try_sudo=not request.has_sudo_password,
-        )
+        usual = list(dict.fromkeys(["/usr/bin/python3", *self.ansible_pythons]))
+        pythons = [self.python] if self.python else usual
+        script = probe_script(pythons, self.sudo, try_sudo=not self.has_sudo_password)
         output = self._run_patiently(script)
-        if host := readiness.parse(output):
+        if (host := Readiness(output)).is_complete:
             return host
         raise DeployError(
             f"The login works, but runs no commands. The host says:\n{output.strip()[-600:]}\n"
@@ -135,16 +129,15 @@ class _Contact:
         )
 
     def _run_patiently(self, script: str) -> str:
-        request = self._request
         first_seen: dict[float, float] = {}
         while True:
             try:
-                return self._shell.run(script, self._options)[1]
+                return self.shell.run(script, self._options)[1]
             except ConnectionError as error:
                 if self._endpoint is None:
                     raise SshUnreachableError(str(error)) from None
-                failure = diagnose(str(error), self._endpoint, by_password=request.by_password)
-            if failure.new_key_cures and request.accept_host_key and not self._key_accepted:
+                failure = diagnose(str(error), self._endpoint, by_password=self.by_password)
+            if failure.new_key_cures and self.accept_host_key and not self._key_accepted:
                 self._accept_key(self._endpoint)
                 continue
             now = time.monotonic()
@@ -156,7 +149,7 @@ class _Contact:
 
     def _accept_key(self, endpoint: Endpoint) -> None:
         name = endpoint.key_name
-        if self._request.check_mode:
+        if self.check_mode:
             raise DeployError(
                 f"Check mode does not change known_hosts, so the new host key of {name} was not "
                 "accepted. Run without --check; playbooks/plan.yml changes nothing on the host."
@@ -164,8 +157,8 @@ class _Contact:
         self._key_accepted = True
         self._options = (*ACCEPT_NEW, *self._options)
         with old_key_removed(endpoint), suppress(ConnectionError):  # The next try reports it.
-            self._shell.run("true", self._options)
-        self._shell.show(f"accepted the new host key of {name}")
+            self.shell.run("true", self._options)
+        self.shell.show(f"accepted the new host key of {name}")
 
     def _seconds_left(self) -> int:
         return max(math.ceil(self._deadline - time.monotonic()), 0)
@@ -174,4 +167,4 @@ class _Contact:
         last, at = self._shown
         if awaited != last or time.monotonic() - at >= PROGRESS_SECONDS:
             self._shown = (awaited, time.monotonic())
-            self._shell.show(f"waiting up to {self._seconds_left()} s for {awaited}")
+            self.shell.show(f"waiting up to {self._seconds_left()} s for {awaited}")

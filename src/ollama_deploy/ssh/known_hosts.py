@@ -40,10 +40,8 @@ def key_has_changed(name: str, fingerprint: str | None) -> str:
 @contextmanager
 def old_key_removed(endpoint: Endpoint) -> Iterator[None]:
     """Hosts take turns until the new key is in, since ssh-keygen rewrites the whole file."""
-    name, files = (
-        endpoint.key_name,
-        list(filter(Path.is_file, endpoint.paths("UserKnownHostsFile"))),
-    )
+    name = endpoint.key_name
+    files = list(filter(Path.is_file, endpoint.paths("UserKnownHostsFile")))
     with ExitStack() as held:
         if files:
             folder = os.open(files[0].parent, os.O_RDONLY)

@@ -3,7 +3,6 @@
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from ollama_deploy.errors import DeployError
 
@@ -40,27 +39,6 @@ say end
 """
 
 
-@dataclass(frozen=True)
-class Readiness:
-    is_root: bool
-    systemd: str | None  # its state
-    jobs: tuple[str, ...]  # that hold the boot up
-    cloud_init: str | None  # its status, unless it is known to have finished
-    pythons: dict[str, Version]  # by path
-    sudo: str | None  # its version line
-    sudo_refusal: str | None
-
-    @property
-    def is_booting(self) -> bool:
-        return self.systemd in _BOOTING
-
-    @property
-    def awaits_cloud_init(self) -> bool:
-        """One that has not started by the end of the boot never will."""
-        idle = "status: (not run|not started|done|degraded done|error|disabled)"
-        return self.cloud_init is not None and not re.search(idle, self.cloud_init)
-
-
 def probe_script(pythons: Sequence[str], sudo: str, *, try_sudo: bool) -> str:
     return _PROBE % {
         "prefix": _PREFIX,
@@ -70,72 +48,75 @@ def probe_script(pythons: Sequence[str], sudo: str, *, try_sudo: bool) -> str:
     }
 
 
-def parse(output: str) -> Readiness | None:
-    """None if the script did not run to its end. A login may print other things around it."""
-    pairs = re.findall(rf"{_PREFIX}(\w+)=([^\r\n]*)", output)
-    found = dict(pairs)
-    if "end" not in found:
-        return None
-    pythons = (re.match(r"Python (\d+)\.(\d+)\S* (.+)", v) for key, v in pairs if key == "python")
-    return Readiness(
-        is_root=found["uid"] == "0",
-        systemd=found.get("systemd"),
-        jobs=tuple(re.findall(r"\S+\.[a-z]+", found.get("jobs", ""))),
-        cloud_init=found.get("cloud_init"),
-        pythons={match[3]: (int(match[1]), int(match[2])) for match in pythons if match},
-        sudo=found.get("sudo"),
-        sudo_refusal=found.get("sudo_refusal"),
-    )
+class Readiness:
+    """What the probe said. A login may print other things around it."""
 
+    def __init__(self, output: str) -> None:
+        pairs = re.findall(rf"{_PREFIX}(\w+)=([^\r\n]*)", output)
+        found: dict[str, str] = dict(pairs)
+        self.is_complete = "end" in found  # the script ran to its end
+        self.is_root = found.get("uid") == "0"
+        self.systemd = found.get("systemd")  # its state
+        self.is_booting = self.systemd in _BOOTING
+        self.jobs = re.findall(r"\S+\.[a-z]+", found.get("jobs", ""))  # that hold the boot up
+        self.cloud_init = found.get("cloud_init")  # its status, unless it is known to have finished
+        lines = (re.match(r"Python (\d+)\.(\d+)\S* (.+)", v) for key, v in pairs if key == "python")
+        self.pythons = {match[3]: (int(match[1]), int(match[2])) for match in lines if match}
+        self.sudo = found.get("sudo")  # its version line
+        self.sudo_refusal = found.get("sudo_refusal")
 
-def require_systemd(host: Readiness) -> None:
-    if host.systemd is None:
-        raise DeployError(
-            "systemd is not running on this host, and the server is a systemd service. Use a VM "
-            "or a machine with Ubuntu or Debian, not a container without an init."
-        )
+    @property
+    def awaits_cloud_init(self) -> bool:
+        """One that has not started by the end of the boot never will."""
+        idle = "status: (not run|not started|done|degraded done|error|disabled)"
+        return self.cloud_init is not None and not re.search(idle, self.cloud_init)
 
+    def require_systemd(self) -> None:
+        if self.systemd is None:
+            raise DeployError(
+                "systemd is not running on this host, and the server is a systemd service. "
+                "Use a VM or a machine with Ubuntu or Debian, not a container without an init."
+            )
 
-def choose_python(host: Readiness, named: str | None, known_to_ansible: Sequence[str]) -> str:
-    """The first that will do. One that the inventory names may be as new as it likes."""
-    listed = re.findall(r"python3\.(\d+)", " ".join(known_to_ansible))
-    newest = max([NEWEST_PYTHON_TRIED, *((3, int(minor)) for minor in listed)])
-    for path, version in host.pythons.items():
-        if version >= OLDEST_PYTHON and (named or version <= newest):
-            return path
-    found = ", ".join(f"{path} is {_dotted(version)}" for path, version in host.pythons.items())
-    needed = f"Python {_dotted(OLDEST_PYTHON)} or later is needed on the host"
-    if named:
-        raise DeployError(
-            f"{needed}, and {found or f'{named} does not run there'}. Correct "
-            "ansible_python_interpreter, which names it, or leave that variable out."
-        )
-    if not host.pythons:
-        raise DeployError(f"{needed}, and it has none. Run `apt-get install python3` there.")
-    if max(host.pythons.values()) > newest:
-        raise DeployError(
-            f"This ansible-core is known to work with Python up to {_dotted(newest)}, and on the "
-            f"host {found}. Upgrade ansible-core, or name that Python in "
-            "ansible_python_interpreter to try it anyway."
-        )
-    raise DeployError(f"{needed}, and {found}. Use Ubuntu 22.04, Debian 12 or a later release.")
+    def choose_python(self, named: str | None, known_to_ansible: Sequence[str]) -> str:
+        """The first that will do. One that the inventory names may be as new as it likes."""
+        listed = re.findall(r"python3\.(\d+)", " ".join(known_to_ansible))
+        newest = max([NEWEST_PYTHON_TRIED, *((3, int(minor)) for minor in listed)])
+        for path, version in self.pythons.items():
+            if version >= OLDEST_PYTHON and (named or version <= newest):
+                return path
+        found = ", ".join(f"{path} is {_dotted(version)}" for path, version in self.pythons.items())
+        needed = f"Python {_dotted(OLDEST_PYTHON)} or later is needed on the host"
+        if named:
+            raise DeployError(
+                f"{needed}, and {found or f'{named} does not run there'}. Correct "
+                "ansible_python_interpreter, which names it, or leave that variable out."
+            )
+        if not self.pythons:
+            raise DeployError(f"{needed}, and it has none. Run `apt-get install python3` there.")
+        if max(self.pythons.values()) > newest:
+            raise DeployError(
+                f"This ansible-core is known to work with Python up to {_dotted(newest)}, and on "
+                f"the host {found}. Upgrade ansible-core, or name that Python in "
+                "ansible_python_interpreter to try it anyway."
+            )
+        raise DeployError(f"{needed}, and {found}. Use Ubuntu 22.04, Debian 12 or a later release.")
 
-
-def choose_escalation(host: Readiness, user: str) -> str | None:
-    """How to become root where Ansible's sudo plugin would not: `none`, or `sudo_rs`."""
-    if host.sudo is None:
-        if host.is_root:
-            return "none"
-        raise DeployError(
-            f"{user} is not root, and the host has no sudo. Log in as root, install sudo, or "
-            "set ansible_become_method."
-        )
-    if host.sudo_refusal is not None:
-        raise DeployError(
-            f"{user} cannot use sudo without a password ({host.sudo_refusal}). Add -K to the "
-            "command to be asked for it, or use a login that may run sudo."
-        )
-    return "sudo_rs" if host.sudo.startswith("sudo-rs") else None
+    def choose_escalation(self, user: str) -> str | None:
+        """How to become root where Ansible's sudo plugin would not: `none`, or `sudo_rs`."""
+        if self.sudo is None:
+            if self.is_root:
+                return "none"
+            raise DeployError(
+                f"{user} is not root, and the host has no sudo. Log in as root, install sudo, or "
+                "set ansible_become_method."
+            )
+        if self.sudo_refusal is not None:
+            raise DeployError(
+                f"{user} cannot use sudo without a password ({self.sudo_refusal}). Add -K to "
+                "the command to be asked for it, or use a login that may run sudo."
+            )
+        return "sudo_rs" if self.sudo.startswith("sudo-rs") else None
 
 
 def _dotted(version: Version) -> str:

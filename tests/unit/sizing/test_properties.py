@@ -7,7 +7,7 @@ import pytest
 
 from ollama_deploy.models.quants import bits_per_weight
 from ollama_deploy.models.request import ModelRequest
-from ollama_deploy.sizing.batches import BATCHES, batch_limit, starting_batch
+from ollama_deploy.sizing.loads import BATCHES
 from ollama_deploy.sizing.planner import plan
 from ollama_deploy.sizing.presets import find_preset
 from ollama_deploy.sizing.problem import Pick, Problem, Proposal
@@ -168,8 +168,8 @@ def test_the_search_agrees_with_brute_force(case):
         [
             Pick((quant,), context, batch)
             for quant, context, batch in product(model.quants, model.contexts, BATCHES)
-            if batch >= starting_batch(quant, backend)
-            and not ((limit := batch_limit(quant, context, backend)) and batch > limit.batch)
+            if batch >= quant.starting_batch(backend)
+            and not ((limit := quant.batch_limit(context, backend)) and batch > limit.batch)
         ]
         for model in problem.models
     ]
