@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import inf
 from typing import NamedTuple
 
 from ollama_deploy.errors import BadInputError, did_you_mean
@@ -10,7 +11,7 @@ from ollama_deploy.models.quants import bits_per_weight, known_quant, parse_quan
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.request import parse_word
 from ollama_deploy.tables import letters, table
-from ollama_deploy.units import GIB, MIB
+from ollama_deploy.units import GIB, MIB, parse_margin, parse_percent
 
 COLIBRI = "colibri"  # sized apart, since it does not load the model
 _ALIASES = {"mlxlm": "mlx", "exl3": "exllamav3", "exllama": "exllamav3", "colibrì": COLIBRI}
@@ -38,7 +39,7 @@ class EngineRules:
     cache_bits: Mapping[str, float]
     platforms: Sequence[str] = ()  # none listed means all
     share: float = 1
-    reserves: Sequence[Sequence[float]] = ((float("inf"), 0),)
+    reserves: Sequence[Sequence[float]] = ((inf, 0),)
     reserves_ram: bool = False
     reserve_holds_compute: bool = False
     overhead_mib: int = 0
@@ -59,6 +60,12 @@ class EngineRules:
     def parse_cache_type(self, text: str) -> str:
         aliases = {"auto": "f16", "fp16": "f16"} | ({} if self.is_llama_cpp else _CACHE_ALIASES)
         return parse_word(text, self.cache_bits, f"a cache type of {self.title}", aliases)
+
+    def reserving(self, text: str) -> "EngineRules":
+        """With a percentage or a size in place of what it keeps free."""
+        if text.strip().endswith("%"):
+            return replace(self, share=1 - parse_percent(text), reserves=((inf, 0),))
+        return replace(self, share=1, reserves=((inf, parse_margin(text) / MIB),))
 
     def runs_on(self, hardware: Hardware) -> bool:
         return not self.platforms or hardware.platform in self.platforms

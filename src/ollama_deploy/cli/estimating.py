@@ -1,15 +1,12 @@
 """From the options of `estimate` and `cost`, to what is sized and what it runs on."""
 
-from dataclasses import replace
 from functools import partial
-from math import inf
 from typing import Annotated, NamedTuple
 
 import typer
 
 from ollama_deploy.calculator.calculation import EngineSetup
 from ollama_deploy.calculator.engines import (
-    EngineRules,
     engine_for,
     engine_rules,
     parse_engine,
@@ -34,12 +31,9 @@ from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.loads import variant_geometry
 from ollama_deploy.sizing.problem import DEFAULT_MIN_CONTEXT
 from ollama_deploy.units import (
-    MIB,
     format_tokens,
     parse_bytes,
-    parse_margin,
     parse_parameters,
-    parse_percent,
 )
 from ollama_deploy.versions import parse_version
 
@@ -96,7 +90,7 @@ def chosen_target(
     if reserve is not None:
         if hardware is None:
             raise BadInputError("--reserve adjusts a machine, and none is named. Add --hardware.")
-        engine = parsed("--reserve", lambda text: _reserving(engine, text), reserve)
+        engine = parsed("--reserve", engine.reserving, reserve)
     return EngineSetup(engine, ollama_version, hardware and engine.offered(hardware), machine.bus())
 
 
@@ -110,9 +104,3 @@ def chosen_context(tokens: int | None, depth: int, subject: Subject) -> int:
     model = subject.model
     trained = variant_geometry(model).trained_context if isinstance(model, Variant) else None
     return tokens or max(min(DEFAULT_MIN_CONTEXT, trained or DEFAULT_MIN_CONTEXT), depth)
-
-
-def _reserving(engine: EngineRules, text: str) -> EngineRules:
-    if text.strip().endswith("%"):
-        return replace(engine, share=1 - parse_percent(text), reserves=((inf, 0),))
-    return replace(engine, share=1, reserves=((inf, parse_margin(text) / MIB),))

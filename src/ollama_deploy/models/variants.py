@@ -1,10 +1,61 @@
-"""Turn a GGUF header into the Variant that sizing works from."""
+"""Turn a GGUF header, or a file on this machine, into the Variant that sizing works from."""
 
-from ollama_deploy.errors import BadInputError, ShardedError
+import os
+from pathlib import Path
+
+from ollama_deploy.errors import BadInputError, ShardedError, did_you_mean
 from ollama_deploy.models.architectures import MAX_LAYERS
-from ollama_deploy.models.description import Metadata, Variant, model_integer, weights_from_tensors
-from ollama_deploy.models.gguf import Header
+from ollama_deploy.models.description import (
+    Description,
+    Metadata,
+    Variant,
+    model_integer,
+    weights_from_tensors,
+)
+from ollama_deploy.models.gguf import Header, read_header
+from ollama_deploy.models.quants import nominal_bits, split_quant
 from ollama_deploy.models.tensor_types import FILE_TYPES
+
+
+def describe_file(name: str) -> Description:
+    path = Path(os.path.expanduser(name.strip()))
+    try:
+        if not path.is_file():
+            raise _not_a_file(path)
+        with path.open("rb") as file:
+            header = read_header(file.read, str(path))
+        status = path.stat()
+    except OSError as error:
+        raise BadInputError(
+            f"{path} cannot be read: {error.strerror}. Check the path and its permissions."
+        ) from error
+
+    # The header wins over a name that contradicts it; only a name can tell Q4_K_XL from Q4_K_M.
+    declared, spelled = declared_quant(header), split_quant(path.stem)[1]
+    if declared and spelled and nominal_bits(declared) != nominal_bits(spelled):
+        spelled = None
+
+    notes = missing_data_note(header, str(path), status.st_size)
+    allocated_bytes = status.st_blocks * 512
+    if not notes and allocated_bytes < (header.file_bytes - header.header_bytes) // 2:
+        notes = (
+            f"{path} is a sparse file, and most of its tensor data seems to be absent. "
+            "It is sized from its tensor table.",
+        )
+    variant = variant_from_header(header, str(path), spelled or declared, status.st_size)
+    notes += _missing_layers_note(header, str(path))
+    return Description(name=name, variants=(variant,), pinned_quant=spelled, notes=notes)
+
+
+def _not_a_file(path: Path) -> BadInputError:
+    if path.exists():
+        return BadInputError(
+            f"{path} is not a regular file. Give the path of one GGUF file or config.json."
+        )
+    neighbours = (neighbour.name for neighbour in path.parent.glob("*.gguf"))
+    return BadInputError(
+        f"There is no file {path}. Check the path.{did_you_mean(path.name, neighbours)}"
+    )
 
 
 def variant_from_header(header: Header, tag: str, quant: str | None, file_bytes: int) -> Variant:
@@ -29,7 +80,7 @@ def declared_quant(header: Header) -> str | None:
     return FILE_TYPES.get(file_type) if isinstance(file_type, int) else None
 
 
-def missing_layers_note(header: Header, source: str) -> tuple[str, ...]:
+def _missing_layers_note(header: Header, source: str) -> tuple[str, ...]:
     names = (tensor.name for tensor in header.tensors)
     listed = len({name.split(".")[1] for name in names if name.startswith("blk.")})
     layers, _ = shape(header.metadata)

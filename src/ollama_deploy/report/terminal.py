@@ -1,6 +1,7 @@
 """Plans, estimates and tables for a terminal. Import this only when there is one: rich is slow."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 
 from rich import box
 from rich.console import Console
@@ -17,6 +18,8 @@ from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.plan import Plan
 from ollama_deploy.units import format_bytes
 
+# Model names and paths are data: brackets and colons in them are not markup.
+_console = partial(Console, markup=False, emoji=False, highlight=False)
 _BAR_CELLS = 60
 # Each part has a shade as well as a colour, for terminals that show none.
 _SWATCHES = {
@@ -73,11 +76,6 @@ def show_table(
     if console.measure(table).maximum >= console.width:
         table.padding = (0, 0, 0, 0)
     console.print(table)
-
-
-def _console() -> Console:
-    # Model names and paths are data: brackets and colons in them are not markup.
-    return Console(markup=False, emoji=False, highlight=False)
 
 
 def _table(

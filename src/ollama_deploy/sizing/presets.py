@@ -39,7 +39,20 @@ class Preset:
         backend: Backend | None = None,
         max_load_bytes: int | None = None,
     ) -> Hardware:
-        self._check(gpus, backend, max_load_bytes)
+        if gpus > 1 and self.kind != "nvidia":
+            raise BadInputError(
+                f"'{self.key}' is a whole machine, so there cannot be {gpus} GPUs in it. "
+                "Drop --gpus, or choose a card such as rtx-4090."
+            )
+        if gpus > _MAX_GPUS:
+            raise BadInputError(f"At most {_MAX_GPUS} GPUs can be used, not {gpus}. Lower --gpus.")
+        if (backend or max_load_bytes) and not self.kind.startswith("strix-halo"):
+            raise BadInputError(
+                f"--backend and --max-load apply to Strix Halo, not to '{self.key}'. Drop them."
+            )
+        if max_load_bytes and self.kind == "strix-halo-windows":
+            raise BadInputError("--max-load prevents a Linux kernel hang. Drop it for Windows.")
+
         max_load_bytes = max_load_bytes or machines.STRIX_HALO_MAX_LOAD_BYTES
         memory_bytes = memory_bytes or self.memory_bytes
         machine = self._machine(gpus, memory_bytes, backend or "vulkan", max_load_bytes)
@@ -85,21 +98,6 @@ class Preset:
         left_bytes = machine.ram_bytes - usable_bytes
         reserve_bytes = min(machine.ram_reserve_bytes, left_bytes) if gpus else left_bytes
         return machine.replace(gpus=gpus, ram_reserve_bytes=reserve_bytes)
-
-    def _check(self, gpus: int, backend: Backend | None, max_load_bytes: int | None) -> None:
-        if gpus > 1 and self.kind != "nvidia":
-            raise BadInputError(
-                f"'{self.key}' is a whole machine, so there cannot be {gpus} GPUs in it. "
-                "Drop --gpus, or choose a card such as rtx-4090."
-            )
-        if gpus > _MAX_GPUS:
-            raise BadInputError(f"At most {_MAX_GPUS} GPUs can be used, not {gpus}. Lower --gpus.")
-        if (backend or max_load_bytes) and not self.kind.startswith("strix-halo"):
-            raise BadInputError(
-                f"--backend and --max-load apply to Strix Halo, not to '{self.key}'. Drop them."
-            )
-        if max_load_bytes and self.kind == "strix-halo-windows":
-            raise BadInputError("--max-load prevents a Linux kernel hang. Drop it for Windows.")
 
 
 def all_presets() -> list[Preset]:

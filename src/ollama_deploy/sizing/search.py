@@ -44,14 +44,10 @@ class PlanSearch:
         for term in (*balanced.values(), self._raise_cache_type, self._raise_batch):
             term()
 
-    @property
-    def _proposal(self) -> Proposal:
-        return self.best.proposal
-
     def _changed(self, index: int, **choices: Any) -> Proposal:
-        picks = list(self._proposal.picks)
+        picks = list(self.best.proposal.picks)
         picks[index] = picks[index]._replace(**choices)
-        return self._proposal._replace(picks=tuple(picks))
+        return self.best.proposal._replace(picks=tuple(picks))
 
     def _judge(self, proposal: Proposal) -> Outcome:
         """f16 can be the cheaper: each card reads a quantized layer through an f16 copy of it."""
@@ -77,7 +73,7 @@ class PlanSearch:
             (context, index)
             for index, model in enumerate(self._problem.models)
             for context in model.contexts
-            if context > self._proposal.picks[index].context and context <= (up_to or context)
+            if context > self.best.proposal.picks[index].context and context <= (up_to or context)
         )
         stuck: set[int] = set()
         for context, index in steps:
@@ -86,7 +82,7 @@ class PlanSearch:
                 stuck.add(index)
 
     def _raise_quant(self) -> None:
-        for index, pick in enumerate(self._proposal.picks):
+        for index, pick in enumerate(self.best.proposal.picks):
             where = f"at {format_tokens(pick.context)} tokens, "
             for quant in pick.quants:
                 if self._accept(self._changed(index, quants=(quant,)), quant.variant.tag, where):
@@ -94,7 +90,7 @@ class PlanSearch:
 
     def _raise_speed(self) -> None:
         """Of all the choices, only the weights change what a request's first token reads."""
-        for index, pick in enumerate(self._proposal.picks):
+        for index, pick in enumerate(self.best.proposal.picks):
             reads = {quant: weight_reads(quant.variant).weights_bytes for quant in pick.quants}
             for least in sorted(set(reads.values())):
                 fastest = tuple(quant for quant in reads if reads[quant] == least)
@@ -107,18 +103,18 @@ class PlanSearch:
 
     def _raise_slots(self) -> None:
         for slots in self._problem.slot_counts[1:]:
-            proposal = self._proposal._replace(parallel=slots)
+            proposal = self.best.proposal._replace(parallel=slots)
             if not self._accept(proposal, format_count(slots, "slot")):
                 break
 
     def _raise_cache_type(self) -> None:
         self._cache_types = self._cache_types[-1:]
-        self._accept(self._proposal, f"{self._cache_types[0]} cache")
-        self._cache_types = (self._proposal.cache_type,)
+        self._accept(self.best.proposal, f"{self._cache_types[0]} cache")
+        self._cache_types = (self.best.proposal.cache_type,)
 
     def _raise_batch(self) -> None:
         for batch in BATCHES[1:]:
-            for index, pick in enumerate(self._proposal.picks):
+            for index, pick in enumerate(self.best.proposal.picks):
                 model, candidate = pick.quants[0], self._about(index, f"batch {batch}")
                 if 2 * pick.batch != batch or batch > pick.context or model.variant.embedding:
                     continue
