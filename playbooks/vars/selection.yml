@@ -4,6 +4,8 @@ __ollama_target: >-
   {{ ollama_target | default(none)
      or groups.all | map('extract', hostvars) | map(attribute='ollama_target', default='') | select | first
         | default('ollama' if 'ollama' in groups else '') }}
-__ollama_hosts: "{{ __ollama_target or 'all' }}"
+# With no host to act on, a play would end green and silent. So it takes them all, and refuses.
+__ollama_has_target: "{{ query('ansible.builtin.inventory_hostnames', __ollama_target or '!all') != [] }}"
+__ollama_hosts: "{{ __ollama_target if __ollama_has_target else 'all' }}"
 # A play has only the tags that are not skipped, or skipping one would skip it whole.
 __ollama_tags: "{{ ['host', 'server', 'models', 'verify'] | reject('in', ansible_skip_tags) }}"

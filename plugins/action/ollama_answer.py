@@ -31,4 +31,5 @@ class ActionModule(ActionBase):
                 )
         if answer["refusal"] is not None:
             return {"failed": True, "msg": answer["refusal"]}
-        return {"changed": False, **answer}
+        # Unlike `ansible_check_mode`, this also follows a play's or a block's `check_mode`.
+        return {"changed": False, **answer, "check_mode": self._task.check_mode}

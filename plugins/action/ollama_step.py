@@ -50,6 +50,7 @@ class ActionModule(ActionBase):
                 time.sleep(3)
                 continue
             heard_at = time.monotonic()
+            arguments.pop("answer", None)  # After a reboot it would answer a new worker's question.
             if "question" in result:
                 answer = {**self.answer(result["question"]), "number": result["number"]}
                 arguments["answer"] = json.dumps(answer)

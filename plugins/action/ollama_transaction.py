@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from ansible.utils.display import Display
+
 from ..plugin_utils.core import from_core
 from ..plugin_utils.variables import ollama_variables
 from . import ollama_step
@@ -14,11 +16,13 @@ class ActionModule(ollama_step.ActionModule):
         self.planned, self.survey = arguments["deployment"], arguments["survey"]
         self.evidence, check_mode = None, self._task.check_mode
         if self.planned["is_in_place"] and not arguments["only_verify"]:
-            result = {"changed": False, "actions": [], "notes": []}
+            result: dict[str, Any] = {"changed": False, "actions": [], "notes": []}
             result["models"] = self.survey["server"]["last_pass"]["models"]
             result["verified"] = "verify" in arguments["stages"] and not check_mode
         else:
             result = self._transact(arguments["stages"], arguments["only_verify"])
+        if result.get("stale") and result["actions"]:
+            Display().warning(f"[{self.variables['inventory_hostname']}] {result['actions'][0]}")
         if result.get("failed") or result.get("stale"):
             return result
         conclude = from_core("playbook", "conclude")

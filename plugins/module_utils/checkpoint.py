@@ -19,7 +19,7 @@ from .names import COPY_PREFIX, Names
 from .ownership import folders_in_use
 from .release import Release
 from .server import current_server, inspect_server, names_at, other_route, restart, retire
-from .service import sync_firewall
+from .service import changed_since_start, restored_mark, sync_firewall
 from .store import Store, sparing_downloads
 from .stored import CHECKPOINT_SHAPE, StoredFile
 from .system import Facts, read_text, run, write_file
@@ -47,6 +47,10 @@ class Checkpoint:
         self._files, self._route, self._url, self._store = files, route, url, store
         self._index = INDEX.read()
         self._is_due = not self._index
+
+    @property
+    def has_server_change(self) -> bool:
+        return bool(self._index.get("server_changed"))
 
     def before_server_change(self) -> None:
         """Call before changing a configuration file, the release or the service."""
@@ -122,6 +126,12 @@ class Checkpoint:
                 index |= {"url": server.url() or self._url, "server_changed": False}
                 index |= {"running": bool(server.pid), "enabled": server.enabled}
                 index["folders"] = folders_in_use(Store(self._store))
+                # A rollback spares this process, unless it is due a restart anyway. A container is
+                # never spared, since reloading systemd can take its GPU.
+                if not (
+                    server.in_container or server.needs_reload or changed_since_start(server, [])
+                ):
+                    index["run_id"] = server.run_id
                 INDEX.write(index)
                 self._index = index
         return bool(self._index)
@@ -148,17 +158,21 @@ class Checkpoint:
         # The old release cannot see the names in a folder that the new one has brought into use.
         unseen = set(folders_in_use(store)) - {"blobs", "manifests", *index.get("folders", ())}
         is_guarded = bool(unseen) and route == "native" and _forbid_pruning()
-        unit = inspect_server(route).unit
-        run("systemctl", "enable" if index["enabled"] else "disable", unit)
+        server = inspect_server(route)
+        run("systemctl", "enable" if index["enabled"] else "disable", server.unit)
         run("systemctl", "daemon-reload")
         if index["running"]:
             api = Api(index["url"])
-            with sparing_downloads(store):
-                own = next(found for found in restart(route, api).listeners() if found["ours"])
+            if server.pid and server.run_id == index.get("run_id") and api.version(timeout=60):
+                restored_mark(server).touch()
+            else:
+                with sparing_downloads(store):
+                    server = restart(route, api)
+            own = next(found for found in server.listeners() if found["ours"])
             where = f"{own['address']} port {own['port']}"
             state = f"Ollama {api.version()} is running as before, on {where}"
         else:
-            run("systemctl", "stop", unit)
+            run("systemctl", "stop", server.unit)
             state = "Ollama is stopped, as it was before"
         sync_firewall(check_mode=False)
         return state + ". OLLAMA_NOPRUNE=1 was added, to keep every model's files" * is_guarded

@@ -12,13 +12,14 @@ import json
 import os
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from .layout import RUN_DIR
+from .layout import GENERATION, RUN_DIR
 from .progress import Progress, duration
-from .system import Facts, HostError, explain, read_json, write_file
+from .system import BECOME_ROOT, Facts, HostError, explain, read_json, write_file
 
 WATCH_SECONDS = 10
 SILENT_SECONDS = 3 * WATCH_SECONDS  # after which a run counts as dead, if another is waiting
@@ -55,11 +56,25 @@ class Job(Progress):
         return {"changed": bool(self.actions), **found, **result}
 
 
+def start_generation() -> None:
+    write_file(GENERATION, str(uuid.uuid4()))
+
+
+@contextmanager
+def new_generation() -> Iterator[None]:
+    """Outdates every survey that was taken before the block, or during it."""
+    start_generation()
+    try:
+        yield
+    finally:
+        start_generation()
+
+
 def run_as_job(module: Any, work: Callable[[Job], Facts | None]) -> None:
     if module.check_mode:
         result = Job(check_mode=True).outcome(work)
     elif os.geteuid() != 0:
-        result = {"failed": True, "msg": "This task needs root. Give it `become: true`."}
+        result = {"failed": True, "msg": f"This task needs root. {BECOME_ROOT}, and run again."}
     else:
         job = DetachedJob(RUN_DIR, uuid.UUID(module.params["job"]))
         result = job.follow(work, json.loads(module.params["answer"] or "null"))

@@ -5,21 +5,20 @@ It is one tar file, whose name ends in its SHA-256.
 
 from __future__ import annotations
 
+import hashlib
 import os
 import platform
-import subprocess
-from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from subprocess import PIPE, Popen
+from typing import IO, cast
 
 from .jobs import Job
 from .layout import KEPT_RELEASE_PREFIX
-from .progress import Progress
 from .release import Release
 from .store import Store, mount_point_of
 from .system import Facts
 
-SPARE_SHARE = 0.05  # of the volume, which a copy must leave free once the models are pulled
+SPARE_SHARE = 0.05  # of the volume, which a copy must leave free
 
 
 def kept_releases(store: Store) -> list[Path]:
@@ -46,44 +45,47 @@ class KeptRelease:
             path.unlink()
         return None
 
-    def update(self, job: Job, models: list[Facts]) -> None:
-        """Runs beside the pull. A copy is only a saving, so a failure to make one is a note."""
+    def update(self, job: Job) -> None:
+        """A copy is only a saving, so a failure to make one is a note."""
         current = self._copies()
         for path in kept_releases(self._store):
-            if path not in current:
-                if not job.check_mode:
-                    path.unlink()
-                job.actions.append(f"remove {path}")
+            if path not in current and job.will(f"remove {path}"):
+                path.unlink()
         files = self.release.receipt.read().get("files")
         if current or not (self._wanted["keep_release"] and files):
             return
-        root = self._store.root.resolve()
+        root, disk = self._store.root.resolve(), self._store.filesystem()
         folder = root if str(root) == mount_point_of(root) else root.parent
-        needed = sum(size for size, _mtime in files.values())
-        needed += sum(self._store.missing_bytes(model["blobs"]) for model in models)
-        disk = self._store.filesystem()
-        if needed + disk["size_bytes"] * SPARE_SHARE > disk["free_bytes"]:
-            job.notes.append(f"{folder} has no room for a copy of the release, so none is kept.")
-        elif job.check_mode or self._write(folder):
+        size = sum(size for size, _mtime in files.values())
+        try:
+            if size + disk["size_bytes"] * SPARE_SHARE > disk["free_bytes"]:
+                raise OSError("it has no room")
+            if not job.check_mode:
+                self._write(job, folder, size)
             job.actions.append(f"keep a copy of the release in {folder}")
-        else:
-            job.notes.append(f"No copy of the release could be kept in {folder}.")
+        except OSError as error:
+            job.notes.append(f"{folder} keeps no copy of the release: {error.strerror or error}.")
 
     def _copies(self) -> list[Path]:
         found = kept_releases(self._store) if self._wanted["keep_release"] else []
         return [p for p in found if p.name.startswith(self._stem) and p.suffix == ".tar"]
 
-    def _write(self, folder: Path) -> bool:
-        draft = folder / f"{self._stem}draft"
-        content = ("--exclude=.ollama-deploy.json", "bin/ollama", "lib/ollama")
-        with suppress(OSError), draft.open("xb+") as file:  # Exclusive: it follows no planted link.
-            command = ("tar", "-c", "-C", str(self.release.prefix), *content)
-            made = subprocess.run(command, stdout=file, check=False)
-            if made.returncode == 0 and os.fstat(file.fileno()).st_uid == 0:
+    def _write(self, job: Job, folder: Path, size: int) -> None:
+        draft, digest = folder / f"{self._stem}draft", hashlib.sha256()
+        command = ["tar", "-c", "-C", str(self.release.prefix), "--exclude=.ollama-deploy.json"]
+        command += ["bin/ollama", "lib/ollama"]
+        try:
+            # Exclusive, so that it follows no link that the service's user has planted.
+            with draft.open("xb") as file, Popen(command, stdout=PIPE) as tar:
+                if os.fstat(file.fileno()).st_uid != 0:
+                    raise OSError("root cannot own a file there")
+                for chunk in job.chunks("keeping the release", cast(IO[bytes], tar.stdout), size):
+                    digest.update(chunk)
+                    file.write(chunk)
+                file.flush()
                 os.fsync(file.fileno())
-                file.seek(0)
-                draft.rename(folder / f"{self._stem}{Progress().sha256('', file)}.tar")
-                return True
-        with suppress(OSError):
-            draft.unlink()
-        return False
+            if tar.returncode != 0:
+                raise OSError(f"tar ended with status {tar.returncode}")
+            draft.rename(folder / f"{self._stem}{digest.hexdigest()}.tar")
+        finally:
+            draft.unlink(missing_ok=True)

@@ -110,10 +110,10 @@ class Pull:
     def _give_up_or_wait(self, error: ApiError, failures: int, tries: int) -> None:
         remedy = _remedy(error)
         if remedy is None and failures >= tries:
-            remedy = (
-                f"Gave up after {tries} tries. Check that the host can reach the registry, "
-                "then run again: the download resumes."
-            )
+            advice = "Check that the host can reach the registry. The next run resumes the pull."
+            if "digest mismatch" in str(error):
+                advice = "The file arrives damaged. Check the registry's copy, and any proxy."
+            remedy = f"Gave up after {tries} {'try' if tries == 1 else 'tries'}. {advice}"
         if remedy:
             raise HostError(f"Could not pull {self.model['tag']}: {error}. {remedy}") from error
         self.progress.report(f"retrying {self.model['tag']}: {error}")

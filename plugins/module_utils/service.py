@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .api import Api
 from .jobs import Job
-from .layout import FIREWALL_RULES
+from .layout import FIREWALL_RULES, RUN_DIR
 from .release import Release
 from .server import Server, inspect_server, other_route, restart, retire
 from .system import attempt, run
@@ -28,6 +28,18 @@ def files_read_at_start(server: Server, managed: list[Path]) -> list[Path]:
         return managed
     release = Release.current()
     return [*read_unit().files, release.binary, release.libraries]
+
+
+def changed_since_start(server: Server, managed: list[Path]) -> Path | None:
+    mark = restored_mark(server)
+    since = mark.stat().st_mtime if mark.exists() else server.started_at
+    files = files_read_at_start(server, managed)
+    return next((path for path in files if path.exists() and path.stat().st_ctime > since), None)
+
+
+def restored_mark(server: Server) -> Path:
+    """Touched once a rollback has put back the very files that this process started with."""
+    return RUN_DIR / f"restored-{server.run_id}"
 
 
 def run_server(
@@ -64,9 +76,8 @@ def _reason_to_start(
         return "it was not running"
     if is_outdated:
         return "its files changed"
-    for path in files_read_at_start(server, managed):
-        if path.exists() and path.stat().st_ctime > server.started_at:
-            return f"{path} changed after it started"
+    if path := changed_since_start(server, managed):
+        return f"{path} changed after it started"
     # systemd also asks for a reload after a change to any other unit, so see what one brings.
     # Not under Docker, where a reload can take the GPU from the container.
     if server.needs_reload and not (server.in_container or job.check_mode):

@@ -110,9 +110,6 @@ class Store:
             return set(made["blobs"])
         return self.ledger.blobs.keys() & self.small_blobs()
 
-    def missing_bytes(self, blobs: dict[str, int]) -> int:
-        return sum(size for digest, size in blobs.items() if not self.stamp(digest))
-
     def has_all(self, digests: Iterable[str]) -> bool:
         return all(map(self.stamp, digests))
 

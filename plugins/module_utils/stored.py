@@ -39,6 +39,7 @@ CHECKPOINT_SHAPE = {
     "folders?": [str],
     "names?": {str: {"as": str, "copy": str}},
     "server_changed?": bool,
+    "run_id?": str,
 }
 
 # What to tell the user of the damaged files that this process has met, by path.

@@ -21,6 +21,7 @@ FATAL = re.compile(
     r"^(Error|ERROR|E|panic|fatal error):|SIG(SEGV|ILL|ABRT|BUS)|GGML_ASSERT|what\(\):"
     r"|error while loading|Failed at step"
 )
+BECOME_ROOT = "Use `become: true`, remove any `ansible_become: false`"
 FILE_REMEDIES = {
     (errno.ENOSPC, errno.EDQUOT): "Free some room on that disk",
     (errno.EROFS,): "Mount that filesystem for writing",
@@ -38,9 +39,11 @@ def explain(error: BaseException) -> str:
     text = str(error)
     if isinstance(error, OSError):
         known = (remedy for codes, remedy in FILE_REMEDIES.items() if error.errno in codes)
+        needs_root = isinstance(error, PermissionError) and os.geteuid() != 0
+        remedy = f"That needs root. {BECOME_ROOT}" if needs_root else next(known, "Check the disk")
         text = (
             f"Could not use {error.filename2 or error.filename or 'a file'} on the host: "
-            f"{error.strerror or error}. {next(known, 'Check the disk')}, and run again."
+            f"{error.strerror or error}. {remedy}, and run again."
         )
     elif not isinstance(error, HostError):
         text = f"This is a bug in ollama-deploy:\n{''.join(traceback.format_exception(error))}"

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import uuid
-from concurrent.futures import ThreadPoolExecutor
+import re
 from pathlib import Path
 
 from .api import Api
 from .checkpoint import Checkpoint, discard_copies
 from .config_files import write_files
 from .install import ensure_image, ensure_release
-from .jobs import Job
+from .jobs import Job, new_generation
 from .kept_release import KeptRelease
 from .last_pass import LAST_PASS, remember_pass, standing_pass
 from .layout import GENERATION
@@ -23,7 +22,7 @@ from .server import inspect_server, names_at
 from .service import run_server
 from .store import Store
 from .stored import RECORD
-from .system import Facts, HostError, explain, read_text, write_file
+from .system import Facts, HostError, explain, read_text
 
 
 def transact(job: Job, plan: Facts, stages: list[str], generation: str, only_verify: bool) -> Facts:
@@ -32,21 +31,22 @@ def transact(job: Job, plan: Facts, stages: list[str], generation: str, only_ver
         return Transaction(job, plan).run([] if only_verify else stages)
     if generation != read_text(GENERATION):
         return {"stale": True}
-    start_generation()
-    try:
+    with new_generation():
         transaction = Transaction(job, plan)
-        return transaction.only_verify() if only_verify else transaction.run(stages)
-    finally:
-        start_generation()
-
-
-def start_generation() -> None:
-    write_file(GENERATION, str(uuid.uuid4()))
+        if only_verify:
+            return transaction.only_verify()
+        # Committing would bless a server that this run has neither set up nor verified.
+        if transaction.checkpoint.has_server_change and not {"server", "verify"} & {*stages}:
+            state = transaction.checkpoint.roll_back()
+            job.actions.append(f"An earlier run did not finish, and was rolled back: {state}.")
+            return {"stale": True}
+        return transaction.run(stages)
 
 
 def undo(job: Job, plan: Facts, cause: str) -> None:
     """For a transaction whose process was killed, and so could not roll itself back."""
-    raise Transaction(job, plan).rolled_back(cause)
+    with new_generation():
+        raise Transaction(job, plan).rolled_back(cause)
 
 
 class Transaction:
@@ -54,6 +54,7 @@ class Transaction:
         self.job, self.plan, self.api = job, plan, Api(plan["url"])
         self.where = plan["route"], plan["url"], plan["store"]
         self.checkpoint = Checkpoint(list(map(Path, plan["managed_paths"])), *self.where)
+        self.kept = KeptRelease(Store(plan["store"]), plan["installation"])
         self.findings: Facts | None = None  # on each model, once the server has passed
 
     def run(self, stages: list[str]) -> Facts:
@@ -62,16 +63,11 @@ class Transaction:
         except Exception as error:
             raise self.rolled_back(explain(error)) from error
         # Tags may have left stages out, and then the plan may not be the one in place.
-        is_in_place = self.findings is not None or "server" in stages
-        self._commit(is_in_place)
-        is_whole = {"server", "models"} <= {*stages}
-        if self.plan["pruning"]["wanted"] and (self.findings or is_whole):
-            prune(self.job, self.plan)
-        if {"models", "verify"} & {*stages}:
-            preload(self.job, self.plan)
-        if self.findings and is_whole:
-            server = inspect_server(self.plan["route"])
-            remember_pass(self.plan, server, Names(self.api), self.findings)
+        self._commit(is_in_place=self.findings is not None or "server" in stages)
+        try:
+            self._after_commit(stages)
+        except Exception as error:
+            raise HostError(f"{explain(error)}\nThe run's other changes are kept.") from error
         return self._result()
 
     def only_verify(self) -> Facts:
@@ -86,35 +82,33 @@ class Transaction:
         try:
             state = self.checkpoint.roll_back()
         except Exception as error:
-            return HostError(f"{cause}\nThe rollback failed too. {explain(error)}")
+            second = f"too. {explain(error)}"
+            if re.sub(r"\d", "", explain(error)) == re.sub(r"\d", "", cause):  # Times differ.
+                second = "too, in the same way. So the cause is not this run's change."
+            return HostError(f"{cause}\nThe rollback failed {second}")
         return HostError(f"{cause}\nThe change was rolled back: {state}." if state else cause)
 
     def _change(self, stages: list[str]) -> None:
-        plan = self.plan
-        with ThreadPoolExecutor() as background:
-            copying = None
-            if "server" in stages:
-                kept = KeptRelease(Store(plan["store"]), plan["installation"])
-                self._set_up_server(kept)
-                copying = background.submit(kept.update, self.job, plan["models"])
-            if "models" in stages:
-                sync_models(self.job, self.plan, self.checkpoint)
-            if copying:
-                copying.result()
+        if "server" in stages:
+            self._set_up_server()
+        if "models" in stages:
+            sync_models(self.job, self.plan, self.checkpoint)
         if "verify" in stages and not self.job.check_mode:
             names = names_at(*self.where)
-            passed = names and standing_pass(inspect_server(plan["route"]), names)
+            passed = names and standing_pass(inspect_server(self.plan["route"]), names)
             if passed and passed["plan"] == self.plan["record"]["applied"]:
                 self.findings = passed["models"]
             else:
                 self._verify(may_restart=True)
 
-    def _set_up_server(self, kept: KeptRelease) -> None:
+    def _set_up_server(self) -> None:
         """The files come first, so that the server never starts without them."""
         job, plan, before_change = self.job, self.plan, self.checkpoint.before_server_change
         installation, user = plan["installation"], plan["service"]["user"]
         if plan["route"] == "native":
             ensure_account(job, user, plan["groups"])
+        else:
+            ensure_image(job, installation["image"])
         prepare_store(job, Store(plan["store"]), user if plan["route"] == "native" else None)
         is_outdated = write_files(job, plan["files"], before_change)
 
@@ -122,14 +116,13 @@ class Transaction:
             self.checkpoint.before_release_change(plan["names_to_save"])
 
         if plan["route"] == "docker":
-            ensure_image(job, installation["image"])
             if is_outdated and not job.check_mode:  # The files name the release.
                 before_install()
-        elif ensure_release(job, installation, before_install, kept):
+        elif ensure_release(job, installation, before_install, self.kept):
             is_outdated = True
             # The name of the release's ROCm directory is known only now.
             if installation["rocm"] and not job.check_mode:
-                self.plan = plan = job.ask({"release": kept.release.facts()})["plan"]
+                self.plan = plan = job.ask({"release": self.kept.release.facts()})["plan"]
                 write_files(job, plan["files"], before_change)
         read_at_start = [Path(file["path"]) for file in plan["files"] if file["restarts"]]
         run_server(
@@ -163,6 +156,17 @@ class Transaction:
                 job.actions.append(f"delete {names.spelling(copy)}, a copy of a replaced model")
                 names.delete(copy)
             store.settle(names)
+
+    def _after_commit(self, stages: list[str]) -> None:
+        job, plan, is_whole = self.job, self.plan, {"server", "models"} <= {*stages}
+        if plan["pruning"]["wanted"] and (self.findings or is_whole):
+            prune(job, plan)
+        if "server" in stages:
+            self.kept.update(job)
+        if {"models", "verify"} & {*stages}:
+            preload(job, plan)
+        if self.findings and is_whole:
+            remember_pass(plan, inspect_server(plan["route"]), Names(self.api), self.findings)
 
     def _describe_models(self, measured_bytes: dict[str, int]) -> Facts:
         names, found = names_at(*self.where), {}

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import shutil
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from . import layout
 from .boot import request_boot
-from .jobs import Job
+from .checkpoint import INDEX
+from .jobs import Job, new_generation
 from .kept_release import kept_releases
 from .nvidia import TOOLKIT_KEY, TOOLKIT_SOURCE
-from .ownership import own_folders
+from .ownership import folders_in_use, own_folders
 from .release import Release, leftovers
 from .server import inspect_server, retire
 from .service import sync_firewall
@@ -28,12 +29,32 @@ def uninstall(job: Job, removal: Facts, volume: str | None, volume_mount: str) -
             "The GPU keeps its memory limit and job timeout until the next boot. The carve-out, "
             "the kernel and Mesa stay as they are."
         )
-    _remove_server(job, removal)
-    if volume:
-        unmount_volume(job, volume, volume_mount)
+    with nullcontext() if job.check_mode else new_generation():
+        is_unsafe_to_start = _restore_release(job, Store(removal["store"]))
+        _remove_server(job, removal, leave_stopped=removal["leave_stopped"] or is_unsafe_to_start)
+        if volume:
+            unmount_volume(job, volume, volume_mount)
 
 
-def _remove_server(job: Job, removal: Facts) -> None:
+def _restore_release(job: Job, store: Store) -> bool:
+    """What a dead run set aside may be the user's own. Returns whether it could prune models."""
+    release = Release.current()
+    was_replaced = INDEX.path.exists() and not release.unfinished.exists()
+    is_set_aside = release.unfinished.exists() or (
+        was_replaced and release.previous.binary.exists()
+    )
+    if not (is_set_aside and job.will("undo the install that an earlier run did not finish")):
+        return False
+    release.restore()
+    if could_prune := was_replaced and bool({*folders_in_use(store)} - {"blobs", "manifests"}):
+        job.notes.append(
+            "If that Ollama stays installed, it is left stopped: it may delete the files of models "
+            "that a newer release created. Set OLLAMA_NOPRUNE=1 before you start it."
+        )
+    return could_prune
+
+
+def _remove_server(job: Job, removal: Facts, *, leave_stopped: bool) -> None:
     release, models = Release.current(), Store(removal["store"])
     unit_is_ours = read_text(layout.UNIT_FILE).startswith(layout.OUR_UNIT_MARK)
     paths = [*map(Path, removal["managed_paths"]), TOOLKIT_SOURCE, TOOLKIT_KEY]
@@ -53,7 +74,7 @@ def _remove_server(job: Job, removal: Facts) -> None:
         return
 
     native, container = inspect_server("native"), inspect_server("docker")
-    hand_back = native.exists and not (unit_is_ours or removal["leave_stopped"])
+    hand_back = native.exists and not (unit_is_ours or leave_stopped)
     if container.exists:
         retire(container)
     if hand_back:

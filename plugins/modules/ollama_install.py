@@ -51,11 +51,10 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.checkpoint import INDEX
 from ..module_utils.install import ensure_release
-from ..module_utils.jobs import JOB_OPTIONS, Job, run_as_job
+from ..module_utils.jobs import JOB_OPTIONS, Job, run_as_job, start_generation
 from ..module_utils.ownership import ensure_account
 from ..module_utils.release import Release
 from ..module_utils.system import Facts
-from ..module_utils.transaction import start_generation
 from ..module_utils.unit_files import read_unit
 
 RELEASES = "https://github.com/ollama/ollama/releases/download"

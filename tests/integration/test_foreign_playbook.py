@@ -68,6 +68,15 @@ def test_their_tags_run_nothing_of_ours(theirs):
     assert files_of(theirs.host) == before
 
 
+def test_a_plays_check_mode_ends_and_changes_nothing(theirs):
+    play = "- {hosts: gpu, check_mode: true, roles: [ollama_deploy.core.ollama]}"
+    (theirs.folder / "dry.yml").write_text(play)
+    before = files_of(theirs.host)
+    run = theirs.run("dry.yml", ollama_allow_from=["192.0.2.0/24"], ollama_install_method="docker")
+    assert (run.rc, run.changed > 0, files_of(theirs.host)) == (0, True, before)
+    assert sum("Survey" in task.name for task in run.tasks) == 1
+
+
 def test_the_role_does_the_whole_job_and_leaks_nothing(theirs):
     run = theirs.run("main.yml")
 
@@ -117,6 +126,8 @@ def test_our_playbooks_take_an_only_host_or_a_target_and_never_guess(theirs):
         refused = theirs.run(playbook, others=["db"])
         assert "has 2 hosts and no group named `ollama`" in refusal(refused)
         assert len(refused.tasks) == 1
+    mistyped = theirs.run("ollama_deploy.core.site", "-e", "ollama_target=gpus", others=["db"])
+    assert ("No host matches `gpus`" in refusal(mistyped), len(mistyped.tasks)) == (True, 1)
     by_option = theirs.run(plan, "-e", "ollama_target=gpu", others=["db"])
     by_inventory = theirs.run(plan, others=["db"], ollama_target="all:!db")
     assert [(run.rc, [*run.recap]) for run in (by_option, by_inventory)] == [(0, ["gpu"])] * 2

@@ -88,6 +88,18 @@ def test_an_edit_that_systemd_has_not_loaded_is_put_into_effect(module_lab, serv
     assert server_environment(server)["BY_HAND"] == "1"
 
 
+def test_a_release_that_does_not_exist_restarts_nothing_then_or_later(module_lab, server):
+    pid = server_pid(server)
+    failed = deploy(module_lab, server, ollama_version="0.99.99", ollama_keep_alive="4h")
+    assert "is running as before" in refusal(failed)
+    assert (deploy(module_lab, server).changed, server_pid(server)) == (0, pid)
+
+
+def test_a_login_without_root_is_told_that_it_needs_root(module_lab, server):
+    run = deploy(module_lab, server, ollama_keep_alive="4h", ansible_become=False)
+    assert "needs root. Use `become: true`, remove any `ansible_become: false`" in refusal(run)
+
+
 def test_a_truncated_checkpoint_stops_the_run_before_any_change(module_lab, server):
     server.write(f"{STATE}/checkpoint/index.json", '{"format": 1, "copies": {"/etc/sys')
     before = files_of(server)
@@ -183,3 +195,20 @@ def test_uninstalling_needs_no_receipt_and_no_model_list(module_lab, server):
     inventory = module_lab.inventory(server, ollama_models=None)
     assert module_lab.playbook(inventory, "playbooks/uninstall.yml").rc == 0
     assert server.run("find /usr/local -name 'ollama*'").stdout == ""
+
+
+def test_uninstalling_after_a_power_cut_keeps_the_users_own_release(module_lab, server):
+    """The install is cut short by hand: the user's release is left where a run sets it aside."""
+    assert deploy(module_lab, server).rc == 0
+    aside = "/usr/local/lib/ollama-previous"
+    server.run(
+        f"sed -i 1d /etc/systemd/system/ollama.service; rm {RECEIPT} {STATE}/release.json; "
+        f"mkdir -p {aside}/bin {aside}/lib; touch {aside}/unfinished {aside}/whole; "
+        f"mv /usr/local/bin/ollama {aside}/bin; mv /usr/local/lib/ollama {aside}/lib"
+    )
+
+    run = module_lab.playbook(module_lab.inventory(server), "playbooks/uninstall.yml")
+
+    assert (run.rc, server.exists(aside)) == (0, False)
+    server.wait_for_ollama()
+    assert "Paris" in answer(server)

@@ -8,7 +8,7 @@
     ansible_become_method: "{{ __ollama_contact.become_method }}"
     ansible_become_user: root
     __ollama_was_prepared: >-
-      {{ not ansible_check_mode and [__ollama_prepared, __ollama_gpu, __ollama_reboot, __ollama_volume]
+      {{ not __ollama.check_mode and [__ollama_prepared, __ollama_gpu, __ollama_reboot, __ollama_volume]
          | select('defined') | select('changed') is any }}
   block:
     - name: Prepare the host

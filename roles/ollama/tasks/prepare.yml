@@ -26,7 +26,7 @@
 - name: Stop, since the GPU is not ready
   ansible.builtin.fail:
     msg: "{{ __ollama.platform.stop }}"
-  when: __ollama.platform.stop is not none and not (__ollama_was_prepared or ansible_check_mode)
+  when: __ollama.platform.stop is not none and not (__ollama_was_prepared or __ollama.check_mode)
 
 - name: Mount the volume for the models
   ollama_deploy.core.ollama_step:
@@ -36,4 +36,4 @@
       mount_point: "{{ __ollama_settings.volume_mount }}"
       allow_format: "{{ __ollama_settings.allow_format }}"
   register: __ollama_volume
-  when: __ollama_settings.volume is not none and (__ollama.platform.stop is none or ansible_check_mode)
+  when: __ollama_settings.volume is not none and (__ollama.platform.stop is none or __ollama.check_mode)

@@ -8,6 +8,7 @@ import pytest
 from ansible_collections.ollama_deploy.core.plugins.module_utils import (
     checkpoint,
     config_files,
+    jobs,
     transaction,
 )
 from ansible_collections.ollama_deploy.core.plugins.module_utils.jobs import Job
@@ -32,6 +33,7 @@ def host(tmp_path, monkeypatch, put_release):
     put_release("1.0.0")
     folder = tmp_path / "state/checkpoint"
     server = SimpleNamespace(pid=7, in_container=False, route="native", enabled=True, unit="u")
+    server.run_id, server.needs_reload, server.in_use = "first", False, False
     server.url, server.listeners = lambda: "url", lambda: [{"ours": 1, "address": "a", "port": 1}]
     host = SimpleNamespace(server=server, restarts=0, folder=folder, record=tmp_path / "record")
     host.file, host.new_file = tmp_path / "drop-in", tmp_path / "secrets"
@@ -41,22 +43,28 @@ def host(tmp_path, monkeypatch, put_release):
         host.restarts += 1
         return server
 
+    def run_server(*arguments, is_outdated):
+        server.run_id += " restarted" * is_outdated
+
     def nothing(*arguments, **options):
         return None
 
-    unneeded = "ensure_account prepare_store ensure_release run_server sync_models names_at"
+    unneeded = "ensure_account prepare_store ensure_release sync_models names_at"
     for module, stand_ins in {
         checkpoint: {
             "FOLDER": folder,
             "INDEX": replace(checkpoint.INDEX, path=folder / "index.json"),
             "current_server": lambda: server,
-            "inspect_server": lambda route: SimpleNamespace(in_use=False, unit="u"),
+            "inspect_server": lambda route: server,
+            "restored_mark": lambda server: tmp_path / "restored",
             "restart": restart,
-            "Api": lambda url: SimpleNamespace(version=lambda: "1.0.0"),
-            **dict.fromkeys(("run", "sync_firewall", "names_at"), nothing),
+            "Api": lambda url: SimpleNamespace(version=lambda timeout=0: "1.0.0"),
+            **dict.fromkeys(("run", "sync_firewall", "names_at", "changed_since_start"), nothing),
         },
+        jobs: {"GENERATION": tmp_path / "generation"},
         transaction: {
             "GENERATION": tmp_path / "generation",
+            "run_server": run_server,
             "LAST_PASS": tmp_path / "last-pass",
             "RECORD": replace(transaction.RECORD, path=host.record),
             **dict.fromkeys((*unneeded.split(), "gather_evidence", "preload"), nothing),
@@ -118,6 +126,29 @@ def test_a_failure_with_nothing_written_restarts_nothing(host):
     assert (host.run("old", problems=["It is wrong."])["msg"], host.restarts) == ("It is wrong.", 0)
 
 
+def fail_with(message):
+    def fail(*arguments, **options):
+        raise HostError(message)
+
+    return fail
+
+
+@pytest.mark.parametrize("is_due_a_restart", [False, True])
+def test_a_rollback_spares_a_process_that_never_read_the_change(
+    host, monkeypatch, is_due_a_restart
+):
+    monkeypatch.setattr(checkpoint, "changed_since_start", lambda *_: is_due_a_restart)
+    monkeypatch.setattr(transaction, "ensure_release", fail_with("No such release."))
+    assert "running as before" in host.run("new")["msg"]
+    assert (host.file.read_text(), host.restarts) == ("old", is_due_a_restart)
+
+
+def test_a_failure_after_the_commit_says_that_the_change_is_kept(host, monkeypatch):
+    monkeypatch.setattr(transaction, "preload", fail_with("No preload."))
+    assert host.run("new")["msg"] == "No preload.\nThe run's other changes are kept."
+    assert host.file.read_text() == "new"
+
+
 def test_a_bare_host_has_nothing_to_go_back_to(host, release):
     host.server.pid = 0
     release.binary.unlink()
@@ -131,11 +162,22 @@ def test_a_dead_runs_checkpoint_is_the_one_that_is_restored(host):
     assert host.file.read_text() == "old"
 
 
-def test_a_rollback_that_fails_says_so_and_can_be_tried_again(host, monkeypatch):
-    def refuse(route, api):
-        raise HostError("Ollama did not start.")
+def test_a_run_that_only_pulls_does_not_commit_a_dead_runs_change(host):
+    checkpoint.Checkpoint([host.file], "native", "url", "/none").before_server_change()
+    host.file.write_text("the dead run's")
+    outcome = host.run("new", ["models"])
+    assert (outcome["stale"], outcome["changed"], host.file.read_text()) == (True, True, "old")
+    assert "stale" not in host.run("new", ["models"])
 
-    monkeypatch.setattr(checkpoint, "restart", refuse)
+
+def test_a_rollback_that_fails_in_the_same_way_gives_the_cause_once(host, monkeypatch):
+    monkeypatch.setattr(checkpoint, "restart", fail_with("12:00:02 No disk."))
+    message = host.run("new", problems=["12:00:01 No disk."])["msg"]
+    assert (message.count("No disk."), "failed too, in the same way" in message) == (1, True)
+
+
+def test_a_rollback_that_fails_says_so_and_can_be_tried_again(host, monkeypatch):
+    monkeypatch.setattr(checkpoint, "restart", fail_with("Ollama did not start."))
     message = host.run("new", problems=["It is wrong."])["msg"]
     assert message == "It is wrong.\nThe rollback failed too. Ollama did not start."
     assert checkpoint.INDEX.read()["copies"]
