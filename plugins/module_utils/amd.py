@@ -1,11 +1,10 @@
 """A Strix Halo's memory, driver and Vulkan devices."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 
-from .boot import PCI_DEVICES, boot_facts
+from .boot import boot_facts
+from .machine import PCI_DEVICES
 from .system import Facts, attempt, read_text
 
 STRIX_HALO = ("1002", "1586")

@@ -1,13 +1,12 @@
 """What the kernel was started with, what its next start will get, and who asked for it."""
 
-from __future__ import annotations
-
 import re
 import shutil
 from pathlib import Path
 
 from .jobs import Job
 from .layout import STATE_DIR
+from .machine import PCI_DEVICES
 from .stored import BOOT_SHAPE, StoredFile
 from .system import SYSTEM_PATH, Facts, HostError, read_text, run, write_file
 
@@ -19,7 +18,6 @@ COMMAND_LINE = Path("/proc/cmdline")
 # Written last, so it marks a request that was made in full.
 REQUEST = StoredFile(STATE_DIR / "boot.json", BOOT_SHAPE)
 AWAITING_REBOOT = Path("/run/ollama-deploy-reboot")  # /run is empty after a boot
-PCI_DEVICES = Path("/sys/bus/pci/devices")
 UPDATE_GRUB_SECONDS = 600  # os-prober mounts every partition
 
 GPU_OPTION = re.compile(
@@ -37,19 +35,15 @@ def drop_in_text(options: list[str]) -> str:
     )
 
 
-def standing_request() -> Facts | None:
-    """None if there is none, or if the drop-in no longer carries it."""
+def boot_facts() -> Facts:
+    """A request stands only while the drop-in still carries it."""
     request = REQUEST.read()
     is_intact = read_text(GRUB_DROP_IN) == drop_in_text(request.get("options", []))
-    return request if request and is_intact else None
-
-
-def boot_facts() -> Facts:
     return {
         "command_line": read_text(COMMAND_LINE).split(),
         "has_grub": shutil.which("update-grub", path=SYSTEM_PATH) is not None,
         "hand_set": _hand_set(),
-        "request": standing_request(),
+        "request": request if request and is_intact else None,
         "has_our_files": GRUB_DROP_IN.exists() or REQUEST.path.exists(),
         "awaiting_reboot": AWAITING_REBOOT.exists(),
     }

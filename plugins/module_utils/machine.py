@@ -13,6 +13,7 @@ PACKAGES_OF_INTEREST = re.compile(
     r"|amdvlk|amdgpu.*|linux-(firmware|generic|oem).*|(lib)?nvidia-.*|ubuntu-drivers-common"
     r"|firmware-amd-graphics|linux-modules-nvidia-.*"
 )
+PCI_DEVICES = Path("/sys/bus/pci/devices")
 DISPLAY_CLASS = "0x03"
 CAP_SYS_ADMIN = 1 << 21
 
@@ -62,16 +63,16 @@ def packages_of_interest() -> dict[str, str]:
     return {k: v for k, v in installed_packages().items() if PACKAGES_OF_INTEREST.fullmatch(k)}
 
 
-def display_devices() -> list[Facts]:
-    """Every GPU on the PCI bus, whether or not a driver has claimed it."""
+def pci_devices(device_class: str) -> list[Facts]:
+    """Every device of the class, whether or not a driver has claimed it."""
     return [
         {
             "address": device.name,
             "vendor": read_text(device / "vendor").strip().removeprefix("0x"),
             "device": read_text(device / "device").strip().removeprefix("0x"),
         }
-        for device in sorted(Path("/sys/bus/pci/devices").glob("*"))
-        if read_text(device / "class").startswith(DISPLAY_CLASS)
+        for device in sorted(PCI_DEVICES.glob("*"))
+        if read_text(device / "class").startswith(device_class)
     ]
 
 

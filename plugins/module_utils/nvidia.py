@@ -1,12 +1,11 @@
 """What NVIDIA's driver says of its cards, and how Docker is set up for them."""
 
-from __future__ import annotations
-
 import json
 import re
 import shutil
 from pathlib import Path
 
+from .machine import pci_devices
 from .system import SYSTEM_PATH, Facts, HostError, attempt, excerpt, read_text
 
 VENDOR = "10de"
@@ -33,7 +32,7 @@ def nvidia_facts(gpus: list[Facts]) -> Facts | None:
     has_smi = shutil.which("nvidia-smi", path=SYSTEM_PATH) is not None
     if not (has_smi or any(gpu["vendor"] == VENDOR for gpu in gpus)):
         return None
-    switches = _count_switches()
+    switches = sum(device["vendor"] == VENDOR for device in pci_devices(NVSWITCH_CLASS))
     return {
         "smi": ask_smi() if has_smi else None,
         "kernel_driver": read_text("/proc/driver/nvidia/version").partition("\n")[0],
@@ -92,14 +91,6 @@ def _add_field(cards: list[dict[str, str]], field: str) -> None:
     answers = {row["index"]: row for row in _query("gpu", ("index", field))[0]}
     for card in cards:
         card.update(answers.get(card["index"], {}))
-
-
-def _count_switches() -> int:
-    return sum(
-        read_text(device / "class").startswith(NVSWITCH_CLASS)
-        and VENDOR in read_text(device / "vendor")
-        for device in Path("/sys/bus/pci/devices").glob("*")
-    )
 
 
 def _is_active(unit: str) -> bool:

@@ -1,7 +1,5 @@
 """Install NVIDIA's driver with Ubuntu's tool, and let Docker's containers use the GPUs."""
 
-from __future__ import annotations
-
 import json
 import re
 

@@ -1,7 +1,5 @@
 """Installing packages with apt, which is run only as far as it is needed."""
 
-from __future__ import annotations
-
 import fcntl
 import struct
 import time

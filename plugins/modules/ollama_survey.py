@@ -80,7 +80,8 @@ def checkpoint_damage() -> str | None:
 
 def survey(params: Facts) -> Facts:
     generation = read_text(GENERATION)  # first, so that any later change shows in it
-    unit, record, gpus = read_unit(), stored.RECORD.read(), machine.display_devices()
+    unit, record = read_unit(), stored.RECORD.read()
+    gpus = machine.pci_devices(machine.DISPLAY_CLASS)
     account, server = account_facts(unit.user), current_server()
     names, server_facts = ask_server(server)
     home = unit.environment.get("HOME") or account["home"]
