@@ -1,8 +1,7 @@
 """Read what Ollama logs of its GPUs and of a load, in both generations of its engine."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from ollama_deploy.units import GIB, KIB, MIB
@@ -41,26 +40,14 @@ class Load(NamedTuple):
         return sum(b.size_bytes for b in self.buffers if not kinds or b.kind in kinds)
 
 
-@dataclass
-class _Model:
+class _Model(NamedTuple):
     """One pass of llama.cpp over a model file."""
 
     layers: tuple[int, int] | None
-    buffers: list[Buffer] = field(default_factory=list)
-    # Where each compute buffer is in that list, since reserving it again replaces it.
-    reserved: dict[tuple[str, str], int] = field(default_factory=dict)
+    buffers: dict[Hashable, Buffer]
 
-    def add(self, component: str, buffer: Buffer) -> None:
-        if buffer.kind == "output":  # A context begins, with compute buffers of its own.
-            self.reserved.clear()
-        index = len(self.buffers)
-        if buffer.kind == "compute":
-            index = self.reserved.setdefault((component, buffer.device), index)
-        self.buffers[index : index + 1] = [buffer]
-
-    @property
     def is_dry_run(self) -> bool:
-        return not any(buffer.kind == "model" and buffer.size_bytes for buffer in self.buffers)
+        return not any(b.kind == "model" and b.size_bytes for b in self.buffers.values())
 
 
 def libraries_found(start_log: Sequence[str]) -> list[str]:
@@ -74,7 +61,8 @@ def read_load(log: Sequence[str]) -> Load:
     text = re.split(r'(?=msg="starting llama-server")', "\n".join(log))[-1]
     slots = _last(r" -np (\d+)|Operation:commit .*?Parallel:(\d+)", text)
     overflowing = dict(re.findall(r"- (.+?):\s+\d+ layers \(\s*(\d+) overflowing\)", text))
-    models = [model for model in _llama_models(text) if not model.is_dry_run]
+    models = [model for model in _llama_models(text) if not model.is_dry_run()]
+    buffers = [buffer for model in models for buffer in model.buffers.values()]
     # A draft model that fits must not hide a main one that does not.
     layers = [model.layers for model in models if model.layers] or _layer_counts(text)[-1:]
     return Load(
@@ -82,7 +70,7 @@ def read_load(log: Sequence[str]) -> Load:
         cache_type=_cache_type(text),
         offloaded_layers=max(layers, key=lambda pair: pair[1] - pair[0], default=None),
         overflowing_layers=sum(map(int, overflowing.values())),
-        buffers=tuple([b for model in models for b in model.buffers] or _ollama_buffers(text)),
+        buffers=tuple(buffers or _ollama_buffers(text)),
     )
 
 
@@ -106,15 +94,19 @@ def _layer_counts(text: str) -> list[tuple[int, int]]:
 def _llama_models(text: str) -> list[_Model]:
     """The log holds dry runs, then the model, then any draft model."""
     models: list[_Model] = []
-    layers, previous_kind = None, None
-    for line in text.splitlines():
+    layers, previous_kind, context = None, None, 0
+    for number, line in enumerate(text.splitlines()):
         if counts := _layer_counts(line):
             layers, previous_kind = counts[0], None
         elif found := _BUFFER.search(line):
             component, device, kind, mebibytes = found.groups()
             if not models or (kind == "model" and previous_kind != "model"):
-                models.append(_Model(layers))
-            models[-1].add(component, Buffer(device, kind, round(float(mebibytes) * MIB)))
+                models.append(_Model(layers, {}))
+            if kind == "output":  # A context begins, with compute buffers of its own.
+                context += 1
+            # Reserving a compute buffer again replaces it.
+            key = (context, component, device) if kind == "compute" else number
+            models[-1].buffers[key] = Buffer(device, kind, round(float(mebibytes) * MIB))
             previous_kind = kind
     return models
 
