@@ -81,9 +81,8 @@ def assess(survey: Survey, settings: Settings) -> Platform:
             f"{' or '.join(package.NAME for package in allowed)}. This host's GPUs are: {found}. "
             "To run on the CPU, set ollama_backend: cpu."
         )
-    hardware = cpu_hardware(survey.memory.total_bytes)
-    held = {"ram_held_bytes": survey.ram_held_bytes}
-    return Platform(kind="cpu", hardware=hardware.model_copy(update=held))
+    hardware = cpu_hardware(survey.memory.total_bytes).replace(ram_held_bytes=survey.ram_held_bytes)
+    return Platform(kind="cpu", hardware=hardware)
 
 
 def review(platform: Platform, planned: Planned, survey: Survey, settings: Settings) -> Platform:

@@ -19,7 +19,7 @@ def cpu_hardware(ram_bytes: int) -> Hardware:
     )
 
 
-def nvidia_hardware(gpus: Sequence[Gpu], ram_bytes: int) -> Hardware:
+def nvidia_hardware(gpus: Sequence[Gpu], ram_bytes: int, ram_held_bytes: int = 0) -> Hardware:
     names = [gpu.name for gpu in gpus]
     return Hardware(
         name=" + ".join(
@@ -28,6 +28,7 @@ def nvidia_hardware(gpus: Sequence[Gpu], ram_bytes: int) -> Hardware:
         ),
         backend="cuda",
         ram_bytes=ram_bytes,
+        ram_held_bytes=ram_held_bytes,
         ram_reserve_bytes=_os_reserve(ram_bytes),
         gpus=tuple(gpus),
         buses=buses_of(*names),
@@ -48,15 +49,17 @@ def apple_hardware(name: str, ram_bytes: int) -> Hardware:
 
 def strix_halo_hardware(
     ram_bytes: int,
-    gtt_bytes: int,
-    carve_out_bytes: int,
     backend: Backend,
-    max_load_bytes: int = STRIX_HALO_MAX_LOAD_BYTES,
+    gtt_bytes: int | None = None,  # or else as a run would tune it
+    carve_out_bytes: int = STRIX_HALO_SMALLEST_CARVE_OUT_BYTES,
+    max_load_bytes: int | None = None,
 ) -> Hardware:
     """The carve-out and GTT do not add up: a load is sized for the larger of the two.
 
     Ollama also holds an integrated GPU to the free RAM, which a large carve-out shrinks.
     """
+    gtt_bytes = tuned_gtt_bytes(ram_bytes) if gtt_bytes is None else gtt_bytes
+    max_load_bytes = max_load_bytes or STRIX_HALO_MAX_LOAD_BYTES
     gpu = Gpu(name="Radeon gfx1151", total_bytes=max(gtt_bytes, carve_out_bytes))
     limit = LoadLimit(
         proven_bytes=min(STRIX_HALO_PROVEN_LOAD_BYTES, max_load_bytes),

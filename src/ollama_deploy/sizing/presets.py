@@ -53,36 +53,30 @@ class Preset:
         if max_load_bytes and self.kind == "strix-halo-windows":
             raise BadInputError("--max-load prevents a Linux kernel hang. Drop it for Windows.")
 
-        max_load_bytes = max_load_bytes or machines.STRIX_HALO_MAX_LOAD_BYTES
-        memory_bytes = memory_bytes or self.memory_bytes
-        machine = self._machine(gpus, memory_bytes, backend or "vulkan", max_load_bytes)
+        memory_bytes, backend = memory_bytes or self.memory_bytes, backend or "vulkan"
+        match self.kind:
+            case "nvidia":
+                cards = [Gpu(name=self.name, total_bytes=memory_bytes)] * gpus
+                machine = machines.nvidia_hardware(cards, gpus * _RAM_BYTES_PER_CARD)
+            case "nvidia-shared":
+                machine = machines.shared_memory_nvidia_hardware(self.name, memory_bytes)
+            case "apple":
+                machine = machines.apple_hardware(self.name, memory_bytes)
+            case "strix-halo" | "strix-halo-untuned":
+                gtt_bytes = None if self.kind == "strix-halo" else memory_bytes // 2
+                machine = machines.strix_halo_hardware(
+                    memory_bytes, backend, gtt_bytes, max_load_bytes=max_load_bytes
+                )
+            case "strix-halo-windows":
+                machine = machines.windows_strix_halo_hardware(memory_bytes, backend)
+            case _:
+                machine = machines.cpu_hardware(memory_bytes)
         if usable_bytes:
             machine = self._with_usable(machine, usable_bytes)
         buses = machine.buses or machines.buses_of(self.name)
         if gb_s:
             buses = (Bus(gb_s=gb_s, hbm=any(bus.hbm for bus in buses)),) * gpus
         return machine.replace(buses=buses, overhead_bytes=overhead_bytes)
-
-    def _machine(self, gpus: int, memory_bytes: int, backend: Backend, max_load: int) -> Hardware:
-        match self.kind:
-            case "nvidia":
-                cards = [Gpu(name=self.name, total_bytes=memory_bytes)] * gpus
-                return machines.nvidia_hardware(cards, gpus * _RAM_BYTES_PER_CARD)
-            case "nvidia-shared":
-                return machines.shared_memory_nvidia_hardware(self.name, memory_bytes)
-            case "apple":
-                return machines.apple_hardware(self.name, memory_bytes)
-            case "strix-halo" | "strix-halo-untuned":
-                tuned_bytes = machines.tuned_gtt_bytes(memory_bytes)
-                gtt_bytes = tuned_bytes if self.kind == "strix-halo" else memory_bytes // 2
-                carve_out_bytes = machines.STRIX_HALO_SMALLEST_CARVE_OUT_BYTES
-                return machines.strix_halo_hardware(
-                    memory_bytes, gtt_bytes, carve_out_bytes, backend, max_load
-                )
-            case "strix-halo-windows":
-                return machines.windows_strix_halo_hardware(memory_bytes, backend)
-            case _:
-                return machines.cpu_hardware(memory_bytes)
 
     def _with_usable(self, machine: Hardware, usable_bytes: int) -> Hardware:
         if self.kind == "nvidia":

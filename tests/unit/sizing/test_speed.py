@@ -106,7 +106,7 @@ def test_an_unmeasured_platform_is_marked(preset):
     ("hardware", "is_predicted"),
     [
         (host("NVIDIA L40S"), True),
-        (strix_halo_hardware(125 * GIB, 112 * GIB, 0, "vulkan"), True),
+        (strix_halo_hardware(125 * GIB, "vulkan", 112 * GIB, 0), True),
         (host("NVIDIA L40S", "NVIDIA L40S-24C"), False),
         (cpu_hardware(64 * GIB), False),
     ],

@@ -45,7 +45,8 @@ def measured(cards: Sequence[Card], facts: Facts, survey: Survey) -> Hardware:
     ours = _our_bytes(facts, survey)
     unmeasured = next((card for card in cards if card.total_bytes is None), None)
     if unmeasured is None:
-        return _with_ram([_gpu(card, ours.get(card.uuid, 0)) for card in cards], survey)
+        gpus = [_gpu(card, ours.get(card.uuid, 0)) for card in cards]
+        return nvidia_hardware(gpus, survey.memory.total_bytes, survey.ram_held_bytes)
     if len(cards) > 1 or not SHARES_RAM.search(unmeasured.name):
         raise DeployError(
             f"nvidia-smi gives the memory of {unmeasured} as '{unmeasured.memory_text}', so no "
@@ -54,7 +55,7 @@ def measured(cards: Sequence[Card], facts: Facts, survey: Survey) -> Hardware:
     # The GPU cannot use the kernel's CMA area, although it counts as available.
     held = max(survey.ram_held_bytes - ours.get(unmeasured.uuid, 0), 0)
     hardware = shared_memory_nvidia_hardware(unmeasured.name, survey.memory.total_bytes)
-    return hardware.model_copy(update={"ram_held_bytes": held + survey.memory.cma_free_bytes})
+    return hardware.replace(ram_held_bytes=held + survey.memory.cma_free_bytes)
 
 
 def assumed(survey: Survey) -> Hardware:
@@ -64,12 +65,7 @@ def assumed(survey: Survey) -> Hardware:
         preset = find_preset(PRESETS_BY_DEVICE.get(device, ROOMIEST_PRESET))
         name = preset.name if device in PRESETS_BY_DEVICE else "NVIDIA GPU of unknown size"
         gpus.append(Gpu(name=name, total_bytes=preset.memory_bytes))
-    return _with_ram(gpus, survey)
-
-
-def _with_ram(gpus: Sequence[Gpu], survey: Survey) -> Hardware:
-    hardware = nvidia_hardware(gpus, survey.memory.total_bytes)
-    return hardware.model_copy(update={"ram_held_bytes": survey.ram_held_bytes})
+    return nvidia_hardware(gpus, survey.memory.total_bytes, survey.ram_held_bytes)
 
 
 def _gpu(card: Card, our_bytes: int) -> Gpu:

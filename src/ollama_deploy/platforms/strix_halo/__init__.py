@@ -6,11 +6,10 @@ from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.platforms import AMD, Planned, Platform
 from ollama_deploy.platforms.strix_halo import backends, carve_out, gtt, job_timeout, kernel, memory
-from ollama_deploy.platforms.strix_halo.backends import VULKAN_PACKAGES
 from ollama_deploy.platforms.strix_halo.facts import Amd
 from ollama_deploy.platforms.strix_halo.next_boot import NextBoot
 from ollama_deploy.sizing.hardware import Backend, Hardware
-from ollama_deploy.sizing.machines import STRIX_HALO_MAX_LOAD_BYTES, strix_halo_hardware
+from ollama_deploy.sizing.machines import strix_halo_hardware
 from ollama_deploy.survey import Survey
 
 NAME = "a Strix Halo (1002:1586)"
@@ -26,62 +25,56 @@ def is_present(survey: Survey) -> bool:
 def assess(survey: Survey, settings: Settings) -> Platform:
     amd, backend = Amd.model_validate(survey.amd), _backend(settings)
     next_boot = NextBoot(amd, survey, settings)
-    faults = list(kernel.rocm_faults(amd, survey, settings))
+    needs_mesa = backend == "vulkan" and settings.route == "native"  # The image brings its own.
+    mesa = [name for name in backends.VULKAN_PACKAGES if needs_mesa and name not in survey.packages]
+    faults = kernel.rocm_faults(amd, survey, settings)
     if backend == "rocm":
         notes = _refuse_or_note(faults, settings)
     else:
         notes = [f"{fault} Vulkan is not known to be affected." for fault in faults]
-        if settings.route == "native" and "amdvlk" in survey.packages:
-            notes.append(backends.AMDVLK_NOTE)
+    if needs_mesa and "amdvlk" in survey.packages:
+        notes.append(backends.AMDVLK_NOTE)
     # If the kernel is about to be replaced, the GPU is checked only after the reboot.
     if not next_boot.request.kernel or kernel.is_recent(survey.system):
         _require_driver(amd, survey, settings)
+        has_groups = survey.account.exists and set(GROUPS) <= set(survey.account.groups)
         if backend == "rocm":
             backends.require_compute_node(amd)
-        elif settings.route == "native" and _is_ready_for_vulkan(survey):
+        elif needs_mesa and not mesa and has_groups:
             backends.require_radv(amd, survey)
 
     sizes = (next_boot.ram_bytes, next_boot.limit.size_bytes, next_boot.carve_out.size_bytes)
     idle = _hardware(*sizes, settings)
     notes += carve_out.notes(next_boot.carve_out, amd, survey.memory.total_bytes, idle.usable_bytes)
     notes += [*gtt.notes(next_boot.limit, amd), *job_timeout.notes(amd.boot), *memory.notes(survey)]
+    request = next_boot.request.model_dump(mode="json") | {"device": amd.address}
     return Platform(
         kind="strix_halo",
         hardware=memory.with_other_programs(idle, amd, survey),
+        packages=(*mesa, *kernel.missing_packages(survey, settings)),
         groups=GROUPS if settings.route == "native" else (),
         device_nodes=DEVICE_NODES[backend],
         compose_lines=("devices:", "  - /dev/dri", *["  - /dev/kfd"] * (backend == "rocm")),
         notes=tuple(notes),
+        tasks={"boot": request} if next_boot.needs_writing else {},
     )
 
 
 def review(platform: Platform, planned: Planned, survey: Survey, settings: Settings) -> Platform:
     amd, backend = Amd.model_validate(survey.amd), _backend(settings)
-    is_native = settings.route == "native"
     notes = _refuse_or_note(backends.known_faults(planned, backend), settings)
-    environment = {}
+    platform = platform.replace(notes=(*platform.notes, *notes))
     if backend == "rocm":
-        release = survey.release if is_native else None
-        environment = backends.rocm_environment(release, planned.version)
+        release = survey.release if settings.route == "native" else None
+        platform = platform.replace(environment=backends.rocm_environment(release, planned.version))
     else:
         backends.require_vulkan_release(planned.version)
 
     next_boot = NextBoot(amd, survey, settings)
-    fits_now = not next_boot.changes or _fits_now(planned, amd, survey, settings)
-    course = next_boot.course(fits_now=fits_now, allow_reboot=settings.allow_reboot)
-    needs_mesa = backend == "vulkan" and is_native  # The image brings its own.
-    mesa = [name for name in VULKAN_PACKAGES if needs_mesa and name not in survey.packages]
-    request = next_boot.request.model_dump(mode="json") | {"device": amd.address}
-    return platform.model_copy(
-        update={
-            "environment": environment,
-            "notes": (*platform.notes, *notes, *course.notes),
-            "packages": (*mesa, *kernel.missing_packages(survey, settings)),
-            "tasks": {"boot": request} if next_boot.needs_writing else {},
-            "reboot": course.reboot,
-            "stop": course.stop,
-        }
-    )
+    if not next_boot.changes:
+        return platform
+    fits_now = _fits_now(planned, amd, survey, settings)
+    return next_boot.steer(platform, fits_now=fits_now, allow_reboot=settings.allow_reboot)
 
 
 def _backend(settings: Settings) -> Backend:
@@ -89,12 +82,11 @@ def _backend(settings: Settings) -> Backend:
 
 
 def _hardware(ram_bytes: int, limit_bytes: int, carved_bytes: int, settings: Settings) -> Hardware:
-    max_load_bytes = settings.max_load or STRIX_HALO_MAX_LOAD_BYTES
     backend = _backend(settings)
-    hardware = strix_halo_hardware(ram_bytes, limit_bytes, carved_bytes, backend, max_load_bytes)
+    hardware = strix_halo_hardware(ram_bytes, backend, limit_bytes, carved_bytes, settings.max_load)
     limit = hardware.load_limit
-    named = limit and limit.model_copy(update={"reason": f"{limit.reason} (see ollama_max_load)"})
-    return hardware.model_copy(update={"load_limit": named})
+    named = limit and limit.replace(reason=f"{limit.reason} (see ollama_max_load)")
+    return hardware.replace(load_limit=named)
 
 
 def _fits_now(planned: Planned, amd: Amd, survey: Survey, settings: Settings) -> bool:
@@ -104,11 +96,6 @@ def _fits_now(planned: Planned, amd: Amd, survey: Survey, settings: Settings) ->
     decisions = {"models", "parallel", "kv_cache_type"}
     kept, wanted = (plan.choices().model_dump(include=decisions) for plan in (trial, planned.plan))
     return trial.fits and kept == wanted
-
-
-def _is_ready_for_vulkan(survey: Survey) -> bool:
-    has_groups = survey.account.exists and set(GROUPS) <= set(survey.account.groups)
-    return has_groups and all(name in survey.packages for name in VULKAN_PACKAGES)
 
 
 def _require_driver(amd: Amd, survey: Survey, settings: Settings) -> None:

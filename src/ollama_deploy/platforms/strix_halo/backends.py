@@ -37,15 +37,11 @@ class KnownIssue(Frozen):
     symptom: str
     sources: tuple[str, ...]
 
-    def affects_release(self, version: str) -> bool:
-        if self.releases is None:
-            return True
-        first, last = map(parse_version, self.releases)
-        return first <= parse_version(version) <= last
-
-    def affects_model(self, variant: Variant) -> bool:
+    def affects(self, variant: Variant, version: str) -> bool:
+        first, last = map(parse_version, self.releases or (version, version))
         named = re.search(self.name, variant.tag, re.IGNORECASE) is not None
-        return named and (not self.families or variant.family in self.families)
+        in_family = not self.families or variant.family in self.families
+        return named and in_family and first <= parse_version(version) <= last
 
 
 def require_radv(amd: Amd, survey: Survey) -> None:
@@ -121,14 +117,11 @@ def known_issues() -> tuple[KnownIssue, ...]:
 
 def known_faults(planned: Planned, backend: Backend) -> Iterator[str]:
     for issue in known_issues():
-        tags = [tag for tag, found in planned.variants.items() if issue.affects_model(found)]
-        if issue.backend == backend and tags and issue.affects_release(planned.version):
+        tags = [tag for tag, v in planned.variants.items() if issue.affects(v, planned.version)]
+        if issue.backend == backend and tags:
             subject = ", ".join(tags) if issue.name or issue.families else "any model"
-            other_release = (
-                f" Choose an ollama_version outside {' to '.join(issue.releases)}."
-                if issue.releases
-                else ""
-            )
+            span = " to ".join(issue.releases or ())
+            other_release = f" Choose an ollama_version outside {span}." if span else ""
             yield (
                 f"With Ollama {planned.version} and the {backend} backend on this chip, {subject} "
                 f"is reported to {issue.symptom} (see {issue.sources[0]}).{other_release}"

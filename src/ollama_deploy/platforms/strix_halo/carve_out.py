@@ -7,11 +7,7 @@ from typing import NamedTuple
 
 from ollama_deploy.errors import BadInputError, DeployError
 from ollama_deploy.platforms.strix_halo.facts import Amd, Change
-from ollama_deploy.sizing.machines import (
-    STRIX_HALO_SMALLEST_CARVE_OUT_BYTES,
-    strix_halo_hardware,
-    tuned_gtt_bytes,
-)
+from ollama_deploy.sizing.machines import STRIX_HALO_SMALLEST_CARVE_OUT_BYTES, strix_halo_hardware
 from ollama_deploy.units import GIB, MIB, format_bytes, parse_installed_bytes
 
 LARGEST_HARMLESS_BYTES = 4 * GIB  # some firmware goes no lower than 2 GiB
@@ -66,7 +62,7 @@ def notes(wanted: CarveOut, amd: Amd, ram_bytes: int, usable_bytes: int) -> Iter
     offered = _offered(amd)
     smallest_bytes = min(offered).size_bytes if offered else STRIX_HALO_SMALLEST_CARVE_OUT_BYTES
     ram_then = ram_with(smallest_bytes, amd, ram_bytes)
-    best = strix_halo_hardware(ram_then, tuned_gtt_bytes(ram_then), smallest_bytes, "vulkan")
+    best = strix_halo_hardware(ram_then, "vulkan", carve_out_bytes=smallest_bytes)
     yield (
         f"The BIOS carves out {format_bytes(wanted.size_bytes)} for the GPU, but Ollama holds this "
         f"GPU to the RAM that Linux has free, so models get {format_bytes(usable_bytes)}. Set UMA "

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from ollama_deploy.frozen import Frozen
 
 PAGE_BYTES = 4096
-COMMAND_LINE = "the running kernel's command line"  # in place of a hand-set option's file
 
 
 class BootRequest(Frozen):
@@ -17,7 +16,7 @@ class BootRequest(Frozen):
 
 
 class HandSetOption(Frozen):
-    file: str
+    file: str = "the running kernel's command line"
     name: str  # as on the command line, such as amdgpu.gttsize
     value: str
 

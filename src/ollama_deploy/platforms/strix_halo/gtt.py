@@ -4,14 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ollama_deploy.errors import DeployError
-from ollama_deploy.platforms.strix_halo.facts import (
-    COMMAND_LINE,
-    PAGE_BYTES,
-    Amd,
-    Boot,
-    Change,
-    HandSetOption,
-)
+from ollama_deploy.platforms.strix_halo.facts import PAGE_BYTES, Amd, Boot, Change, HandSetOption
 from ollama_deploy.sizing.machines import tuned_gtt_bytes
 from ollama_deploy.units import GIB, MIB, format_bytes
 
@@ -33,13 +26,13 @@ def choose(amd: Amd, asked_bytes: int | None, ram_bytes: int, carve_out_bytes: i
             f"{format_bytes(ram_bytes)} of RAM, beside a BIOS carve-out of "
             f"{format_bytes(carve_out_bytes)}. Lower it, or leave it out."
         )
-    size_bytes = asked_bytes or _automatic_bytes(amd.boot, ram_bytes)
+    # Keep the last request if it is within 1 GiB: MemTotal shifts with every kernel.
+    tuned_bytes, last_bytes = tuned_gtt_bytes(ram_bytes), _requested_bytes(amd.boot)
+    is_near = last_bytes and abs(tuned_bytes - last_bytes) <= GIB
+    size_bytes = asked_bytes or (last_bytes if is_near else tuned_bytes)
     names = (TTM, AMDTTM) if amd.amdttm_pages else (TTM,)
-    tuned_by_hand = (
-        any(option.name == names[-1] for option in amd.boot.hand_set)
-        and amd.limit_bytes >= size_bytes
-        and not _requested_bytes(amd.boot)
-    )
+    is_hand_set = any(option.name == names[-1] for option in amd.boot.hand_set)
+    tuned_by_hand = is_hand_set and amd.limit_bytes >= size_bytes and not last_bytes
     # The two pools do not add up, so a limit below the carve-out gains nothing.
     if not asked_bytes and (tuned_by_hand or size_bytes <= carve_out_bytes):
         return Limit(min(amd.limit_bytes, ram_bytes))
@@ -99,13 +92,6 @@ def _effect(option: HandSetOption, limit: Limit, amd: Amd) -> str | None:
     return f"is left as it is, but {limit.options[0]} overrides it. ollama_gtt_size chooses that."
 
 
-def _automatic_bytes(boot: Boot, ram_bytes: int) -> int:
-    """Keep the last request if it is within 1 GiB: MemTotal shifts with every kernel."""
-    tuned_bytes, requested_bytes = tuned_gtt_bytes(ram_bytes), _requested_bytes(boot)
-    is_near = requested_bytes and abs(tuned_bytes - requested_bytes) <= GIB
-    return requested_bytes if is_near else tuned_bytes
-
-
 def _requested_bytes(boot: Boot) -> int:
     ours = boot.request.options if boot.request else ()
     return int(dict(word.partition("=")[::2] for word in ours).get(TTM, 0)) * PAGE_BYTES
@@ -122,11 +108,6 @@ def _hand_set(boot: Boot) -> list[HandSetOption]:
     in_files = {option.name for option in boot.hand_set}
     ours = boot.request.options if boot.request else ()
     running = dict(word.partition("=")[::2] for word in boot.command_line if word not in ours)
-    return [
-        *(option for option in boot.hand_set if option.name in (TTM, AMDTTM, GTTSIZE)),
-        *(
-            HandSetOption(file=COMMAND_LINE, name=name, value=running[name])
-            for name in (GTTSIZE, AMDTTM)
-            if name in running and name not in in_files
-        ),
-    ]
+    found = [option for option in boot.hand_set if option.name in (TTM, AMDTTM, GTTSIZE)]
+    unfiled = [name for name in (GTTSIZE, AMDTTM) if name in running and name not in in_files]
+    return found + [HandSetOption(name=name, value=running[name]) for name in unfiled]

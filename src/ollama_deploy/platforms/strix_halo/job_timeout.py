@@ -5,7 +5,7 @@ A batch deep in a long prompt can outlast the 2 s that recent kernels allow.
 
 from collections.abc import Iterator
 
-from ollama_deploy.platforms.strix_halo.facts import COMMAND_LINE, Boot, Change, HandSetOption
+from ollama_deploy.platforms.strix_halo.facts import Boot, Change, HandSetOption
 
 NAME = "amdgpu.lockup_timeout"
 # Recent kernels apply a lone value to every queue. Older ones apply it to all but the compute
@@ -41,7 +41,7 @@ def _hand_set(boot: Boot) -> HandSetOption | None:
         return in_files[-1]
     # Our own value stays on the command line after an uninstall, until the next boot.
     if (running := _running(boot)) not in (None, OPTION):
-        return HandSetOption(file=COMMAND_LINE, name=NAME, value=str(running).partition("=")[2])
+        return HandSetOption(name=NAME, value=str(running).partition("=")[2])
     return None
 
 

@@ -25,17 +25,15 @@ def with_other_programs(hardware: Hardware, amd: Amd, survey: Survey) -> Hardwar
     if gpu.total_bytes == amd.vram_total_bytes:
         held_bytes = amd.vram_used_bytes - ours_in_vram
     if held_bytes > IDLE_DRIVER_BYTES:
-        gpu = gpu.model_copy(update={"held_bytes": held_bytes})
+        gpu = gpu.replace(held_bytes=held_bytes)
 
     ram_held_bytes = max(survey.ram_held_bytes - ours_in_gtt - amd.pooled_pages * PAGE_BYTES, 0)
     # The driver's pages cannot be moved, so it gets none from the kernel's contiguous area.
     cma_bytes = survey.memory.cma_free_bytes
-    return hardware.model_copy(
-        update={
-            "gpus": (gpu,),
-            "ram_held_bytes": ram_held_bytes + cma_bytes,
-            "ram_reserve_bytes": hardware.ram_reserve_bytes + cma_bytes,
-        }
+    return hardware.replace(
+        gpus=(gpu,),
+        ram_held_bytes=ram_held_bytes + cma_bytes,
+        ram_reserve_bytes=hardware.ram_reserve_bytes + cma_bytes,
     )
 
 

@@ -1,21 +1,15 @@
 """What the next boot should bring, and whether the run reboots, stops or goes on without it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.settings import Settings
+from ollama_deploy.platforms import Platform
 from ollama_deploy.platforms.strix_halo import carve_out, gtt, job_timeout, kernel
 from ollama_deploy.platforms.strix_halo.facts import Amd, BootRequest, Change
 from ollama_deploy.survey import Survey
 
 IOMMU_OFF = "amd_iommu=off"
-
-
-class Course(NamedTuple):
-    reboot: bool = False
-    stop: str | None = None  # the instruction to end the run with, unless it has rebooted
-    notes: tuple[str, ...] = ()
 
 
 class NextBoot:
@@ -41,30 +35,26 @@ class NextBoot:
         if settings.iommu_off and IOMMU_OFF not in amd.boot.command_line:
             remedy = f"Add {IOMMU_OFF} to the kernel's command line in your boot loader."
             self.changes.append(Change(IOMMU_OFF, remedy))
+        self.is_asked_for = self.request != BootRequest()
+        differs = self.request != amd.boot.request
+        self.needs_writing = differs if self.is_asked_for else amd.boot.has_our_files
 
-    @property
-    def needs_writing(self) -> bool:
-        is_empty = self.request == BootRequest()
-        return self.boot.has_our_files if is_empty else self.request != self.boot.request
-
-    def course(self, *, fits_now: bool, allow_reboot: bool) -> Course:
-        if not self.changes:
-            return Course()
+    def steer(self, platform: Platform, *, fits_now: bool, allow_reboot: bool) -> Platform:
+        """For a host that still lacks some of the changes."""
         needed = [change for change in self.changes if not change.optional]
         can_wait = not needed or (fits_now and not any(change.essential for change in needed))
         subjects = _subjects(self.changes)
-        is_asked_for = self.request != BootRequest()
-        if not (is_asked_for and (self.needs_writing or self.boot.awaiting_reboot)):
+        if not (self.is_asked_for and (self.needs_writing or self.boot.awaiting_reboot)):
             # Another reboot would end the same way.
             what = (
                 f"The host was rebooted, but {subjects} did not take effect."
-                if is_asked_for
+                if self.is_asked_for
                 else f"This host has no update-grub, so the run cannot set {subjects}."
             )
             problem = " ".join([what, *(change.diagnosis for change in needed or self.changes)])
             if not can_wait:
                 raise DeployError(problem)
-            return Course(notes=(f"{problem} The plan fits meanwhile.",))
+            return platform.replace(notes=(*platform.notes, f"{problem} The plan fits meanwhile."))
 
         stop = (
             f"Reboot the host, then run the same command again. The plan needs {_subjects(needed)}"
@@ -77,8 +67,8 @@ class NextBoot:
             outlook = "The plan fits meanwhile, so reboot when it suits you."
         else:
             outlook = "The run stops before the pull, unless ollama_allow_reboot is true."
-        note = f"It takes a reboot to get {subjects}. {outlook}"
-        return Course(allow_reboot, None if can_wait else stop, (note,))
+        notes = (*platform.notes, f"It takes a reboot to get {subjects}. {outlook}")
+        return platform.replace(reboot=allow_reboot, stop=None if can_wait else stop, notes=notes)
 
 
 def _subjects(changes: Sequence[Change]) -> str:
