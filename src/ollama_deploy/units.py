@@ -25,11 +25,8 @@ _QUANTITY = re.compile(
 )
 _SIZE_FORMATS = ((TIB, "TiB", 2), (GIB, "GiB", 1), (MIB, "MiB", 0), (KIB, "KiB", 0))
 _MAX_TOKENS = 2**31 - 1  # the engines count positions in 32 bits
-_COUNTS = {
-    name: 10**power
-    for power, names in {0: "", 3: "k", 6: "m million", 9: "b g bn billion", 12: "t"}.items()
-    for name in names.split(" ")
-}
+_COUNTS = {"": 1, "k": 1000, "m": 10**6, "million": 10**6, "t": 10**12}
+_COUNTS |= dict.fromkeys(("b", "g", "bn", "billion"), 10**9)
 _MB_S = {"": 1000, "mb": 1, "gb": 1000, "tb": 10**6}
 _WATTS = {"": 1, "w": 1, "watts": 1, "kw": 1000}
 _MONTHS = dict.fromkeys(("m", "mo", "month", "months"), 1)

@@ -12,14 +12,7 @@ from ollama_deploy.models.description import Variant
 from ollama_deploy.models.quants import known_quant
 from ollama_deploy.sizing.buffers import KvCache, compute_bytes, recurrent_state_bytes
 from ollama_deploy.sizing.engines import LLAMA_SERVER, Engine, Setting
-from ollama_deploy.sizing.estimate import (
-    Estimate,
-    Fit,
-    estimate_from,
-    estimate_of,
-    fit,
-    longest_context,
-)
+from ollama_deploy.sizing.estimate import Estimate, Fit, estimate_from, estimate_of, fit, fit_by
 from ollama_deploy.sizing.geometry import Attention
 from ollama_deploy.sizing.hardware import Bus, Hardware
 from ollama_deploy.sizing.loads import SizedModel, variant_geometry
@@ -122,7 +115,7 @@ class Served:
         def place_at(setting: Setting) -> Placement:
             return _place_evenly(self.estimate(setting), self.engine, hardware)
 
-        return Fit(place_at(asked), hardware, longest_context(place_at, asked, self.geometry))
+        return fit_by(place_at, asked, hardware, self.geometry)
 
     def notes(self, asked: Setting) -> Iterator[str]:
         yield from trained_length_notes(self.geometry, asked.context)

@@ -9,7 +9,6 @@ from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.names import stored_name
 from ollama_deploy.platforms import Planned, Platform
-from ollama_deploy.sizing.conversion import converted_bytes
 from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.plan import Plan
@@ -91,5 +90,5 @@ def conversion_notes(chosen: Plan, variants: dict[str, Variant], version: str) -
         f"Ollama may convert {tag} when it first loads it, and keeps both copies. That takes "
         f"{format_bytes(size_bytes)} more of the disk."
         for tag in dict.fromkeys(model.tag for model in chosen.models)
-        if (size_bytes := converted_bytes(variants[tag], Engine(ollama_version=version)))
+        if (size_bytes := Engine(ollama_version=version).converted_bytes(variants[tag]))
     )

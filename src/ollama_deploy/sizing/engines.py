@@ -8,28 +8,32 @@ import re
 from typing import NamedTuple
 
 from ollama_deploy.models.description import Variant
+from ollama_deploy.models.names import HUGGING_FACE_HOSTS
 from ollama_deploy.sizing.geometry import Geometry
 from ollama_deploy.units import MIB
 from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION, VERSION, parse_version
 
 LLAMA_SERVER_SINCE = (0, 30, 0)
+CONVERTS_SINCE = (0, 40, 2)
 NEWEST_KNOWN_VERSION = "0.40.16"  # any later release gets its rules
 
 _ONE_SLOT_SINCE = {
-    family: version
-    for version, families in {
-        (0, 7, 0): "mllama",
-        (0, 12, 7): "qwen3vl qwen3vlmoe",
-        (0, 15, 5): "qwen3next lfm2 lfm2moe",
-        (0, 17, 1): "qwen35 qwen35moe nemotron_h nemotron_h_moe",
-        (0, 22, 0): "nemotron_h_omni",
-    }.items()
-    for family in families.split()
+    "mllama": (0, 7, 0),
+    **dict.fromkeys(("qwen3vl", "qwen3vlmoe"), (0, 12, 7)),
+    **dict.fromkeys(("qwen3next", "lfm2", "lfm2moe"), (0, 15, 5)),
+    **dict.fromkeys(("qwen35", "qwen35moe", "nemotron_h", "nemotron_h_moe"), (0, 17, 1)),
+    "nemotron_h_omni": (0, 22, 0),
 }
 _GO_ENGINE_ARCHITECTURES = re.compile(
     "bert|deepseek2|deepseekocr|gemma3n?|gemma4|glm4moelite|glmocr|gpt-?oss|laguna|lfm2(moe)?"
     "|llama4|mistral3|mllama|nemotron_h(_moe|_omni)?|nomic-bert|olmo3|qwen25vl|qwen3next"
     "|qwen3(5|vl)?(moe)?"
+)
+# From Ollama's `compatmigrate/migrate.go`. It also converts a few old `llama` and `bert` files,
+# which only their tokenizers give away.
+_CONVERTED_ARCHITECTURES = re.compile(
+    "deepseekocr|gemma3n?|gemma4|glm4moelite|glmocr|gptoss|laguna|lfm2|llama4|mistral3"
+    "|nemotron_h_(moe|omni)|olmo3|qwen25vl|qwen3next|qwen3(5|vl)(moe)?"
 )
 _MIN_CONTEXT = 4
 _MIN_VISION_CONTEXT = 2048
@@ -98,6 +102,16 @@ class Engine:
     def too_old_for(self, variant: Variant) -> bool:
         match = VERSION.fullmatch(variant.requires or "")  # a publisher may write any text there
         return self.is_ollama and match is not None and self.release < parse_version(match[0])
+
+    def converted_bytes(self, variant: Variant) -> int:
+        """Ollama copies a file of its old format when it first loads it, if the disk has room."""
+        if not self.is_ollama or self.release < CONVERTS_SINCE:
+            return 0
+        # Files on Hugging Face come from llama.cpp's own converter.
+        if variant.runner == "llamacpp" or variant.tag.partition("/")[0] in HUGGING_FACE_HOSTS:
+            return 0
+        may_be_old = _CONVERTED_ARCHITECTURES.fullmatch(variant.architecture)
+        return variant.file_bytes + variant.projector_bytes if may_be_old else 0
 
     def grant(self, asked: Setting, variant: Variant, geometry: Geometry) -> Setting:
         """The setting that the model is really loaded with."""

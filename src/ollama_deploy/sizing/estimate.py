@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from ollama_deploy.frozen import Frozen
@@ -85,31 +84,31 @@ def estimate_of(load: ModelLoad) -> Estimate:
     )
 
 
-def fit(model: SizedModel, setting: Setting, hardware: Hardware) -> Fit:
+def fit(model: SizedModel, asked: Setting, hardware: Hardware) -> Fit:
     """Of the model by itself."""
-    place_at = partial(_place_alone, model, hardware)
-    return Fit(place_at(setting), hardware, longest_context(place_at, setting, model.geometry))
+
+    def place_at(setting: Setting) -> Placement:
+        load = model.load(setting)
+        alone = [Footprint(load, hardware)]
+        placement = place(alone, hardware, spread=False)
+        if placement.shortfall and len(hardware.gpus) > 1:
+            placement = place(alone, hardware, spread=True)
+        if obstacle := model.obstacle(setting):
+            return placement._replace(shortfall=Shortfall(obstacle))
+        over_limit = over_load_limit(load.total_bytes, hardware.load_limit, frugal=True)
+        return placement._replace(shortfall=over_limit or placement.shortfall)
+
+    return fit_by(place_at, asked, hardware, model.geometry)
 
 
-def longest_context(
-    place_at: Callable[[Setting], Placement], setting: Setting, geometry: Geometry
-) -> int:
+def fit_by(
+    place_at: Callable[[Setting], Placement], asked: Setting, hardware: Hardware, geometry: Geometry
+) -> Fit:
     trained = geometry.trained_context or _LONGEST_CONTEXT
 
     def is_too_long(context: int) -> bool:
-        return place_at(setting._replace(context=min(context, trained))).shortfall is not None
+        return place_at(asked._replace(context=min(context, trained))).shortfall is not None
 
     contexts = range(CELL_PADDING, trained + CELL_PADDING, CELL_PADDING)
-    return min(bisect_left(contexts, True, key=is_too_long) * CELL_PADDING, trained)
-
-
-def _place_alone(model: SizedModel, hardware: Hardware, setting: Setting) -> Placement:
-    load = model.load(setting)
-    alone = [Footprint(load, hardware)]
-    placement = place(alone, hardware, spread=False)
-    if placement.shortfall and len(hardware.gpus) > 1:
-        placement = place(alone, hardware, spread=True)
-    if obstacle := model.obstacle(setting):
-        return placement._replace(shortfall=Shortfall(obstacle))
-    over_limit = over_load_limit(load.total_bytes, hardware.load_limit, frugal=True)
-    return placement._replace(shortfall=over_limit or placement.shortfall)
+    longest = min(bisect_left(contexts, True, key=is_too_long) * CELL_PADDING, trained)
+    return Fit(place_at(asked), hardware, longest)

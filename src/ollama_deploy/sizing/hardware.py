@@ -24,10 +24,6 @@ class Gpu(Frozen):
     total_bytes: int  # what the driver offers to programs on an idle card
     held_bytes: int = 0  # taken by other programs
 
-    @property
-    def free_bytes(self) -> int:
-        return max(self.total_bytes - self.held_bytes, 0)
-
 
 class LoadLimit(Frozen):
     """A cap on one load (weights, cache and compute) that is lower than the memory."""
@@ -74,9 +70,8 @@ class Hardware(Frozen):
 
     @property
     def usable_gpu_bytes(self) -> tuple[int, ...]:
-        if self.unified:
-            return tuple(min(gpu.free_bytes, self.usable_ram_bytes) for gpu in self.gpus)
-        return tuple(gpu.free_bytes for gpu in self.gpus)
+        free = tuple(max(gpu.total_bytes - gpu.held_bytes, 0) for gpu in self.gpus)
+        return tuple(min(size, self.usable_ram_bytes) for size in free) if self.unified else free
 
     @property
     def usable_bytes(self) -> int:

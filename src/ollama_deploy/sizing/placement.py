@@ -70,7 +70,10 @@ class Footprint:
 
     @cached_property
     def free_bytes_to_join(self) -> int:
-        return _free_bytes_to_join(self.load)
+        """From 0.30: with less than this still free, loading the model evicts another."""
+        load = self.load
+        surcharges = (size for batch, size in _BATCH_SURCHARGES if load.setting.batch >= batch)
+        return _free_bytes_wanted(load, 0 if load.model.variant.embedding else next(surcharges, 0))
 
 
 def place(group: Sequence[Footprint], hardware: Hardware, spread: bool) -> Placement:
@@ -184,12 +187,6 @@ def _free_bytes_wanted(load: ModelLoad, surcharge_bytes: int = 0) -> int:
     cache_bytes = 4 * geometry.keys.layers * kv_heads * geometry.even_head_length * tokens
     size_bytes = load.model.variant.file_bytes + cache_bytes + surcharge_bytes
     return -(-size_bytes * 100 // _HEADROOM_PERCENT)
-
-
-def _free_bytes_to_join(load: ModelLoad) -> int:
-    """From 0.30: with less than this still free, loading the model evicts another."""
-    surcharges = (size for batch, size in _BATCH_SURCHARGES if load.setting.batch >= batch)
-    return _free_bytes_wanted(load, 0 if load.model.variant.embedding else next(surcharges, 0))
 
 
 def _llama_runner_graph_bytes(load: ModelLoad) -> int:

@@ -2,7 +2,7 @@
 
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.sizing.estimate import Estimate
-from ollama_deploy.sizing.request import CacheType, Choices, ModelChoice
+from ollama_deploy.sizing.request import CacheType, Choices
 from ollama_deploy.sizing.speed import Speed
 
 
@@ -50,17 +50,7 @@ class Plan(Frozen):
     refusal: str | None  # the shortfall, and the nearest setting that fits
 
     def choices(self) -> Choices:
-        return Choices(
-            parallel=self.parallel,
-            kv_cache_type=self.kv_cache_type,
-            models=tuple(
-                ModelChoice(
-                    name=model.name, tag=model.tag, context=model.context, batch=model.batch
-                )
-                for model in self.models
-            ),
-            spread=self.spread,
-            default_context=self.default_context,
-            prompt_cache_mib=self.host_caches.prompt_cache_mib if self.host_caches else None,
-            checkpoints=self.host_caches.checkpoints if self.host_caches else None,
-        )
+        choices = Choices.model_validate(self, from_attributes=True)
+        if (caches := self.host_caches) is None:
+            return choices
+        return choices.replace(**caches.model_dump(exclude={"budget_bytes"}))

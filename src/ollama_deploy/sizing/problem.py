@@ -8,7 +8,6 @@ from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.quants import bits_per_weight, known_quant, nominal_bits
 from ollama_deploy.models.request import ModelRequest
-from ollama_deploy.sizing.conversion import converted_bytes
 from ollama_deploy.sizing.engines import Engine, Setting
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.loads import DEFAULT_BATCH, ModelLoad, SizedModel
@@ -55,7 +54,7 @@ def missing_blobs(variant: Variant, engine: Engine, situation: Situation) -> dic
     sizes = sizes or {variant.tag: variant.file_bytes + variant.projector_bytes}
     # A model that is stored already is never refused for this: without room it runs unconverted.
     if variant.weights_id not in situation.stored_blobs:
-        sizes[f"{variant.weights_id}, converted"] = converted_bytes(variant, engine)
+        sizes[f"{variant.weights_id}, converted"] = engine.converted_bytes(variant)
     return {digest: size for digest, size in sizes.items() if digest not in situation.stored_blobs}
 
 

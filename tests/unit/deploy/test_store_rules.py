@@ -6,7 +6,6 @@ from ollama_deploy.deploy.deployment import decide
 from ollama_deploy.deploy.removal import plan_removal
 from ollama_deploy.errors import DeployError
 from ollama_deploy.models.description import Blob
-from ollama_deploy.sizing.conversion import converted_bytes
 from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.units import GIB
 from tests.unit.deploy.builders import (
@@ -107,7 +106,7 @@ def test_only_a_file_that_may_be_of_the_old_format_is_converted(
     name, changes, version, is_converted
 ):
     variant = description(name).variants[0].model_copy(update=changes)
-    size_bytes = converted_bytes(variant, Engine(ollama_version=version))
+    size_bytes = Engine(ollama_version=version).converted_bytes(variant)
     assert size_bytes == variant.file_bytes * is_converted
 
 
