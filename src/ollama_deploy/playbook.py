@@ -8,11 +8,12 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any, ParamSpec
 
-from ollama_deploy.deploy.deployment import Deployment, decide, find_holdings
+from ollama_deploy.deploy.deployment import Deployment, decide
 from ollama_deploy.deploy.files import MANAGED_PATHS, template
+from ollama_deploy.deploy.installation import choose_version, require_supported
 from ollama_deploy.deploy.planning import DoesNotFitError
 from ollama_deploy.deploy.removal import plan_removal
-from ollama_deploy.deploy.storage import named_store
+from ollama_deploy.deploy.storage import choose_store, named_store
 from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.settings import VARIABLES, Settings, parse_settings
 from ollama_deploy.models.describe import describe_models
@@ -74,14 +75,15 @@ def check_settings(variables: Data, needs_models: bool) -> Data:
 
 @_refusing
 def describe(variables: Data, survey: Data) -> Data:
-    settings = parse_settings(variables)
-    store, version = find_holdings(Survey.model_validate(survey), settings)
+    settings, host = parse_settings(variables), Survey.model_validate(survey)
+    require_supported(host)
+    store = choose_store(host, settings)
     held = Holdings(store.tags, frozenset(store.blobs))
     descriptions = describe_models(
         [model.request() for model in settings.models],
         registry=settings.registry,
         stored=NOTHING_HELD if settings.update_models else held,
-        ollama_version=version,
+        ollama_version=choose_version(host, settings),  # the release that will pull them
     )
     return {"models": [description.model_dump(mode="json") for description in descriptions]}
 

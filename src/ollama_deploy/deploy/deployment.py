@@ -9,7 +9,6 @@ from ollama_deploy.deploy.files import MANAGED_PATHS, render_files
 from ollama_deploy.deploy.installation import (
     Installation,
     choose_installation,
-    choose_version,
     missing_packages,
     require_supported,
 )
@@ -26,7 +25,7 @@ from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.models.description import Description
 from ollama_deploy.platforms import Platform, assess, review
 from ollama_deploy.sizing.plan import Plan
-from ollama_deploy.survey import StoreFacts, Survey
+from ollama_deploy.survey import Survey
 from ollama_deploy.versions import parse_version
 
 
@@ -76,12 +75,6 @@ class Deployment(Frozen):
         files = self.rendered(dict.fromkeys(self.environment.secret_names, ""))
         served = [(model.serve_as, model.resident) for model in self.models]
         return digest(files, release, self.plan.choices(), served)
-
-
-def find_holdings(survey: Survey, settings: Settings) -> tuple[StoreFacts, str]:
-    """The store whose models are to be described, and the release that will pull the others."""
-    require_supported(survey)
-    return choose_store(survey, settings), choose_version(survey, settings)
 
 
 def decide(survey: Survey, settings: Settings, descriptions: Sequence[Description]) -> Deployment:
@@ -147,12 +140,10 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
     needs_host = any(
         (environment.secret_names, settings.update_models, settings.full_check, pruning.wanted)
     ) or any(model.preload for model in models)
-    return made.model_copy(
-        update={
-            "record": record.model_copy(update={"applied": applied}),
-            "is_in_place": has_passed and not needs_host,
-            "notes": made.notes + (() if has_passed else conversions),
-        }
+    return made.replace(
+        record=record.replace(applied=applied),
+        is_in_place=has_passed and not needs_host,
+        notes=made.notes + (() if has_passed else conversions),
     )
 
 

@@ -30,20 +30,24 @@ class Environment(Frozen):
     notes: tuple[str, ...]
 
 
+def hand_set_bind(survey: Survey) -> Bind | None:
+    """Ollama's default if nobody set one, and None if theirs cannot be read."""
+    with suppress(BadInputError):
+        return parse_bind(survey.hand_set_value("OLLAMA_HOST") or "")
+    return None
+
+
 def choose_bind(survey: Survey, settings: Settings) -> Bind:
     if settings.host:
         return settings.host
-    found = survey.hand_set.get("OLLAMA_HOST")
-    by_hand = None
-    with suppress(BadInputError):
-        by_hand = parse_bind(found.value if found else "")
+    by_hand = hand_set_bind(survey)
     if settings.allow_from:
         if by_hand and not by_hand.is_private:
             return by_hand
         return Bind(address="0.0.0.0", port=(by_hand or Bind()).port)
     if by_hand and by_hand.is_private:
         return by_hand
-    assert found, "with nothing set, the bind is private"
+    found = survey.hand_set["OLLAMA_HOST"]  # With nothing set, the bind is private.
     raise DeployError(
         f"{found.file} sets OLLAMA_HOST={found.value}, which opens a server with no authentication "
         "to the network. To keep it open, list who may connect in ollama_allow_from. To close it, "
@@ -81,11 +85,14 @@ def build_environment(
     notes += load_timeout.notes
     secret = [name for name, value in settings.environment.items() if is_secret(name, value)]
     keep_alive = ours.get("OLLAMA_KEEP_ALIVE") or survey.hand_set_value("OLLAMA_KEEP_ALIVE")
+    keep_alive_seconds = parse_seconds(DEFAULT_KEEP_ALIVE)  # as Ollama treats what it cannot read
+    with suppress(BadInputError):
+        keep_alive_seconds = parse_seconds(keep_alive)
     return Environment(
         public={name: value for name, value in sorted(ours.items()) if name not in secret},
         secret_names=tuple(sorted(secret)),
         unset=unset,
-        keep_alive_seconds=_keep_alive_seconds(keep_alive),
+        keep_alive_seconds=keep_alive_seconds,
         notes=tuple(notes),
     )
 
@@ -95,7 +102,8 @@ def _replacements(
 ) -> list[str]:
     notes = []
     for name, found in survey.hand_set.items():
-        if name not in (*ours, *unset) or _same(name, found.value, ours.get(name)):
+        by_hand = str(hand_set_bind(survey)) if name == "OLLAMA_HOST" else found.value
+        if name not in unset and (name not in ours or ours[name] == by_hand):
             continue
         was = name if found.value is None else f"{name}={found.value}"
         # UnsetEnvironment= has the last word whichever file sets the variable.
@@ -107,16 +115,3 @@ def _replacements(
         now = "" if name in unset or is_secret(name, ours[name]) else f" with {ours[name]}"
         notes.append(f"{'Drops' if name in unset else 'Replaces'} {was} (from {found.file}){now}.")
     return notes
-
-
-def _same(name: str, by_hand: str | None, ours: str | None) -> bool:
-    if name == "OLLAMA_HOST":
-        with suppress(BadInputError):
-            return parse_bind(by_hand) == parse_bind(ours)
-    return by_hand == ours and ours is not None
-
-
-def _keep_alive_seconds(text: str | None) -> float:
-    with suppress(BadInputError):
-        return parse_seconds(text)
-    return parse_seconds(DEFAULT_KEEP_ALIVE)  # as Ollama treats what it cannot read

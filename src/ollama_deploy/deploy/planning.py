@@ -46,7 +46,7 @@ def choose_plan(
     situation: Situation,
 ) -> Planned:
     def plan_for(hardware: Hardware, **changes: Choices | None) -> Plan:
-        return plan(request, descriptions, hardware, situation.model_copy(update=changes))
+        return plan(request, descriptions, hardware, situation.replace(**changes))
 
     hardware, version = platform.hardware, request.ollama_version
     variants = {variant.tag: variant for found in descriptions for variant in found.variants}

@@ -1,15 +1,12 @@
 """What uninstalling does to a host."""
 
-from contextlib import suppress
-
+from ollama_deploy.deploy.environment import hand_set_bind
 from ollama_deploy.deploy.files import MANAGED_PATHS
 from ollama_deploy.deploy.installation import require_supported
 from ollama_deploy.deploy.pruning import NO_PRUNE, sees_every_name
 from ollama_deploy.deploy.record import read_record
 from ollama_deploy.deploy.storage import named_store
-from ollama_deploy.errors import BadInputError
 from ollama_deploy.frozen import Frozen
-from ollama_deploy.inventory.bind import parse_bind
 from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.survey import Survey
 
@@ -29,9 +26,8 @@ def plan_removal(survey: Survey, settings: Settings) -> Removal:
     notes = []
     if not settings.remove_models:
         notes.append(f"The models stay in {store}. -e ollama_remove_models=true deletes them.")
-    is_private = False
-    with suppress(BadInputError):
-        is_private = parse_bind(survey.hand_set_value("OLLAMA_HOST") or "").is_private
+    bind = hand_set_bind(survey)
+    is_private = bind is not None and bind.is_private
     if not is_private:
         notes.append(
             f"{survey.hand_set['OLLAMA_HOST'].file} would open the server to the network with no "
