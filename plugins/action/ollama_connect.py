@@ -46,13 +46,11 @@ class ActionModule(ActionBase):
         arguments = self.validate_argument_spec(ARGUMENTS)[1]
         login = self._login(variables["inventory_hostname"])
         shell = AnsibleShell(self, login["name"], login.get("ssh_args"))
-        request = {"login": login, "check_mode": self._task.check_mode, **arguments}
-        request |= self._ssh() | self._sudo() | self._pythons(variables)
+        request = {"login": login, **arguments, **self._play_settings(variables)}
         outcome = from_core("ssh.contact", "first_contact")(shell, request)
         if outcome["refusal"]:
-            return {"unreachable" if outcome["unreachable"] else "failed": True} | {
-                "msg": outcome["refusal"]
-            }
+            status = "unreachable" if outcome["unreachable"] else "failed"
+            return {status: True, "msg": outcome["refusal"]}
         for warning in outcome["warnings"]:
             Display().warning(warning)
         escalation, becomes = outcome["escalation"], self._connection.become is not None
@@ -77,28 +75,19 @@ class ActionModule(ActionBase):
             **{option: connection.get_option(option) for option in options},
         }
 
-    def _ssh(self) -> dict[str, Any]:
-        if self._connection.transport != "ssh":
-            return {}
-        option = self._connection.get_option
-        return {
-            "by_password": bool(option("password") or self._play_context.password),
-            "checks_host_keys": option("host_key_checking"),
-        }
-
-    def _sudo(self) -> dict[str, Any]:
-        become = self._connection.become
-        if not become or become.name != "sudo":
-            return {}
-        return {
-            "sudo": self.get_become_option("become_exe") or "sudo",
-            "has_sudo_password": bool(self.get_become_option("become_pass")),
-        }
-
-    def _pythons(self, variables: dict[str, Any]) -> dict[str, Any]:
-        named, known = (
+    def _play_settings(self, variables: dict[str, Any]) -> dict[str, Any]:
+        python, known = (
             self._templar.template(constants.config.get_config_value(name, variables=variables))
             for name in ("INTERPRETER_PYTHON", "INTERPRETER_PYTHON_FALLBACK")
         )
-        is_automatic = not named or named.startswith("auto")
-        return {"python": None if is_automatic else named, "ansible_pythons": known}
+        found = {"check_mode": self._task.check_mode, "ansible_pythons": known}
+        if python and not python.startswith("auto"):
+            found["python"] = python
+        if self._connection.transport == "ssh":
+            option = self._connection.get_option
+            found["by_password"] = bool(option("password") or self._play_context.password)
+            found["checks_host_keys"] = option("host_key_checking")
+        if self._connection.become and self._connection.become.name == "sudo":
+            found["sudo"] = self.get_become_option("become_exe") or "sudo"
+            found["has_sudo_password"] = bool(self.get_become_option("become_pass"))
+        return found

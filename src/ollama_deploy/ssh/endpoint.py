@@ -9,7 +9,6 @@ import re
 import socket
 import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from ollama_deploy.errors import BadInputError, DeployError
@@ -19,11 +18,17 @@ _MOST_HOPS = 10
 _JUMP_HOST = re.compile(r"(?:(?P<user>.*)@)?\[?(?P<host>.*?)\]?(?::(?P<port>\d+))?")
 
 
-@dataclass(frozen=True)
 class Endpoint:
-    command: Sequence[str]  # that logs in to it
-    printed: str  # by `ssh -G`, as lines of a keyword and a value
-    is_jump_host: bool
+    def __init__(self, command: Sequence[str], *, is_jump_host: bool = False) -> None:
+        """`command` is the one that logs in to it."""
+        self.command, self.is_jump_host = command, is_jump_host
+        answer = run_openssh(command[0], "-G", "-T", *command[1:])
+        self._printed = answer.stdout  # as lines of a keyword and a value
+        if answer.returncode or not self["HostName"]:
+            raise BadInputError(
+                f"ssh refuses the settings for {command[-1]}. Correct the inventory or the SSH "
+                f"configuration.\n{answer.stderr.partition('usage:')[0].strip()}"
+            )
 
     def __str__(self) -> str:
         role = "the jump host " if self.is_jump_host else ""
@@ -34,7 +39,7 @@ class Endpoint:
         return next((value for value in self.values(keyword) if value != "none"), "")
 
     def values(self, keyword: str) -> list[str]:
-        return re.findall(rf"^{keyword} (.*)$", self.printed, re.MULTILINE | re.IGNORECASE)
+        return re.findall(rf"^{keyword} (.*)$", self._printed, re.MULTILINE | re.IGNORECASE)
 
     def paths(self, keyword: str) -> list[Path]:
         """`ssh -G` joins paths with spaces and quotes none of them."""
@@ -86,11 +91,11 @@ class Endpoint:
         files = re.findall(r"\0-[46AaCKkqTtvXxYy]*F\0?([^\0]+)", "\0".join(self.command)) or [""]
         options = {"-F": files[-1], "-J": earlier, "-l": parts["user"], "-p": parts["port"]}
         words = [word for flag, value in options.items() if value for word in (flag, value)]
-        return _ask_ssh([self.command[0], *words, "--", parts["host"]], is_jump_host=True)
+        return Endpoint([self.command[0], *words, "--", parts["host"]], is_jump_host=True)
 
 
 def resolve(login: Login) -> Endpoint:
-    endpoint, blanks = _ask_ssh(login.command(), is_jump_host=False), {}
+    endpoint, blanks = Endpoint(login.command()), {}
     if (host := endpoint["HostName"]).endswith(".invalid"):
         blanks[f"ansible_host ({host}) to the machine's address"] = "-e ansible_host=ADDRESS"
     if (user := endpoint["User"]) == "YOUR_LOGIN":
@@ -99,17 +104,6 @@ def resolve(login: Login) -> Endpoint:
         raise BadInputError(
             f"{login.name} still has the example's values. In the inventory, change "
             f"{' and '.join(blanks)}, or add {' '.join(blanks.values())}."
-        )
-    return endpoint
-
-
-def _ask_ssh(command: Sequence[str], *, is_jump_host: bool) -> Endpoint:
-    answer = run_openssh(command[0], "-G", "-T", *command[1:])
-    endpoint = Endpoint(command, answer.stdout, is_jump_host)
-    if answer.returncode or not endpoint["HostName"]:
-        raise BadInputError(
-            f"ssh refuses the settings for {command[-1]}. Correct the inventory or the SSH "
-            f"configuration.\n{answer.stderr.partition('usage:')[0].strip()}"
         )
     return endpoint
 

@@ -20,8 +20,8 @@ _NOT_THE_CAUSE = rf"^debug|^\s*$|kex_exchange_identification|stdio forwarding|{_
 
 @dataclass(frozen=True)
 class SshFailure:
-    said: str  # by ssh, in one line
     advice: str
+    said: str = ""  # by ssh, in one line, to show while waiting
     patience_seconds: float = 0
     pause_seconds: float = 2
     new_key_cures: bool = False
@@ -31,10 +31,10 @@ def diagnose(complaint: str, endpoint: Endpoint, *, by_password: bool) -> SshFai
     lines = [line for line in complaint.splitlines() if not re.search(_NOT_THE_CAUSE, line)]
     said = (lines or ["no answer"])[-1].rpartition("via ssh: ")[2].strip().rstrip(".")
     if re.search(_BAD_KEY, complaint):
-        return _host_key(complaint, said, endpoint)
+        return _host_key(complaint, endpoint)
     if "Could not resolve hostname" in complaint:
         advice = f"Cannot find the host ({said}). Check ansible_host, or give the host's address."
-        return SshFailure(said, advice, NAME_SECONDS)
+        return SshFailure(advice, said, NAME_SECONDS)
     if re.search(_BAD_LOGIN, complaint):
         unusable = re.search(r'Load key ".*|no such identity: .*', complaint)
         advice = (
@@ -42,42 +42,40 @@ def diagnose(complaint: str, endpoint: Endpoint, *, by_password: bool) -> SshFai
             "and that the host has the key in ansible_ssh_private_key_file or in your agent."
             + (f"\n{unusable[0].strip()}" if unusable else "")
         )
-        return SshFailure(said, advice, 0 if by_password else LOGIN_SECONDS, pause_seconds=5)
+        return SshFailure(advice, said, 0 if by_password else LOGIN_SECONDS, pause_seconds=5)
     if re.search(r"Unable to negotiate|Bad (configuration|owner)|unix_listener", complaint):
-        return SshFailure(said, f"ssh cannot reach {endpoint} ({said}). Correct its configuration.")
+        return SshFailure(f"ssh cannot reach {endpoint} ({said}). Correct its configuration.")
     advice = (
         f"No SSH connection to {endpoint} ({said}). Check that the machine is running, and "
         "check ansible_host and ansible_port. If it boots slowly, raise ollama_boot_wait_seconds."
     )
-    return SshFailure(said, advice, float("inf"))
+    return SshFailure(advice, said, float("inf"))
 
 
-def _host_key(complaint: str, said: str, endpoint: Endpoint) -> SshFailure:
+def _host_key(complaint: str, endpoint: Endpoint) -> SshFailure:
     name = endpoint.key_name
     if "REVOKED" in complaint:
-        return SshFailure(said, f"The host key of {name} is marked as revoked. Give it a new key.")
+        return SshFailure(f"The host key of {name} is marked as revoked. Give it a new key.")
     about = re.search(r"[Hh]ost key (?:for|is known for) (\S+) (?:has changed|and you)", complaint)
     # An ssh that has no terminal on which to ask about a jump host's key names no host.
     if (about and about[1] != name) or (not about and _PROXY_EXITED in complaint):
-        advice = (
+        return SshFailure(
             f"ssh does not trust the host key of {about[1] if about else 'a jump host'}, which is "
             f"on the way to {name}. Log in to that host with ssh once, to check and accept its key."
         )
-        return SshFailure(said, advice)
     if about and "has changed" not in about[0]:
         advice = (
             f"The host key of {name} is not in known_hosts, and StrictHostKeyChecking is set "
             f"to refuse new keys. To accept it, run again with {ACCEPT}."
         )
-        return SshFailure(said, advice, new_key_cures=True)
+        return SshFailure(advice, new_key_cures=True)
     old = re.search(r"Offending \S+ key in (.*):\d+", complaint)
     if old and old[1] not in map(str, endpoint.paths("UserKnownHostsFile")):
-        advice = (
+        return SshFailure(
             f"The host key of {name} has changed from the one in {old[1]}, which is not one of "
             "your own known_hosts files. If you expect the change, remove the old key from it."
         )
-        return SshFailure(said, advice)
     shown = re.search(r"SHA256:[\w+/]+", complaint)
     changed = key_has_changed(name, shown[0] if shown else None)
     advice = f"{changed} To replace the old key, run again with {ACCEPT}."
-    return SshFailure(said, advice, new_key_cures=True)
+    return SshFailure(advice, new_key_cures=True)

@@ -12,6 +12,8 @@ OLDEST_PYTHON = (3, 10)
 # ansible-core 2.19 lists nothing after 3.13, but runs this collection on Ubuntu 26.04's 3.14.
 NEWEST_PYTHON_TRIED = (3, 14)
 _BOOTING = ("initializing", "starting", "stopping")
+# One that has not started by the end of the boot never will.
+_CLOUD_INIT_IDLE = re.compile("status: (not run|not started|done|degraded done|error|disabled)")
 _PREFIX = "ollama-deploy:"
 
 _PROBE = """
@@ -59,17 +61,12 @@ class Readiness:
         self.systemd = found.get("systemd")  # its state
         self.is_booting = self.systemd in _BOOTING
         self.jobs = re.findall(r"\S+\.[a-z]+", found.get("jobs", ""))  # that hold the boot up
-        self.cloud_init = found.get("cloud_init")  # its status, unless it is known to have finished
+        cloud_init = found.get("cloud_init")  # its status, unless it is known to have finished
+        self.awaits_cloud_init = cloud_init is not None and not _CLOUD_INIT_IDLE.search(cloud_init)
         lines = (re.match(r"Python (\d+)\.(\d+)\S* (.+)", v) for key, v in pairs if key == "python")
         self.pythons = {match[3]: (int(match[1]), int(match[2])) for match in lines if match}
         self.sudo = found.get("sudo")  # its version line
         self.sudo_refusal = found.get("sudo_refusal")
-
-    @property
-    def awaits_cloud_init(self) -> bool:
-        """One that has not started by the end of the boot never will."""
-        idle = "status: (not run|not started|done|degraded done|error|disabled)"
-        return self.cloud_init is not None and not re.search(idle, self.cloud_init)
 
     def require_systemd(self) -> None:
         if self.systemd is None:

@@ -75,11 +75,10 @@ class Forwarder:
     def _carry(self, client: socket.socket) -> None:
         with client, suppress(*LINK_ERRORS):
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            if (channel := self._channel_once_connected()) is not None:
-                with closing(channel):
-                    _relay(client, channel)
+            with closing(self._channel_once_connected()) as channel:
+                _relay(client, channel)
 
-    def _channel_once_connected(self) -> paramiko.Channel | None:
+    def _channel_once_connected(self) -> paramiko.Channel:
         """A request made during a drop waits. None of it was sent, so it cannot run twice."""
         deadline = time.monotonic() + _HOLD_SECONDS
         while True:
@@ -89,13 +88,13 @@ class Forwarder:
                 )
                 transport = self._transport
             if time.monotonic() >= deadline:
-                return None
+                raise TimeoutError
             try:
                 return self._open_channel(transport)
             except LINK_ERRORS as error:
                 if isinstance(error, paramiko.SSHException) and transport.is_active():
                     self._report_no_answer()
-                    return None
+                    raise
                 transport.close()
 
     def _open_channel(self, transport: paramiko.Transport) -> paramiko.Channel:
