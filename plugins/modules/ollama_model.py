@@ -76,7 +76,6 @@ digest:
   returned: success
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -100,35 +99,25 @@ _DECIMAL = (
 )
 
 
-def _is_number(value: Any) -> bool:
-    """Ollama keeps every number as a 64-bit float, which would round a larger one."""
-    return isinstance(value, (int, float)) and not isinstance(value, bool) and abs(value) <= 2**53
-
-
-def _is_texts(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, str) for item in value)
-
-
-_KINDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
-    **dict.fromkeys(
-        _WHOLE, ("a whole number without quotes", lambda v: _is_number(v) and v == math.floor(v))
-    ),
-    **dict.fromkeys(_DECIMAL, ("a number without quotes", _is_number)),
-    "stop": ("a list of strings", _is_texts),
-    "use_mmap": ("true or false", lambda value: isinstance(value, bool)),
-}
-
-
-def check_parameters(parameters: Facts) -> None:
+def check_parameter(name: str, value: Any) -> None:
     """Ollama stores any, and a wrong type then fails every load."""
-    for name, value in parameters.items():
-        if name not in _KINDS:
-            raise HostError(
-                f"Ollama has no parameter '{name}'. Use one of: {', '.join(sorted(_KINDS))}."
-            )
-        kind, fits = _KINDS[name]
-        if not fits(value):
-            raise HostError(f"The parameter {name} is {value!r}. Write it as {kind}.")
+    is_flag = isinstance(value, bool)
+    # It keeps every number as a 64-bit float, which would round a larger one.
+    is_number = isinstance(value, (int, float)) and not is_flag and abs(value) <= 2**53
+    is_texts = isinstance(value, list) and all(isinstance(item, str) for item in value)
+    kinds = {
+        **dict.fromkeys(_WHOLE, ("a whole number without quotes", is_number and value % 1 == 0)),
+        **dict.fromkeys(_DECIMAL, ("a number without quotes", is_number)),
+        "stop": ("a list of strings", is_texts),
+        "use_mmap": ("true or false", is_flag),
+    }
+    if name not in kinds:
+        raise HostError(
+            f"Ollama has no parameter '{name}'. Use one of: {', '.join(sorted(kinds))}."
+        )
+    kind, fits = kinds[name]
+    if not fits:
+        raise HostError(f"The parameter {name} is {value!r}. Write it as {kind}.")
 
 
 class ModelTask:
@@ -145,7 +134,8 @@ class ModelTask:
             )
         if self.params["stall_seconds"] < 1:
             raise HostError("`stall_seconds` is below 1. Give it a number of seconds, such as 120.")
-        check_parameters(self.parameters)
+        for name, value in self.parameters.items():
+            check_parameter(name, value)
         self.names = Names(Api(self.params["url"]))
         self.actions: list[str] = []
 
