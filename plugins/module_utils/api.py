@@ -26,33 +26,29 @@ class NoReplyError(ApiError):
     """Nothing answered, or something that is not Ollama."""
 
 
-def parse_url(text: str) -> tuple[str, str, str]:
-    """The scheme, `host:port` and path prefix of an address, by the rules of OLLAMA_HOST."""
-    scheme, _separator, rest = text.strip().strip("\"'").rpartition("://")
-    if "@" in rest:
-        raise HostError("`url` holds a login, but Ollama takes none. Remove it.")
-    if re.fullmatch(r"[0-9a-f]*(:[0-9a-f]*){2,}", rest, re.I):
-        rest = f"[{rest}]"
-    try:
-        parts = urlsplit(f"//{rest}")
-        host, port = parts.hostname or "", parts.port or _DEFAULT_PORTS[scheme.lower()]
-        is_valid = not (host.isdigit() or re.search(r"[\s?#]", rest))
-    except (KeyError, ValueError):
-        is_valid = False
-    if not is_valid:
-        raise HostError(
-            f"'{text}' is not a server's address. Write `url` as [http[s]://]host[:port][/path], "
-            "such as 127.0.0.1:11434."
-        )
-    host = _EVERY_INTERFACE.get(host, host)
-    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-    return scheme.lower() or "http", address, parts.path.rstrip("/")
-
-
 class Api:
     # http.client and not urllib, which would send loopback requests to a configured proxy.
     def __init__(self, url: str) -> None:
-        self.scheme, self.address, self.prefix = parse_url(url)
+        """The address is read by the rules of OLLAMA_HOST."""
+        scheme, _separator, rest = url.strip().strip("\"'").rpartition("://")
+        if "@" in rest:
+            raise HostError("`url` holds a login, but Ollama takes none. Remove it.")
+        if re.fullmatch(r"[0-9a-f]*(:[0-9a-f]*){2,}", rest, re.I):
+            rest = f"[{rest}]"
+        try:
+            parts = urlsplit(f"//{rest}")
+            host, port = parts.hostname or "", parts.port or _DEFAULT_PORTS[scheme.lower()]
+            is_valid = not (host.isdigit() or re.search(r"[\s?#]", rest))
+        except (KeyError, ValueError):
+            is_valid = False
+        if not is_valid:
+            raise HostError(
+                f"'{url}' is not a server's address. Write `url` as "
+                "[http[s]://]host[:port][/path], such as 127.0.0.1:11434."
+            )
+        host = _EVERY_INTERFACE.get(host, host)
+        self.address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        self.scheme, self.prefix = scheme.lower() or "http", parts.path.rstrip("/")
         self.url = f"{self.scheme}://{self.address}{self.prefix}"
 
     def stream(

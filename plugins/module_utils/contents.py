@@ -51,10 +51,8 @@ class Contents:
 
     def has_parameters(self, wanted: dict[str, int]) -> bool:
         """Compared as numbers, since Ollama prints a million as 1e+06."""
-        try:
-            return all(float(self.parameters[name][0]) == wanted[name] for name in wanted)
-        except (KeyError, ValueError):
-            return False
+        held = self.parameter_values()
+        return all(held.get(name) == value for name, value in wanted.items())
 
     def parameter_values(self) -> Facts:
         """As they were given. Ollama prints them in Go's syntax, a list as a line for each item."""
@@ -62,7 +60,7 @@ class Contents:
         return {name: items if name == "stop" else items[0] for name, items in values.items()}
 
     def is_created_as(self, source: "Contents", system: str, parameters: Facts) -> bool:
-        """Whether creating a name from `source` with these settings would give this."""
+        """Whether creating a name from `source` with these settings would give this. [] unsets."""
         held, wanted = self.parameter_values(), source.parameter_values() | parameters
         template = source.template
         if self.has_renderer_unlike(source):
@@ -80,15 +78,8 @@ class Contents:
 
     def is_made_from(self, source: "Contents") -> bool:
         """Whether it is `source` with nothing changed, but for the parameters that a plan sets."""
-        rendered = self.has_renderer_unlike(source)
-        ignored = [*SET_BY_PLAN, "stop"] if rendered else SET_BY_PLAN
-
-        def inherited(model: Contents) -> tuple[object, ...]:
-            parameters = {k: v for k, v in model.parameters.items() if k not in ignored}
-            template = None if rendered else model.template
-            return model.files, parameters, template, model.system, model.messages
-
-        return inherited(self) == inherited(source)
+        held = self.parameter_values()
+        return self.is_created_as(source, "", {name: held.get(name, []) for name in SET_BY_PLAN})
 
 
 def _from_go(text: str) -> object:

@@ -1,7 +1,5 @@
 """Bring each planned model into the store, whole, under its served name."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The service's user, which things in the store are Ollama's, and giving it the run of them."""
 
-from __future__ import annotations
-
 import grp
 import os
 import pwd

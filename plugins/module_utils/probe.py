@@ -1,7 +1,5 @@
 """Load a model afresh, ask it questions, and collect what the server logged. The core judges."""
 
-from __future__ import annotations
-
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -41,7 +39,7 @@ def gather_evidence(job: Job, plan: Facts, *, may_restart: bool) -> Facts:
         server = restart(plan["route"], api)
         evidence, start_log = server.evidence(api), start_lines(server)
     if not (is_hung or _found_no_gpu(start_log)):
-        evidence |= _model_evidence(Prober(Names(api), server, job), plan)
+        evidence |= Prober(Names(api), server, job).probe_all(plan)
     return evidence | {"start_log": start_log, "hung_tasks": hung_gpu_tasks() if needs_gpu else []}
 
 
@@ -84,21 +82,6 @@ def _found_no_gpu(start_log: list[str]) -> bool:
     return any("inference compute" in line and "library=cpu" in line for line in start_log)
 
 
-def _model_evidence(prober: Prober, plan: Facts) -> Facts:
-    probes = []
-    # Resident models last, to see that they really stay loaded together.
-    for model in sorted(plan["models"], key=lambda model: bool(model["resident"])):
-        probes.append(prober.probe(model))
-        if "error" in probes[-1]:
-            # A load that hung may be listed as running, and a keep-alive would try it again.
-            return {"models": probes}
-    still = [model for model in plan["models"] if prober.names.running(model["stored_serve_as"])]
-    for model in still:
-        keep_alive = -1 if model["preload"] else plan["keep_alive_seconds"]
-        prober.names.api.load(model, keep_alive, model["load_seconds"])
-    return {"models": probes, "still_loaded": [model["serve_as"] for model in still]}
-
-
 def telling_lines(log: list[str]) -> list[str]:
     telling = (line for line in log if TELLING.search(line) or FATAL.search(line))
     return [without_credentials(line)[:2000] for line in telling]
@@ -123,12 +106,6 @@ def hung_tasks_in(kernel_log: str) -> list[str]:
     return [head for head, stack in reports if re.search(r"\[(amdgpu|ttm|amdttm)\b", stack)]
 
 
-def conversion_step(log: list[str]) -> str | None:
-    """The last that was logged: a conversion is starting, has completed or has failed."""
-    steps = CONVERSION.findall("\n".join(log))
-    return steps[-1] if steps else None
-
-
 @dataclass
 class Prober:
     names: Names
@@ -136,7 +113,21 @@ class Prober:
     job: Job
     began: float = 0  # the latest load
 
-    def probe(self, model: Facts) -> Facts:
+    def probe_all(self, plan: Facts) -> Facts:
+        probes = []
+        # Resident models last, to see that they really stay loaded together.
+        for model in sorted(plan["models"], key=lambda model: bool(model["resident"])):
+            probes.append(self._probe(model))
+            if "error" in probes[-1]:
+                # A load that hung may be listed as running, and a keep-alive would try it again.
+                return {"models": probes}
+        still = [model for model in plan["models"] if self.names.running(model["stored_serve_as"])]
+        for model in still:
+            keep_alive = -1 if model["preload"] else plan["keep_alive_seconds"]
+            self.names.api.load(model, keep_alive, model["load_seconds"])
+        return {"models": probes, "still_loaded": [model["serve_as"] for model in still]}
+
+    def _probe(self, model: Facts) -> Facts:
         found: Facts = {"serve_as": model["serve_as"]}
         self.began = time.time()
         try:
@@ -168,10 +159,11 @@ class Prober:
         """From 0.40.2, a first load may start Ollama converting the file in the background."""
         before = self.names.digests(model["stored_serve_as"])
         deadline = time.monotonic() + model["load_seconds"]
-        while step := conversion_step(self.server.log(self.began)):
+        # The last step that was logged says that it is starting, has completed or has failed.
+        while steps := CONVERSION.findall("\n".join(self.server.log(self.began))):
             self.job.report(f"waiting for Ollama to convert {model['serve_as']}")
             time.sleep(1)  # after the last step too, which is logged just before the name changes
-            if "starting" not in step or time.monotonic() > deadline:
+            if "starting" not in steps[-1] or time.monotonic() > deadline:
                 break
         self.names.refresh()
         return self.names.digests(model["stored_serve_as"]) != before

@@ -3,8 +3,6 @@
 How Ollama keeps its names there is its own affair, and differs between releases. See `names.py`.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -29,11 +27,11 @@ DOWNLOAD_NAME = re.compile(r"sha256-([0-9a-f]{64})-partial(-\d+)?")
 class Ledger:
     """Our notes on a store. They are kept in it, so that a volume carries them to the next host.
 
-    Names are full and in lower case. Only `blobs` and `listed` are sure to be in the file.
+    Names are full and in lower case. Each attribute is a key of the file, which is sure to have
+    only `blobs` and `listed`.
     """
 
-    def __init__(self, file: StoredFile) -> None:
-        self._file, saved = file, file.read()
+    def __init__(self, saved: Facts) -> None:
         # By digest: the file's size and times when it was last found sound.
         self.blobs: Facts = saved.get("blobs", {})
         # The names that a plan used. No others are ever pruned or replaced.
@@ -58,19 +56,6 @@ class Ledger:
             self.seen[name] = {"digest": digest, "release": min(earlier, release, key=_numbers)}
         self.tags = {name: self.tags[name] for name in self.tags.keys() & self.seen.keys()}
 
-    def save(self) -> None:
-        content = {
-            "blobs": self.blobs,
-            "listed": sorted(self.listed),
-            "tags": self.tags,
-            "served": self.served,
-            "seen": self.seen,
-        }
-        if self._file.write(content):
-            path = self._file.path
-            owner = path.with_name("blobs").stat()  # The folder itself may be a shared one.
-            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
-
 
 def _numbers(release: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", release)[:3]]
@@ -89,7 +74,7 @@ class Store:
 
     @cached_property
     def ledger(self) -> Ledger:
-        return Ledger(self.ledger_file)
+        return Ledger(self.ledger_file.read())
 
     def blob(self, digest: str) -> Path:
         return self.root / "blobs" / digest.replace(":", "-")
@@ -159,8 +144,11 @@ class Store:
         self.save_ledger()
 
     def save_ledger(self) -> None:
-        self.ledger.blobs = {d: stamp for d, stamp in self.ledger.blobs.items() if self.stamp(d)}
-        self.ledger.save()
+        ledger = self.ledger
+        ledger.blobs = {d: stamp for d, stamp in ledger.blobs.items() if self.stamp(d)}
+        if self.ledger_file.write(vars(ledger) | {"listed": sorted(ledger.listed)}):
+            owner = (self.root / "blobs").stat()  # The folder itself may be a shared one.
+            os.chown(self.ledger_file.path, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
     def filesystem(self) -> Facts:
         """Of the nearest folder that exists, since the store may not yet."""

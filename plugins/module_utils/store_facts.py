@@ -1,7 +1,5 @@
 """What the survey reports of a store: from its server if one runs, else from blobs and ledger."""
 
-from __future__ import annotations
-
 from .names import Names
 from .ownership import folders_in_use
 from .store import Store, find_downloads

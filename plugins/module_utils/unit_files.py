@@ -4,8 +4,6 @@
 and does not see an edit made since the last daemon-reload.
 """
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Iterator
