@@ -8,13 +8,13 @@ from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.bind import Bind, parse_bind
 from ollama_deploy.inventory.extras import DECIDED_BY_PLAN, is_secret
 from ollama_deploy.inventory.settings import Settings
-from ollama_deploy.inventory.values import ollama_duration, parse_seconds
+from ollama_deploy.inventory.values import ollama_duration, seconds_to_ollama
 from ollama_deploy.survey import Survey
 
-DEFAULT_KEEP_ALIVE = "5m"
+DEFAULT_KEEP_ALIVE_SECONDS = 300
 # These give way to a value set by hand.
 DEFAULTS = {
-    "OLLAMA_KEEP_ALIVE": DEFAULT_KEEP_ALIVE,
+    "OLLAMA_KEEP_ALIVE": ollama_duration(DEFAULT_KEEP_ALIVE_SECONDS),
     "OLLAMA_MAX_QUEUE": "512",
     "OLLAMA_NO_CLOUD": "1",
     # Each start would otherwise delete unfinished downloads, and blobs that lack a manifest.
@@ -85,14 +85,11 @@ def build_environment(
     notes += load_timeout.notes
     secret = [name for name, value in settings.environment.items() if is_secret(name, value)]
     keep_alive = ours.get("OLLAMA_KEEP_ALIVE") or survey.hand_set_value("OLLAMA_KEEP_ALIVE")
-    keep_alive_seconds = parse_seconds(DEFAULT_KEEP_ALIVE)  # as Ollama treats what it cannot read
-    with suppress(BadInputError):
-        keep_alive_seconds = parse_seconds(keep_alive)
     return Environment(
         public={name: value for name, value in sorted(ours.items()) if name not in secret},
         secret_names=tuple(sorted(secret)),
         unset=unset,
-        keep_alive_seconds=keep_alive_seconds,
+        keep_alive_seconds=seconds_to_ollama(keep_alive or "", DEFAULT_KEEP_ALIVE_SECONDS),
         notes=tuple(notes),
     )
 

@@ -4,11 +4,10 @@ A runner may be silent for as long as it reads its weights, so the limit has to 
 """
 
 import math
-import re
 
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.settings import Settings
-from ollama_deploy.inventory.values import ollama_duration
+from ollama_deploy.inventory.values import ollama_duration, seconds_to_ollama
 from ollama_deploy.sizing.plan import Plan, PlannedModel
 from ollama_deploy.survey import Survey
 
@@ -16,9 +15,6 @@ NAME = "OLLAMA_LOAD_TIMEOUT"
 DEFAULT_SECONDS = 300  # Ollama's
 SLOWEST_BYTES_PER_SECOND = 50_000_000  # a busy network volume
 LONGEST_WAIT_SECONDS = 86400  # a run has to end, even where Ollama would wait for ever
-
-_GO_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_GO_PART = rf"(\d+\.?\d*|\.\d+)({'|'.join(_GO_UNITS)})"
 
 
 class LoadTimeout(Frozen):
@@ -63,15 +59,10 @@ def _needed_seconds(plan: Plan) -> int:
 
 
 def _as_ollama_reads(text: str) -> float:
-    """A Go duration or whole seconds. Zero or less is unlimited, and anything else the default.
+    """Zero or less is unlimited.
 
-    >>> [_as_ollama_reads(text) for text in ("1h30m", "90", "1ms", "0", "-1s", "1d", "10 min")]
-    [5400.0, 90.0, 0.001, 86400, 86400, 300, 300]
+    >>> [_as_ollama_reads(text) for text in ("1h30m", "0", "-1s", "1d")]
+    [5400.0, 86400, 86400, 300]
     """
-    found = re.fullmatch(rf"([-+]?)(\d+|(?:{_GO_PART})+)", text.strip().strip("\"'"))
-    if found is None:
-        return DEFAULT_SECONDS
-    parts = re.findall(_GO_PART, found[2]) or [(found[2], "s")]
-    seconds = sum(float(number) * _GO_UNITS[unit] for number, unit in parts)
-    is_unlimited = found[1] == "-" or not seconds
-    return LONGEST_WAIT_SECONDS if is_unlimited else min(seconds, LONGEST_WAIT_SECONDS)
+    seconds = seconds_to_ollama(text, DEFAULT_SECONDS)
+    return min(seconds, LONGEST_WAIT_SECONDS) if seconds > 0 else LONGEST_WAIT_SECONDS

@@ -21,6 +21,8 @@ _FLAGS = {
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _UNIT = r"ms|s(?:ec|econd)?s?|m(?:in|inute)?s?|h(?:r|our)?s?|d(?:ays?)?|w(?:eeks?)?"
 _DURATION_PART = rf"(\d+(?:\.\d+)?)\s*({_UNIT})\s*"
+_GO_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_GO_PART = rf"(\d+\.?\d*|\.\d+)({'|'.join(_GO_UNITS)})"
 _SYSTEM_FOLDERS = re.compile(r"/(|bin|boot|etc|home|lib|opt|root|sbin|tmp|usr|usr/\w+|var|var/lib)")
 
 
@@ -103,6 +105,19 @@ def ollama_duration(seconds: float) -> str:
         return "-1"
     unit = next((u for u in "hm" if seconds and seconds % _SECONDS[u] == 0), "s")
     return f"{seconds / _SECONDS[unit]:.12g}{unit}"
+
+
+def seconds_to_ollama(text: str, default: float) -> float:
+    """Ollama reads a Go duration or whole seconds, and takes anything else for the default.
+
+    >>> [seconds_to_ollama(text, 300) for text in ("1h30m", "90", "1ms", "-1s", "1d", "10 min")]
+    [5400.0, 90.0, 0.001, -1.0, 300, 300]
+    """
+    found = re.fullmatch(rf"([-+]?)(\d+|(?:{_GO_PART})+)", text.strip().strip("\"'"))
+    if found is None:
+        return default
+    parts = re.findall(_GO_PART, found[2]) or [(found[2], "s")]
+    return sum(float(found[1] + number) * _GO_UNITS[unit] for number, unit in parts)
 
 
 def parse_version(value: object) -> str:

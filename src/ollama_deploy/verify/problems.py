@@ -51,7 +51,7 @@ def _server_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str
         if name not in actual or actual[name] not in (value, None):
             has = f"{name}={actual[name]}" if name in actual else f"no {name}"
             yield f"The running server has {has}, but the plan needs {value}. {RERUN}"
-    for name in actual.keys() & planned.unset:
+    for name in sorted(actual.keys() & planned.unset):
         yield f"The running server has {name} set, but the plan needs it unset. {RERUN}"
 
 

@@ -107,6 +107,12 @@ def test_a_hand_set_value_stays_unless_the_inventory_sets_it():
     assert "Replaces OLLAMA_KEEP_ALIVE=1h" in deployment(host, keep_alive="2h").notes[0]
 
 
+@pytest.mark.parametrize(("text", "seconds"), [("1d", 300), ("forever", 300), ("-1", -1), ("0", 0)])
+def test_a_hand_set_keep_alive_is_read_as_ollama_reads_it(text, seconds):
+    host = survey(assignments=hand_set(OLLAMA_KEEP_ALIVE=text))
+    assert deployment(host).environment.keep_alive_seconds == seconds
+
+
 def test_the_sandbox_leaves_a_store_in_a_home_or_in_tmp_visible():
     def service(path):
         return deployment(survey(stores={path: store()}), models_dir=path).service

@@ -150,6 +150,7 @@ def test_a_kernel_update_that_shifts_ram_does_not_move_the_limit():
         (by_hand("amdgpu.gttsize", 131072), "gives the GPU nothing beyond"),
         (by_hand("amdgpu.gttsize", 65536), "holds the GPU to 64.0 GiB"),
         ({"command_line": ["amdgpu.gttsize=65536"]}, "holds the GPU to 64.0 GiB"),
+        ({"command_line": ["amdttm.pages-limit=1"]}, "does nothing without amdgpu-dkms"),
         (by_hand("amdttm.pages_limit", 27648000), "does nothing without amdgpu-dkms"),
         (by_hand("ttm.pages_limit", 100, "/etc/modprobe.d/ttm.conf"), f"{LIMIT} overrides it"),
     ],

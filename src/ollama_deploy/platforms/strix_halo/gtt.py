@@ -107,7 +107,8 @@ def _hand_set(boot: Boot) -> list[HandSetOption]:
     """Those in files, and any that reached the kernel by a way that the survey does not know."""
     in_files = {option.name for option in boot.hand_set}
     ours = boot.request.options if boot.request else ()
-    running = dict(word.partition("=")[::2] for word in boot.command_line if word not in ours)
+    theirs = (word.partition("=") for word in boot.command_line if word not in ours)
+    running = {name.replace("-", "_"): value for name, _, value in theirs}  # as the kernel reads it
     found = [option for option in boot.hand_set if option.name in (TTM, AMDTTM, GTTSIZE)]
     unfiled = [name for name in (GTTSIZE, AMDTTM) if name in running and name not in in_files]
     return found + [HandSetOption(name=name, value=running[name]) for name in unfiled]
