@@ -120,8 +120,9 @@ def _architecture(config: ConfigFile) -> str:
     model_type = str(config.first("model_type") or "").lower().removesuffix("_text")
     if not model_type:  # as in LlamaForCausalLM
         model_type = next(iter(config.words("architectures")), "unnamed").partition("For")[0]
-    known = {name: name for name in ARCHITECTURES} | names.ARCHITECTURE_OF_TYPE
-    spellings = {letters(name): architecture for name, architecture in known.items()}
+    spellings = {letters(name): name for name in ARCHITECTURES}
+    for architecture, model_types in names.MODEL_TYPES.items():
+        spellings |= {letters(name): architecture for name in model_types.split()}
     return spellings.get(letters(model_type), model_type)
 
 
@@ -134,7 +135,8 @@ def _keys(config: ConfigFile, architecture: str) -> Metadata:
     kind = ARCHITECTURES.get(architecture, EXPENSIVE_CASE)
 
     keys: Metadata = {"block_count": layers, "embedding_length": width}
-    keys |= {key: n for key, spellings in names.COPIED.items() if (n := config.number(*spellings))}
+    copied = {key: config.number(*spellings.split()) for key, spellings in names.COPIED.items()}
+    keys |= {key: value for key, value in copied.items() if value}
     if "expert_count" not in keys:
         keys = {key: value for key, value in keys.items() if not key.startswith("expert_")}
     if kind.recurrence is not Recurrence.ALL:

@@ -14,60 +14,53 @@ LAYER_KINDS = ("hybrid_override_pattern", "layers_block_type", "layer_types")
 
 # A GGUF key, and the names whose value it takes unchanged.
 COPIED = {
-    key: tuple(names.split())
-    for key, names in {
-        "context_length": "max_position_embeddings n_positions max_seq_len seq_length "
-        "model_max_length max_context_length",
-        "feed_forward_length": "intermediate_size_mlp intermediate_size n_inner ffn_hidden_size "
-        "block_ff_dim",
-        "embedding_length_per_layer_input": "hidden_size_per_layer_input",
-        "attention.shared_kv_layers": "num_kv_shared_layers",
-        "attention.q_lora_rank": "q_lora_rank",
-        "attention.indexer.key_length": "index_head_dim",
-        "expert_count": "num_local_experts num_experts n_routed_experts moe_num_experts",
-        "expert_used_count": "num_experts_per_tok num_experts_per_token experts_per_token "
-        "top_k_experts moe_topk moe_k moe_top_k",
-        "expert_feed_forward_length": "moe_intermediate_size expert_intermediate_size "
-        "intermediate_size ffn_hidden_size",
-        "expert_shared_count": "n_shared_experts num_shared_experts",
-        "expert_shared_feed_forward_length": "shared_expert_intermediate_size "
-        "moe_shared_expert_intermediate_size shared_intermediate_size",
-        "leading_dense_block_count": "first_k_dense_replace num_dense_layers",
-        "interleave_moe_layer_step": "interleave_moe_layer_step expert_layer_period "
-        "decoder_sparse_step",
-        "moe_latent_size": "moe_latent_size",
-        "full_attention_interval": "full_attention_interval",
-        "shortconv.l_cache": "conv_L_cache",
-    }.items()
+    "context_length": "max_position_embeddings n_positions max_seq_len seq_length "
+    "model_max_length max_context_length",
+    "feed_forward_length": "intermediate_size_mlp intermediate_size n_inner ffn_hidden_size "
+    "block_ff_dim",
+    "embedding_length_per_layer_input": "hidden_size_per_layer_input",
+    "attention.shared_kv_layers": "num_kv_shared_layers",
+    "attention.q_lora_rank": "q_lora_rank",
+    "attention.indexer.key_length": "index_head_dim",
+    "expert_count": "num_local_experts num_experts n_routed_experts moe_num_experts",
+    "expert_used_count": "num_experts_per_tok num_experts_per_token experts_per_token "
+    "top_k_experts moe_topk moe_k moe_top_k",
+    "expert_feed_forward_length": "moe_intermediate_size expert_intermediate_size "
+    "intermediate_size ffn_hidden_size",
+    "expert_shared_count": "n_shared_experts num_shared_experts",
+    "expert_shared_feed_forward_length": "shared_expert_intermediate_size "
+    "moe_shared_expert_intermediate_size shared_intermediate_size",
+    "leading_dense_block_count": "first_k_dense_replace num_dense_layers",
+    "interleave_moe_layer_step": "interleave_moe_layer_step expert_layer_period "
+    "decoder_sparse_step",
+    "moe_latent_size": "moe_latent_size",
+    "full_attention_interval": "full_attention_interval",
+    "shortconv.l_cache": "conv_L_cache",
 }
 
-# llama.cpp's name, where it is not the model type with other punctuation.
-ARCHITECTURE_OF_TYPE = {
-    model_type: architecture
-    for architecture, model_types in {
-        "llama": "mistral mixtral",
-        "mistral3": "ministral3",
-        "qwen2vl": "qwen2_5_vl qwen2_5_omni",
-        "qwen3vlmoe": "qwen3_omni_moe",
-        "deepseek2": "deepseek_v2 deepseek_v3 kimi_k2 glm4_moe_lite",
-        "deepseek32": "deepseek_v32",
-        "glm-dsa": "glm_moe_dsa",
-        "glm4": "glm glm4v",
-        "glm4moe": "glm4v_moe solar_open",
-        "command-r": "cohere",
-        "olmo2": "olmo3",
-        "phi2": "phi",
-        "starcoder": "gpt_bigcode",
-        "deci": "nemotron-nas",
-        "granitehybrid": "granitemoehybrid bamba",
-        "granitemoe": "granitemoeshared",
-        "mamba": "falcon_mamba",
-        "hunyuan-dense": "hunyuan_v1_dense",
-        "hunyuan-moe": "hunyuan_v1_moe",
-        "gemma4": "gemma4_unified",
-        "bert": "roberta xlm-roberta",
-    }.items()
-    for model_type in model_types.split()
+# By llama.cpp's name, the model types that are not that name with other punctuation.
+MODEL_TYPES = {
+    "llama": "mistral mixtral",
+    "mistral3": "ministral3",
+    "qwen2vl": "qwen2_5_vl qwen2_5_omni",
+    "qwen3vlmoe": "qwen3_omni_moe",
+    "deepseek2": "deepseek_v2 deepseek_v3 kimi_k2 glm4_moe_lite",
+    "deepseek32": "deepseek_v32",
+    "glm-dsa": "glm_moe_dsa",
+    "glm4": "glm glm4v",
+    "glm4moe": "glm4v_moe solar_open",
+    "command-r": "cohere",
+    "olmo2": "olmo3",
+    "phi2": "phi",
+    "starcoder": "gpt_bigcode",
+    "deci": "nemotron-nas",
+    "granitehybrid": "granitemoehybrid bamba",
+    "granitemoe": "granitemoeshared",
+    "mamba": "falcon_mamba",
+    "hunyuan-dense": "hunyuan_v1_dense",
+    "hunyuan-moe": "hunyuan_v1_moe",
+    "gemma4": "gemma4_unified",
+    "bert": "roberta xlm-roberta",
 }
 
 # A saved configuration may leave out whatever equals its class's default, and Gemma's do.

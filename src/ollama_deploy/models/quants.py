@@ -4,48 +4,51 @@ import re
 
 from ollama_deploy.errors import BadInputError, did_you_mean
 
-# Whole-file averages for Llama 3.1 8B, from llama.cpp's tools/quantize/README.md. They exceed the
+# For each quant: the `general.file_type` that declares it, and its bits per weight. The bits are
+# whole-file averages for Llama 3.1 8B, from llama.cpp's tools/quantize/README.md. They exceed the
 # number in the name because blocks store scales and some tensors keep more bits.
-_BITS_PER_WEIGHT = {
-    "IQ1_S": 2.00,
-    "IQ1_M": 2.15,
-    "IQ2_XXS": 2.38,
-    "IQ2_XS": 2.59,
-    "IQ2_S": 2.74,
-    "IQ2_M": 2.93,
-    "Q2_K_S": 2.97,
-    "Q2_K": 3.16,
-    "IQ3_XXS": 3.25,
-    "IQ3_XS": 3.50,
-    "Q3_K_S": 3.64,
-    "IQ3_S": 3.66,
-    "IQ3_M": 3.76,
-    "Q3_K_M": 4.00,
-    "Q3_K_L": 4.30,
-    "IQ4_XS": 4.46,
-    "Q4_K_S": 4.67,
-    "IQ4_NL": 4.68,
-    "Q4_K_M": 4.89,
-    "Q5_K_S": 5.57,
-    "Q5_K_M": 5.70,
-    "Q6_K": 6.56,
-    "Q8_0": 8.50,
-    "F16": 16.0,
+_QUANTS = {
+    "IQ1_S": (24, 2.00),
+    "IQ1_M": (31, 2.15),
+    "IQ2_XXS": (19, 2.38),
+    "IQ2_XS": (20, 2.59),
+    "IQ2_S": (28, 2.74),
+    "IQ2_M": (29, 2.93),
+    "Q2_K_S": (21, 2.97),
+    "Q2_K": (10, 3.16),
+    "IQ3_XXS": (23, 3.25),
+    "IQ3_XS": (22, 3.50),
+    "Q3_K_S": (11, 3.64),
+    "IQ3_S": (26, 3.66),
+    "IQ3_M": (27, 3.76),
+    "Q3_K_M": (12, 4.00),
+    "Q3_K_L": (13, 4.30),
+    "IQ4_XS": (30, 4.46),
+    "Q4_K_S": (14, 4.67),
+    "IQ4_NL": (25, 4.68),
+    "Q4_K_M": (15, 4.89),
+    "Q5_K_S": (16, 5.57),
+    "Q5_K_M": (17, 5.70),
+    "Q6_K": (18, 6.56),
+    "Q8_0": (7, 8.50),
+    "F16": (1, 16.0),
     # The block format alone.
-    "Q4_0": 4.50,
-    "Q4_1": 5.00,
-    "Q5_0": 5.50,
-    "Q5_1": 6.00,
-    "Q1_0": 1.13,
-    "Q2_0": 2.25,
-    "TQ1_0": 1.69,
-    "TQ2_0": 2.06,
-    "MXFP4": 4.25,
-    "NVFP4": 4.50,
-    "F8_E4M3": 8.0,
-    "BF16": 16.0,
-    "F32": 32.0,
+    "Q4_0": (2, 4.50),
+    "Q4_1": (3, 5.00),
+    "Q5_0": (8, 5.50),
+    "Q5_1": (9, 6.00),
+    "Q1_0": (40, 1.13),
+    "Q2_0": (41, 2.25),
+    "TQ1_0": (36, 1.69),
+    "TQ2_0": (37, 2.06),
+    "MXFP4": (38, 4.25),
+    "NVFP4": (39, 4.50),
+    "F8_E4M3": (42, 8.0),
+    "BF16": (32, 16.0),
+    "F32": (0, 32.0),
 }
+FILE_TYPES = {file_type: quant for quant, (file_type, _) in _QUANTS.items()}
+FILE_TYPES[4] = "MXFP4"  # Ollama's number for it, before llama.cpp assigned 38
 
 # Publishers' own mixes keep more tensors at high precision than the recipe that they start from.
 # How many varies by model, so each is counted as that recipe: only its file gives its size.
@@ -71,7 +74,7 @@ _ALIASES = {
     "Q4_K": "Q4_K_M",
     "Q5_K": "Q5_K_M",
 }
-_SPELLINGS = {name: name for name in (*_BITS_PER_WEIGHT, *_MIXES)} | _ALIASES
+_SPELLINGS = {name: name for name in (*_QUANTS, *_MIXES)} | _ALIASES
 _SUFFIX = re.compile(
     rf"(?:^|[-._])((?:{_DYNAMIC_PREFIX})?(?:{'|'.join(_SPELLINGS)}))$", re.IGNORECASE
 )
@@ -95,11 +98,7 @@ def parse_quant(text: str) -> str:
     usual = ("Q4_K_M", "Q5_K_M", "Q6_K", "Q8_0", "F16")
     start = text.strip().upper().replace("_", "")
     completions = [name for name in usual if start and name.replace("_", "").startswith(start)]
-    suggestion = (
-        f" Did you mean '{completions[0]}'?"
-        if completions
-        else did_you_mean(text, (*_BITS_PER_WEIGHT, *_MIXES))
-    )
+    suggestion = did_you_mean(completions[0] if completions else text, (*_QUANTS, *_MIXES))
     raise BadInputError(
         f"'{text}' is not a GGUF quant; the usual ones are {', '.join(usual)}.{suggestion}"
     )
@@ -136,4 +135,5 @@ def bits_per_weight(quant: str) -> float:
     4.89
     """
     recipe = parse_quant(quant).removeprefix(_DYNAMIC_PREFIX)
-    return _BITS_PER_WEIGHT[_MIXES.get(recipe, recipe)]
+    _, bits = _QUANTS[_MIXES.get(recipe, recipe)]
+    return bits

@@ -1,4 +1,4 @@
-"""The numbers that GGUF uses for tensor types and whole-file quants, as ggml defines them."""
+"""The numbers that GGUF uses for tensor types, as ggml defines them."""
 
 # For each: what a file made mostly of this type is called, and a block's elements and bytes.
 TENSOR_TYPES: dict[int, tuple[str | None, int, int]] = {
@@ -39,46 +39,4 @@ TENSOR_TYPES: dict[int, tuple[str | None, int, int]] = {
     41: ("Q1_0", 128, 18),
     42: ("Q2_0", 64, 18),
     43: ("F8_E4M3", 1, 1),
-}
-
-# The values of `general.file_type`.
-FILE_TYPES = {
-    0: "F32",
-    1: "F16",
-    2: "Q4_0",
-    3: "Q4_1",
-    4: "MXFP4",  # Ollama's number for it, before llama.cpp assigned 38
-    7: "Q8_0",
-    8: "Q5_0",
-    9: "Q5_1",
-    10: "Q2_K",
-    11: "Q3_K_S",
-    12: "Q3_K_M",
-    13: "Q3_K_L",
-    14: "Q4_K_S",
-    15: "Q4_K_M",
-    16: "Q5_K_S",
-    17: "Q5_K_M",
-    18: "Q6_K",
-    19: "IQ2_XXS",
-    20: "IQ2_XS",
-    21: "Q2_K_S",
-    22: "IQ3_XS",
-    23: "IQ3_XXS",
-    24: "IQ1_S",
-    25: "IQ4_NL",
-    26: "IQ3_S",
-    27: "IQ3_M",
-    28: "IQ2_S",
-    29: "IQ2_M",
-    30: "IQ4_XS",
-    31: "IQ1_M",
-    32: "BF16",
-    36: "TQ1_0",
-    37: "TQ2_0",
-    38: "MXFP4",
-    39: "NVFP4",
-    40: "Q1_0",
-    41: "Q2_0",
-    42: "F8_E4M3",
 }

@@ -13,8 +13,7 @@ from ollama_deploy.models.description import (
     weights_from_tensors,
 )
 from ollama_deploy.models.gguf import Header, read_header
-from ollama_deploy.models.quants import nominal_bits, split_quant
-from ollama_deploy.models.tensor_types import FILE_TYPES
+from ollama_deploy.models.quants import FILE_TYPES, nominal_bits, split_quant
 
 
 def describe_file(name: str) -> Description:

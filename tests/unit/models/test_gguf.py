@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.gguf import Header, read_header
-from ollama_deploy.models.quants import parse_quant
-from ollama_deploy.models.tensor_types import FILE_TYPES, TENSOR_TYPES
+from ollama_deploy.models.quants import FILE_TYPES, parse_quant
+from ollama_deploy.models.tensor_types import TENSOR_TYPES
 from tests.unit.models.ggufs import gguf_bytes, write_gguf
 
 SMALL = gguf_bytes(merges=4, keys={"llama.attention.head_count_kv": [0, 2]})
