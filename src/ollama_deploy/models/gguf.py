@@ -12,6 +12,7 @@ from collections.abc import Callable
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.models.description import Metadata, Scalar, Tensor
+from ollama_deploy.models.quants import FILE_TYPES
 from ollama_deploy.models.tensor_types import TENSOR_TYPES
 
 Read = Callable[[int], bytes]  # like a file's `read`: fewer bytes than asked means the end
@@ -40,6 +41,11 @@ class Header(Frozen):
     commonest_quant: str | None  # of the tensor type that holds the most weights
     header_bytes: int
     file_bytes: int  # where the tensor table says that the file ends
+
+    @property
+    def declared_quant(self) -> str | None:
+        file_type = self.metadata.get("general.file_type")
+        return FILE_TYPES.get(file_type) if isinstance(file_type, int) else None
 
 
 def read_header(read: Read, source: str) -> Header:

@@ -63,6 +63,10 @@ class Manifest(Document):
     runner: Annotated[str | None, AfterValidator(runner_name)] = None
     digest: str = ""  # of the document's bytes, in bare hex, as Ollama reports it
 
+    @classmethod
+    def parse(cls, document: bytes, source: str) -> Self:
+        return super().parse(document, source).replace(digest=hashlib.sha256(document).hexdigest())
+
     def layers_of(self, kind: str) -> list[Layer]:
         return [
             layer for layer in self.layers or () if layer.media_type == _LAYER_TYPE_PREFIX + kind
@@ -100,11 +104,6 @@ class TagConfig(Document):
 class _Parameters(Document):
     model_config = ConfigDict(extra="allow")
     kind = "set of parameters"
-
-
-def parse_manifest(document: bytes, source: str) -> Manifest:
-    digest = hashlib.sha256(document).hexdigest()
-    return Manifest.parse(document, source).replace(digest=digest)
 
 
 def parse_parameters(document: bytes, source: str) -> Metadata:
@@ -173,8 +172,10 @@ def is_list(document: bytes) -> bool:
         return False
 
 
-def read_list(document: bytes, source: str, read_child: Callable[[str], bytes]) -> Manifest:
+def resolve(document: bytes, source: str, read_child: Callable[[str], bytes]) -> Manifest:
     """The manifest that Ollama pulls on Linux. `read_child` takes a digest in bare hex."""
+    if not is_list(document):
+        return Manifest.parse(document, source)
     entries = _List.parse(document, source).manifests or ()
     # Even one that is not chosen: the pull would succeed, and then the model could not be opened.
     if any(entry.media_type == LIST_TYPE for entry in entries):
@@ -189,8 +190,8 @@ def read_list(document: bytes, source: str, read_child: Callable[[str], bytes]) 
     child = read_child(digest or hashlib.sha256(inline or b"").hexdigest())
     if is_list(child):
         raise _nested(source)
-    manifest = parse_manifest(child, source)
-    if inline and parse_manifest(inline, source).blobs != manifest.blobs:
+    manifest = Manifest.parse(child, source)
+    if inline and Manifest.parse(inline, source).blobs != manifest.blobs:
         raise _List.malformed(source)  # Ollama would pull the one, and run the other
     runner = entry.runner if inline else manifest.runner or entry.runner
     return manifest.replace(runner=runner)

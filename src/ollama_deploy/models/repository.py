@@ -10,22 +10,9 @@ from typing import TYPE_CHECKING
 from ollama_deploy.errors import DeployError, NeedsNewerOllamaError, ShardedError, UnusableListError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.models import cache
-from ollama_deploy.models.description import Metadata, Variant
 from ollama_deploy.models.gguf import Header
-from ollama_deploy.models.manifest import (
-    LISTS_SINCE,
-    Layer,
-    Manifest,
-    TagConfig,
-    is_list,
-    parse_manifest,
-    parse_parameters,
-    read_list,
-    require_weights,
-)
+from ollama_deploy.models.manifest import LISTS_SINCE, Layer, Manifest, TagConfig, resolve
 from ollama_deploy.models.names import ModelName
-from ollama_deploy.models.quants import known_quant, spelled_quant
-from ollama_deploy.models.variants import declared_quant, missing_data_note, variant_from_header
 from ollama_deploy.versions import Version
 
 if TYPE_CHECKING:  # they import httpx, which an offline run must not pay for
@@ -190,10 +177,7 @@ class Repository:
             fetch = methodcaller("document", f"sha256:{digest}") if may_fetch else None
             return self._blob("manifests", digest, fetch)
 
-        source = str(self.name.with_tag(tag))
-        if is_list(document):
-            return read_list(document, source, read_child)
-        return parse_manifest(document, source)
+        return resolve(document, str(self.name.with_tag(tag)), read_child)
 
     def _blob(
         self, kind: str, digest: str, fetch: Callable[["Registry"], bytes] | None = None
@@ -203,51 +187,3 @@ class Repository:
         if (content := cache.get(kind, digest)) is None:
             raise NotCachedError(digest)
         return content
-
-
-def read_variant(
-    repository: Repository, tag: str, manifest: Manifest
-) -> tuple[Variant, tuple[str, ...]]:
-    """The exact description of a tag, from its header, and any notes on it."""
-    name = str(repository.name.with_tag(tag))
-    config = repository.config(manifest)
-    weights = require_weights(manifest, config, name)
-    header = repository.header(weights, name)
-    quant = spelled_quant(tag) or declared_quant(header) or known_quant(config.file_type or "")
-    variant = variant_from_header(header, name, quant, weights.size)
-
-    parameters: Metadata = {}
-    for layer in manifest.layers_of("params"):
-        parameters |= parse_parameters(repository.document(layer), name)
-    draft = None
-    for layer in manifest.layers_of("draft"):
-        draft_header = repository.header(layer, f"the draft model of {name}")
-        draft = variant_from_header(draft_header, name, declared_quant(draft_header), layer.size)
-
-    notes = missing_data_note(header, name, weights.size)
-    if manifest.layers_of("adapter"):
-        notes += (f"{name} has a LoRA adapter, whose memory is not counted.",)
-    variant = variant.replace(
-        family=config.model_family or variant.family,
-        draft=draft,
-        parameters=parameters,
-        requires=config.requires or None,
-        insecure=repository.name.insecure,
-    )
-    return _with_manifest(variant, manifest), notes
-
-
-def sketch_variant(like: Variant, name: str, quant: str, manifest: Manifest) -> Variant:
-    """Another quant of a known model, from its manifest alone, which saves reading a header."""
-    file_bytes = sum(layer.size for layer in manifest.layers_of("model"))
-    variant = like.resized(quant, file_bytes, like.weights.parameters)
-    return _with_manifest(variant, manifest).replace(tag=name)
-
-
-def _with_manifest(variant: Variant, manifest: Manifest) -> Variant:
-    return variant.replace(
-        projector_bytes=manifest.projector_bytes,
-        runner=manifest.runner,
-        manifest_digest=manifest.digest,
-        blobs=manifest.blobs,
-    )

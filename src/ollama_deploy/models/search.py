@@ -13,8 +13,8 @@ from ollama_deploy.models.holdings import Holdings
 from ollama_deploy.models.manifest import Manifest
 from ollama_deploy.models.names import DEFAULT_HOST, HUGGING_FACE_HOSTS
 from ollama_deploy.models.quants import bits_per_weight, known_quant, spelled_quant
-from ollama_deploy.models.repository import Repository, read_variant, sketch_variant
-from ollama_deploy.models.variants import shape
+from ollama_deploy.models.repository import Repository
+from ollama_deploy.models.variants import read_variant, shape, sketch_variant
 
 _HOW_TO_UPDATE = " Run with -e ollama_update_models=true to replace it."
 

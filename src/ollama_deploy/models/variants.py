@@ -1,6 +1,7 @@
-"""Turn a GGUF header, or a file on this machine, into the Variant that sizing works from."""
+"""Turn a registry's tag, or a file on this machine, into the Variant that sizing works from."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from ollama_deploy.errors import BadInputError, ShardedError, did_you_mean
@@ -13,7 +14,9 @@ from ollama_deploy.models.description import (
     weights_from_tensors,
 )
 from ollama_deploy.models.gguf import Header, read_header
-from ollama_deploy.models.quants import FILE_TYPES, nominal_bits, split_quant
+from ollama_deploy.models.manifest import Manifest, parse_parameters, require_weights
+from ollama_deploy.models.quants import known_quant, nominal_bits, spelled_quant, split_quant
+from ollama_deploy.models.repository import Repository
 
 
 def describe_file(name: str) -> Description:
@@ -30,19 +33,12 @@ def describe_file(name: str) -> Description:
         ) from error
 
     # The header wins over a name that contradicts it; only a name can tell Q4_K_XL from Q4_K_M.
-    declared, spelled = declared_quant(header), split_quant(path.stem)[1]
+    declared, spelled = header.declared_quant, split_quant(path.stem)[1]
     if declared and spelled and nominal_bits(declared) != nominal_bits(spelled):
         spelled = None
 
-    notes = missing_data_note(header, str(path), status.st_size)
-    allocated_bytes = status.st_blocks * 512
-    if not notes and allocated_bytes < (header.file_bytes - header.header_bytes) // 2:
-        notes = (
-            f"{path} is a sparse file, and most of its tensor data seems to be absent. "
-            "It is sized from its tensor table.",
-        )
-    variant = variant_from_header(header, str(path), spelled or declared, status.st_size)
-    notes += _missing_layers_note(header, str(path))
+    variant = _from_header(header, str(path), spelled or declared, status.st_size)
+    notes = tuple(_file_notes(header, path, status))
     return Description(name=name, variants=(variant,), pinned_quant=spelled, notes=notes)
 
 
@@ -57,7 +53,55 @@ def _not_a_file(path: Path) -> BadInputError:
     )
 
 
-def variant_from_header(header: Header, tag: str, quant: str | None, file_bytes: int) -> Variant:
+def read_variant(repository: Repository, tag: str, manifest: Manifest) -> tuple[Variant, list[str]]:
+    """The exact description of a tag, from its header, and any notes on it."""
+    name = str(repository.name.with_tag(tag))
+    config = repository.config(manifest)
+    weights = require_weights(manifest, config, name)
+    header = repository.header(weights, name)
+    quant = spelled_quant(tag) or header.declared_quant or known_quant(config.file_type or "")
+    variant = _from_header(header, name, quant, weights.size)
+
+    parameters: Metadata = {}
+    for layer in manifest.layers_of("params"):
+        parameters |= parse_parameters(repository.document(layer), name)
+    draft = None
+    for layer in manifest.layers_of("draft"):
+        draft_header = repository.header(layer, f"the draft model of {name}")
+        draft = _from_header(draft_header, name, draft_header.declared_quant, layer.size)
+
+    notes = []
+    if weights.size < header.file_bytes:
+        notes.append(_truncation_note(header, name, weights.size))
+    if manifest.layers_of("adapter"):
+        notes.append(f"{name} has a LoRA adapter, whose memory is not counted.")
+    variant = variant.replace(
+        family=config.model_family or variant.family,
+        draft=draft,
+        parameters=parameters,
+        requires=config.requires or None,
+        insecure=repository.name.insecure,
+    )
+    return _with_manifest(variant, manifest), notes
+
+
+def sketch_variant(like: Variant, name: str, quant: str, manifest: Manifest) -> Variant:
+    """Another quant of a known model, from its manifest alone, which saves reading a header."""
+    file_bytes = sum(layer.size for layer in manifest.layers_of("model"))
+    variant = like.resized(quant, file_bytes, like.weights.parameters)
+    return _with_manifest(variant, manifest).replace(tag=name)
+
+
+def _with_manifest(variant: Variant, manifest: Manifest) -> Variant:
+    return variant.replace(
+        projector_bytes=manifest.projector_bytes,
+        runner=manifest.runner,
+        manifest_digest=manifest.digest,
+        blobs=manifest.blobs,
+    )
+
+
+def _from_header(header: Header, tag: str, quant: str | None, file_bytes: int) -> Variant:
     """With no quant to go by, the tensors name it. Converters write F16 unless told otherwise."""
     _require_whole_model(header.metadata, tag)
     return Variant.weightless(tag, header.metadata, _vocab_size(header)).replace(
@@ -74,29 +118,29 @@ def shape(metadata: Metadata) -> tuple[int, int]:
     return layers - extra_layers, model_integer(metadata, "embedding_length")
 
 
-def declared_quant(header: Header) -> str | None:
-    file_type = header.metadata.get("general.file_type")
-    return FILE_TYPES.get(file_type) if isinstance(file_type, int) else None
-
-
-def _missing_layers_note(header: Header, source: str) -> tuple[str, ...]:
+def _file_notes(header: Header, path: Path, status: os.stat_result) -> Iterator[str]:
+    allocated_bytes = status.st_blocks * 512
+    if status.st_size < header.file_bytes:
+        yield _truncation_note(header, str(path), status.st_size)
+    elif allocated_bytes < (header.file_bytes - header.header_bytes) // 2:
+        yield (
+            f"{path} is a sparse file, and most of its tensor data seems to be absent. "
+            "It is sized from its tensor table."
+        )
     names = (tensor.name for tensor in header.tensors)
     listed = len({name.split(".")[1] for name in names if name.startswith("blk.")})
     layers, _ = shape(header.metadata)
-    if listed >= layers:
-        return ()
-    return (
-        f"{source} lists tensors for {listed} of its {layers} layers, so its weights are counted "
-        "too small. The KV cache is not affected. For an estimate, add --params or --weights.",
-    )
+    if listed < layers:
+        yield (
+            f"{path} lists tensors for {listed} of its {layers} layers, so its weights are counted "
+            "too small. The KV cache is not affected. For an estimate, add --params or --weights."
+        )
 
 
-def missing_data_note(header: Header, source: str, file_bytes: int) -> tuple[str, ...]:
-    if file_bytes >= header.file_bytes:
-        return ()
+def _truncation_note(header: Header, source: str, file_bytes: int) -> str:
     return (
         f"{source} is truncated after its header: it has {file_bytes:,} of "
-        f"{header.file_bytes:,} bytes. It is sized from its tensor table, but cannot be loaded.",
+        f"{header.file_bytes:,} bytes. It is sized from its tensor table, but cannot be loaded."
     )
 
 
