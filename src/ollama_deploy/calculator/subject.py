@@ -25,6 +25,24 @@ class Stated(NamedTuple):
     weights_bytes: int | None = None
     format: Format | None = None
 
+    def sized(self, parameters: int) -> tuple[str, int]:
+        """The name of the format, and the bytes of the weights."""
+        if self.weights_bytes:
+            return self.format.name if self.format else "size as given", self.weights_bytes
+        assert self.format is not None
+        return self.format.name, round(parameters * self.format.bits / 8)
+
+    def active(self, parameters: int) -> int:
+        active = self.active_parameters or 0
+        if active and not parameters:
+            raise BadInputError("--active-params needs the total number as well. Add --params.")
+        if active > parameters:
+            raise BadInputError(
+                f"--active-params, {active / 1e9:g}B, is more than the model's "
+                f"{parameters / 1e9:g}B parameters. Give the part that one token uses."
+            )
+        return active
+
 
 class Bare(NamedTuple):
     """Weights with no known shape, and so with no cache."""
@@ -45,12 +63,12 @@ def bare_subject(stated: Stated, engine: EngineRules) -> Subject:
         raise BadInputError(
             "There is nothing to size. Name a MODEL, or give --params (such as 70B) or --weights."
         )
-    share = _active(stated, stated.parameters) / (stated.parameters or 1) or 1
+    share = stated.active(stated.parameters or 0) / (stated.parameters or 1) or 1
     notes = ["With no MODEL, the cache and compute buffer are unknown, so more memory is needed."]
     if stated.weights_bytes is None and stated.format is None:
         stated = stated._replace(format=at_least(_USUAL_WIDTH, engine))
         notes.append("The weights are taken to be 4-bit; --quant or --weights changes that.")
-    quant, size_bytes = _sized(stated, stated.parameters or 0)
+    quant, size_bytes = stated.sized(stated.parameters or 0)
     tag = f"{stated.parameters / 1e9:g}B parameters" if stated.parameters else "Weights"
     return Subject(Bare(tag, quant, size_bytes, share), tuple(notes))
 
@@ -68,12 +86,12 @@ def gguf_subject(description: Description, stated: Stated, engine: EngineRules) 
     parameters = stated.parameters or variant.weights.parameters
     if stated.weights_bytes or (stated.format and stated.format.name != variant.quant):
         was, tied = variant.quant, bool(variant.weights.tied_output_bytes)
-        variant = _resized(variant, stated, parameters, tied=tied)
+        variant = variant.resized(*stated.sized(parameters), parameters, tied=tied)
         if not stated.weights_bytes:
             notes += (f"The weights are sized as if converted from {was} to {variant.quant}.",)
     elif stated.parameters:
-        quant = Format(variant.quant, bits_per_weight(variant.quant))
-        variant = _resized(variant, stated._replace(format=quant), parameters, tied=True)
+        size_bytes = round(parameters * bits_per_weight(variant.quant) / 8)
+        variant = variant.resized(variant.quant, size_bytes, parameters)
     return Subject(_with_active(variant, stated), notes)
 
 
@@ -101,7 +119,7 @@ def config_subject(blueprint: Blueprint, stated: Stated, engine: EngineRules) ->
             "Give the total: for a mixture of experts, that includes every expert."
         )
     shape = Variant.weightless(blueprint.source, blueprint.metadata, blueprint.vocab_size)
-    variant = _resized(shape, stated, parameters or 0, tied=blueprint.tied)
+    variant = shape.resized(*stated.sized(parameters or 0), parameters or 0, tied=blueprint.tied)
     return Subject(_with_active(variant, stated), tuple(notes))
 
 
@@ -146,32 +164,6 @@ def _unquantized(blueprint: Blueprint, stored: Format, parameters: int) -> int:
     return (1 if blueprint.tied else 2) * blueprint.vocab_size * keys.number("embedding_length")
 
 
-def _sized(stated: Stated, parameters: int) -> tuple[str, int]:
-    if stated.weights_bytes:
-        return stated.format.name if stated.format else "size as given", stated.weights_bytes
-    assert stated.format is not None
-    return stated.format.name, round(parameters * stated.format.bits / 8)
-
-
-def _resized(variant: Variant, stated: Stated, parameters: int, *, tied: bool) -> Variant:
-    variant = variant.resized(*_sized(stated, parameters), parameters)
-    return (
-        variant if tied else variant.replace(weights=variant.weights.replace(tied_output_bytes=0))
-    )
-
-
 def _with_active(variant: Variant, stated: Stated) -> Variant:
-    active = _active(stated, variant.weights.parameters)
+    active = stated.active(variant.weights.parameters)
     return variant.replace(weights=variant.weights.replace(active_parameters=active))
-
-
-def _active(stated: Stated, parameters: int | None) -> int:
-    active = stated.active_parameters or 0
-    if active and not parameters:
-        raise BadInputError("--active-params needs the total number as well. Add --params.")
-    if active > (parameters or 0):
-        raise BadInputError(
-            f"--active-params, {active / 1e9:g}B, is more than the model's "
-            f"{(parameters or 0) / 1e9:g}B parameters. Give the part that one token uses."
-        )
-    return active

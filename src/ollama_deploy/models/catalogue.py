@@ -120,10 +120,7 @@ def _locate(name: ModelName) -> tuple[CatalogueEntry, str] | None:
 
 def _variant(entry: CatalogueEntry, tag: str) -> Variant:
     listing = entry["tags"][tag]
-    metadata = {
-        key: tuple(value) if isinstance(value, list) else value
-        for key, value in entry["metadata"].items()
-    }
+    metadata = dict(entry["metadata"])  # validation turns its lists into tuples
     if "context_length" in listing:
         metadata[f"{metadata['general.architecture']}.context_length"] = listing["context_length"]
     variant = Variant.weightless(f"{entry['model']}:{tag}", metadata, entry["vocab_size"])

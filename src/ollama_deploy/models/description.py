@@ -67,10 +67,10 @@ class Variant(Frozen):
         weights = max(self.blobs, key=lambda blob: blob.size_bytes, default=None)
         return weights.digest if weights else self.tag
 
-    def resized(self, quant: str, size_bytes: int, parameters: int) -> "Variant":
+    def resized(self, quant: str, size_bytes: int, parameters: int, tied: bool = True) -> "Variant":
         """The same model in a file of this size, whose tensor table is not at hand.
 
-        Only the table shows whether the output layer is tied, so this assumes the costlier: it is.
+        Only the table shows whether the output layer is tied, so the default is the costlier case.
         """
         width = model_integer(self.metadata, "embedding_length")
         layers = max(model_integer(self.metadata, "block_count"), 1)
@@ -79,7 +79,7 @@ class Variant(Frozen):
             total_bytes=size_bytes,
             parameters=parameters,
             input_bytes=table_bytes,
-            tied_output_bytes=table_bytes,
+            tied_output_bytes=table_bytes if tied else 0,
             largest_layer_bytes=max((size_bytes - table_bytes) // layers, table_bytes),
         )
         return self.replace(quant=quant, weights=weights, file_bytes=size_bytes, approximate=True)
