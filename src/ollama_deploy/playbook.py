@@ -20,13 +20,8 @@ from ollama_deploy.models.describe import describe_models
 from ollama_deploy.models.description import Description
 from ollama_deploy.models.holdings import NOTHING_HELD, Holdings
 from ollama_deploy.platforms import gpu_packages
-from ollama_deploy.report.deployment import (
-    deployment_lines,
-    measured_bytes,
-    misfit_lines,
-    outcome_lines,
-    summary_lines,
-)
+from ollama_deploy.report.deployment import measured_bytes, outcome_lines, summary_lines
+from ollama_deploy.report.plan import plan_lines
 from ollama_deploy.survey import Survey
 from ollama_deploy.verify.evidence import Evidence
 from ollama_deploy.verify.problems import find_problems
@@ -41,7 +36,7 @@ def _refusing(step: Callable[Arguments, Data]) -> Callable[Arguments, Data]:
         try:
             return {"refusal": None, **step(*arguments, **named)}
         except DoesNotFitError as error:
-            return {"refusal": "\n".join(misfit_lines(error))}
+            return {"refusal": "\n".join(plan_lines(error.plan, error.hardware, error.notes))}
         except DeployError as error:
             return {"refusal": str(error)}
 
@@ -94,7 +89,8 @@ def plan_deployment(survey: Data, variables: Data, described: Data) -> Data:
         raise DeployError(described["refusal"])
     descriptions = [Description.model_validate(model) for model in described["models"]]
     deployment = decide(Survey.model_validate(survey), parse_settings(variables), descriptions)
-    return {**deployment.model_dump(mode="json"), "report": "\n".join(deployment_lines(deployment))}
+    report = plan_lines(deployment.plan, deployment.platform.hardware, deployment.notes)
+    return {**deployment.model_dump(mode="json"), "report": "\n".join(report)}
 
 
 @_refusing

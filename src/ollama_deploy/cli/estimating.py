@@ -6,12 +6,7 @@ from typing import Annotated, NamedTuple
 import typer
 
 from ollama_deploy.calculator.calculation import EngineSetup
-from ollama_deploy.calculator.engines import (
-    engine_for,
-    engine_rules,
-    parse_engine,
-    parse_format,
-)
+from ollama_deploy.calculator.engines import engine_for, engine_rules, parse_engine, parse_format
 from ollama_deploy.calculator.subject import (
     Stated,
     Subject,
@@ -30,11 +25,7 @@ from ollama_deploy.models.quants import known_quant
 from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.loads import variant_geometry
 from ollama_deploy.sizing.problem import DEFAULT_MIN_CONTEXT
-from ollama_deploy.units import (
-    format_tokens,
-    parse_bytes,
-    parse_parameters,
-)
+from ollama_deploy.units import format_tokens, parse_bytes, parse_parameters
 from ollama_deploy.versions import parse_version
 
 _ENGINES = "ollama, llama.cpp, vllm, sglang, mlx, omlx or exllamav3; for estimate, colibri too."

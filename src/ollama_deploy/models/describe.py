@@ -13,11 +13,7 @@ from ollama_deploy.models import catalogue
 from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.holdings import NOTHING_HELD, Holdings
 from ollama_deploy.models.names import ModelName, is_file, locate
-from ollama_deploy.models.quants import (
-    bits_per_weight,
-    parse_quant,
-    spelled_quant,
-)
+from ollama_deploy.models.quants import bits_per_weight, parse_quant, spelled_quant
 from ollama_deploy.models.repository import NotCachedError, Repository
 from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.models.search import QuantSearch

@@ -4,11 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ollama_deploy.deploy.deployment import Deployment
-from ollama_deploy.deploy.planning import DoesNotFitError
 from ollama_deploy.deploy.served import ServedModel
 from ollama_deploy.report.phrases import rate_range, setting_summary
 from ollama_deploy.report.plain import wrapped
-from ollama_deploy.report.plan import plan_lines
 from ollama_deploy.sizing.plan import PlannedModel
 from ollama_deploy.ssh.login import forward_command
 from ollama_deploy.units import format_bytes
@@ -16,14 +14,6 @@ from ollama_deploy.verify.evidence import Evidence, ModelEvidence
 from ollama_deploy.verify.logs import Load, read_load
 
 NANOSECONDS = 1e9
-
-
-def deployment_lines(deployment: Deployment) -> list[str]:
-    return plan_lines(deployment.plan, deployment.platform.hardware) + wrapped((), deployment.notes)
-
-
-def misfit_lines(error: DoesNotFitError) -> list[str]:
-    return plan_lines(error.plan, error.hardware) + wrapped((), error.notes)
 
 
 def outcome_lines(outcome: Mapping[str, Any]) -> list[str]:

@@ -1,6 +1,6 @@
 """A plan as short plain text, and plans for several machines side by side."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ollama_deploy.report import phrases
 from ollama_deploy.report.plain import wrapped
@@ -21,7 +21,7 @@ COMPARISON_HEADINGS = (
 COMPARISON_NUMBERS = (1, 2, 4, 5, 7)
 
 
-def plan_lines(plan: Plan, hardware: Hardware) -> list[str]:
+def plan_lines(plan: Plan, hardware: Hardware, host_notes: Iterable[str] = ()) -> list[str]:
     lines = list(plan_heading(plan, hardware))
     for model in plan.models:
         serving, *details = model_lines(plan, model)
@@ -29,7 +29,7 @@ def plan_lines(plan: Plan, hardware: Hardware) -> list[str]:
     lines += host_cache_lines(plan)
     if plan.fits and plan.rejected:
         lines += ["Not chosen:", *(f"  {item.candidate}: {item.reason}" for item in plan.rejected)]
-    return wrapped(lines, plan.notes) + wrapped([plan.refusal or ""])
+    return wrapped(lines, plan.notes) + wrapped([plan.refusal or ""], host_notes)
 
 
 def plan_heading(plan: Plan, hardware: Hardware) -> Iterator[str]:
