@@ -1,5 +1,6 @@
 """Return one of the core's answers as a task's result, or fail with its refusal."""
 
+import gc
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +14,7 @@ from ..plugin_utils.variables import ollama_variables
 # is loaded once, and not again for each task on each host.
 with suppress(AnsibleError):  # The task reports it.
     from_core("playbook", "load_everything")()
+gc.freeze()  # or each fork's garbage collector would scan all of that, and so copy its pages
 
 
 class ActionModule(ActionBase):
