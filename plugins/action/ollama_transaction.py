@@ -21,8 +21,8 @@ class ActionModule(ollama_step.ActionModule):
             result["verified"] = "verify" in arguments["stages"] and not check_mode
         else:
             result = self._transact(arguments["stages"], arguments["only_verify"])
-        if result.get("stale") and result["actions"]:
-            Display().warning(f"[{self.variables['inventory_hostname']}] {result['actions'][0]}")
+        for line in result["actions"] + result["notes"] if result.get("stale") else ():
+            Display().warning(f"[{self.variables['inventory_hostname']}] {line}")
         if result.get("failed") or result.get("stale"):
             return result
         conclude = from_core("playbook", "conclude")

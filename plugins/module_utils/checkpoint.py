@@ -65,7 +65,9 @@ class Checkpoint:
             if name in names and self._take() and name not in self._index.setdefault("names", {}):
                 copy = COPY_PREFIX + names.all()[name][:16]
                 names.copy(name, copy)
-                self._index["names"][name] = {"as": names.spelling(name), "copy": copy}
+                ledger = Store(self._store).ledger
+                records = {"tag": ledger.tags.get(name, {}), "served": ledger.served.get(name, {})}
+                self._index["names"][name] = {"as": names.spelling(name), "copy": copy, **records}
                 INDEX.write(self._index)
 
     def before_release_change(self, wanted: Iterable[str]) -> None:
@@ -98,6 +100,8 @@ class Checkpoint:
                     f". Until it is upgraded, it does not see {', '.join(hidden)}, which the newer "
                     "release wrote"
                 )
+        with suppress(OSError):
+            self._restore_ledger()
         self.discard()
         return state
 
@@ -143,6 +147,16 @@ class Checkpoint:
         for name, saved in self._index.get("names", {}).items():
             if saved["copy"] in names and names.digests(saved["copy"]) != names.digests(name):
                 names.copy(saved["copy"], saved["as"])
+
+    def _restore_ledger(self) -> None:
+        """A name that differs from its record would be taken for one that the user has made."""
+        store = Store(self._index["store"])
+        for name, saved in self._index.get("names", {}).items():
+            for kind, records in (("tag", store.ledger.tags), ("served", store.ledger.served)):
+                records.pop(name, None)
+                if saved.get(kind):
+                    records[name] = saved[kind]
+            store.save_ledger()
 
     def _restore_server(self) -> str:
         index = self._index

@@ -49,6 +49,11 @@ def _require_accepted(path: Path, text: str, check: Facts) -> None:
     write_file(draft := RUN_DIR / path.name, text)
     checked = attempt(*check["command"], draft)
     draft.unlink()
+    if checked.returncode == 127:
+        raise HostError(
+            f"{check['command'][0]} is not installed, and {path} needs it. Run with the tag "
+            "`host` too, which installs it."
+        )
     if checked.returncode != 0:
         raise HostError(
             f"{check['command'][0]} refuses the new {path}, so it was not written. It said:\n"

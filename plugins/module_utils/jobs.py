@@ -86,6 +86,7 @@ class DetachedJob(Job):
         super().__init__(check_mode=False)
         folder.mkdir(mode=0o700, exist_ok=True)
         self._lock, self._wanted = folder / "host.lock", folder / "wanted"
+        self._taken_over = folder / "taken-over"  # left by a dead run, for the one that waited
         self._heartbeat = folder / f"{token}.alive"  # locked by the worker, touched by its watcher
         self._status, self._answer = folder / f"{token}.json", folder / f"{token}.answer"
         self._questions, self._is_ending = 0, False
@@ -137,6 +138,7 @@ class DetachedJob(Job):
         is_dead = _age_seconds(self._heartbeat) > SILENT_SECONDS
         if is_dead and _age_seconds(self._wanted) < 2 and not self._is_ending:
             self._is_ending = True
+            self._taken_over.touch()
             raise HostError(
                 f"The host heard nothing from this run for {SILENT_SECONDS} s, so it let another "
                 "run take over. Run again when that one has ended."
@@ -167,6 +169,11 @@ class DetachedJob(Job):
             self.report("waiting for another run on this host to end")
             self._wanted.touch()
             time.sleep(0.5)
+        if self._taken_over.exists():
+            self._taken_over.unlink()
+            self.notes.append(
+                "An earlier run did not finish. What it had not kept was rolled back."
+            )
         self.lock_descriptors = (lock.fileno(),)
         return work(self)
 

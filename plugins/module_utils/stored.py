@@ -37,7 +37,7 @@ CHECKPOINT_SHAPE = {
     "enabled": bool,
     "copies": {str: str},
     "folders?": [str],
-    "names?": {str: {"as": str, "copy": str}},
+    "names?": {str: {"as": str, "copy": str, "tag?": dict, "served?": dict}},
     "server_changed?": bool,
     "run_id?": str,
 }

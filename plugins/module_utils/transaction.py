@@ -82,24 +82,25 @@ class Transaction:
         try:
             state = self.checkpoint.roll_back()
         except Exception as error:
-            second = f"too. {explain(error)}"
-            if re.sub(r"\d", "", explain(error)) == re.sub(r"\d", "", cause):  # Times differ.
-                second = "too, in the same way. So the cause is not this run's change."
-            return HostError(f"{cause}\nThe rollback failed {second}")
+            return HostError(f"{cause}\nThe rollback failed too{_news(explain(error), cause)}")
         return HostError(f"{cause}\nThe change was rolled back: {state}." if state else cause)
 
     def _change(self, stages: list[str]) -> None:
+        earlier = self._standing_findings()
         if "server" in stages:
             self._set_up_server()
         if "models" in stages:
             sync_models(self.job, self.plan, self.checkpoint)
         if "verify" in stages and not self.job.check_mode:
-            names = names_at(*self.where)
-            passed = names and standing_pass(inspect_server(self.plan["route"]), names)
-            if passed and passed["plan"] == self.plan["record"]["applied"]:
-                self.findings = passed["models"]
-            else:
+            # Without an action only the ledger can have changed, which is no reason to load again.
+            self.findings = self._standing_findings() if self.job.actions else earlier
+            if self.findings is None:
                 self._verify(may_restart=True)
+
+    def _standing_findings(self) -> Facts | None:
+        names = names_at(*self.where)
+        passed = (names and standing_pass(inspect_server(self.plan["route"]), names)) or {}
+        return passed["models"] if passed.get("plan") == self.plan["record"]["applied"] else None
 
     def _set_up_server(self) -> None:
         """The files come first, so that the server never starts without them."""
@@ -180,5 +181,14 @@ class Transaction:
         return found
 
     def _result(self) -> Facts:
-        verified = self.findings is not None
-        return {"verified": verified, "models": self.findings or self._describe_models({})}
+        result = {"verified": self.findings is not None, "version": self.api.version()}
+        return result | {"models": self.findings or self._describe_models({})}
+
+
+def _news(second: str, first: str) -> str:
+    """What a second failure adds to the first. Digits do not count, since the times differ."""
+    said, lines = re.sub(r"\d", "", first).splitlines(), second.splitlines()
+    new = [line for line in lines if re.sub(r"\d", "", line) not in said]
+    if not new:
+        return ", in the same way. So the cause is not this run's change."
+    return f". {second}" if new == lines else "\n".join([", and also said:", *new])

@@ -21,8 +21,12 @@ from .system import Facts, read_text, run
 from .volume import unmount_volume
 
 
-def uninstall(job: Job, removal: Facts, volume: str | None, volume_mount: str) -> None:
+def uninstall(
+    job: Job, removal: Facts, generation: str, volume: str | None, volume_mount: str
+) -> Facts:
     """Drivers, packages and Docker's settings stay: other programs may rely on them by now."""
+    if not job.check_mode and generation != read_text(layout.GENERATION):
+        return {"stale": True}
     request_boot(job, options=[])
     if job.actions:
         job.notes.append(
@@ -34,6 +38,7 @@ def uninstall(job: Job, removal: Facts, volume: str | None, volume_mount: str) -
         _remove_server(job, removal, leave_stopped=removal["leave_stopped"] or is_unsafe_to_start)
         if volume:
             unmount_volume(job, volume, volume_mount)
+    return {}
 
 
 def _restore_release(job: Job, store: Store) -> bool:

@@ -131,10 +131,11 @@ def conclude(planned: Data, outcome: Data, evidence: Data | None, login: Data) -
         }
         for model in deployment.plan.models
     ]
+    running = None if outcome["check_mode"] else outcome.get("version")
     fact = {
         "url": deployment.url,
         "openai_url": f"{deployment.url}/v1",
-        "version": deployment.installation.version,
+        "version": running or deployment.installation.version,
         "backend": deployment.platform.hardware.backend,
         "verified": outcome["verified"],
         "models": models,

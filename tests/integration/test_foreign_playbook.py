@@ -99,7 +99,7 @@ def test_the_role_does_the_whole_job_and_leaks_nothing(theirs):
         "backend": "cpu",
         "verified": True,
     }
-    assert model["measured_bytes"] == pytest.approx(model["predicted_bytes"], rel=0.5)
+    assert 100e6 < model["measured_bytes"] < model["predicted_bytes"] * 1.1  # the weights and more
     assert "completion" in model["capabilities"]
     assert model.items() >= {"name": TAG, "serve_as": SERVED, "quant": "Q4_K_M"}.items()
     assert (model["context"], model["parallel"]) == (2048, 1)

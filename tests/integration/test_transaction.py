@@ -95,6 +95,27 @@ def test_a_release_that_does_not_exist_restarts_nothing_then_or_later(module_lab
     assert (deploy(module_lab, server).changed, server_pid(server)) == (0, pid)
 
 
+def test_a_name_that_was_rolled_back_is_still_ours_to_prune(module_lab, server):
+    before = json.loads(server.read(LEDGER))["served"]
+    longer = [{"name": TAG, "context": 4096}]
+    failed = deploy(module_lab, server, "--skip-tags=server", ollama_models=longer)
+    assert "the models are as they were" in refusal(failed)
+    assert refusal(failed).count("Run site.yml") == 1
+    assert json.loads(server.read(LEDGER))["served"] == before
+
+
+def test_tags_that_leave_out_what_is_needed_are_named(module_lab, server):
+    models = [{"name": TAG, "context": 2048, "serve_as": "other"}]
+    run = deploy(module_lab, server, "--skip-tags=models", ollama_models=models)
+    assert "other is not on the server. Run site.yml with the tag `models`" in refusal(run)
+
+
+def test_the_fact_names_the_release_that_runs(module_lab, server):
+    run = deploy(module_lab, server, "--tags=models", ollama_version=PREVIOUS_VERSION)
+    [task] = [task for task in run.tasks if "Set ollama_deployment" in task.name]
+    assert task.result["ansible_facts"]["ollama_deployment"]["version"] == CURRENT_VERSION
+
+
 def test_a_login_without_root_is_told_that_it_needs_root(module_lab, server):
     run = deploy(module_lab, server, ollama_keep_alive="4h", ansible_become=False)
     assert "needs root. Use `become: true`, remove any `ansible_become: false`" in refusal(run)
@@ -171,7 +192,7 @@ def test_a_dead_runs_lock_is_taken_over_and_its_change_undone(module_lab, server
     run = deploy(module_lab, server, "--tags=models", ollama_models=[{"name": TAG}])
 
     module_lab.server.faults.clear()
-    assert run.rc == 0
+    assert (run.rc, "An earlier run did not finish" in run.output) == (0, True)
     assert server_environment(server)["OLLAMA_NUM_PARALLEL"] == "3"
 
 
@@ -212,3 +233,22 @@ def test_uninstalling_after_a_power_cut_keeps_the_users_own_release(module_lab, 
     assert (run.rc, server.exists(aside)) == (0, False)
     server.wait_for_ollama()
     assert "Paris" in answer(server)
+
+
+def test_an_uninstall_that_waited_removes_the_store_that_is_then_in_use(module_lab):
+    host = module_lab.start_host()
+    assert deploy(module_lab, host).rc == 0
+    weights = module_lab.server.registry.weights_path(TAG)
+    slow = module_lab.server.fault(weights, bytes_per_second=100_000, client=host.address)
+    moving = module_lab.start_playbook(
+        module_lab.inventory(host, ollama_models_dir="/srv/moved", **SMALL)
+    )
+    wait_for(lambda: slow.hits, seconds=300)
+    removing = module_lab.start_playbook(
+        module_lab.inventory(host, ollama_remove_models=True), "playbooks/uninstall.yml"
+    )
+    wait_for(lambda: "waiting for another run" in removing.output, seconds=300)
+    slow.bytes_per_second = None
+
+    assert [moving.wait().rc, removing.wait().rc] == [0, 0]
+    assert (host.exists("/srv/moved/blobs"), host.exists(f"{STORE}/blobs")) == (False, True)

@@ -22,6 +22,7 @@
     step: uninstall
     options:
       removal: "{{ __ollama_removal }}"
+      generation: "{{ __ollama_host.survey.generation }}"
       volume: "{{ __ollama_settings.volume }}"
       volume_mount: "{{ __ollama_settings.volume_mount }}"
   register: __ollama_removed
@@ -29,4 +30,8 @@
 - name: Say what stays
   ansible.builtin.debug:
     msg: "{{ __ollama_removal.notes + __ollama_removed.notes }}"
-  when: __ollama_removal.notes + __ollama_removed.notes != []
+  when: __ollama_removed.stale is undefined and __ollama_removal.notes + __ollama_removed.notes != []
+
+- name: Start over, since another run has changed the host
+  ansible.builtin.include_tasks: uninstall.yml
+  when: __ollama_removed.stale is defined

@@ -43,8 +43,9 @@ def review_names(
     names: Iterable[str], ours: Collection[str], model_options: Collection[str]
 ) -> list[str]:
     """Refuse the near misses among `names`, and return notes on those that have an equivalent."""
-    # A plural is more often someone's list, such as ollama_hosts, than a slip.
-    equivalents = EQUIVALENTS | {f"{name}s": name for name in ours}
+    # A plural is more often someone's list, such as ollama_hosts, than a slip. But to ignore
+    # ollama_targets would widen a run to hosts that were not meant.
+    equivalents = EQUIVALENTS | {f"{name}s": name for name in ours if name != "ollama_target"}
     notes, faults = [], []
     for name in sorted(names):
         if name in equivalents:

@@ -20,12 +20,15 @@ FAULT = re.compile(r"(?i:error|failed|panic)|ASSERT|SIG[A-Z]{3}|what\(\)")
 def find_problems(deployment: Deployment, evidence: Evidence) -> list[str]:
     """Only the first stage that fails is reported, since the later ones follow from it."""
     backend = deployment.platform.hardware.backend
-    return (
+    problems = (
         list(_server_problems(deployment, evidence))
         or list(offload.driver_problems(backend, evidence))
         or list(_model_problems(deployment, evidence))
         or list(_residence_problems(deployment, evidence))
     )
+    if sum(problem.endswith(RERUN) for problem in problems) > 1:
+        return [*(problem.removesuffix(f" {RERUN}") for problem in problems), RERUN]
+    return problems
 
 
 def _server_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
@@ -81,6 +84,8 @@ def _failure(found: ModelEvidence, backend: Backend) -> str:
             "ollama_environment, or in the file that sets it, and check the speed of the store's "
             "disk."
         )
+    if re.fullmatch(r"model .* not found.*", found.error or ""):
+        return "is not on the server. Run site.yml with the tag `models`, or with no tags."
     errors = [line for line in found.log if FAULT.search(line)]
     return "\n".join(
         [

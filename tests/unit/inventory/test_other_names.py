@@ -100,3 +100,8 @@ def test_a_result_registered_under_one_of_our_names():
 
 def test_notes_cannot_be_set():
     assert settings(notes=["mine"]).notes == ()
+
+
+def test_the_plural_of_the_target_is_refused_since_ignoring_it_widens_the_run():
+    with pytest.raises(BadInputError, match="Did you mean 'ollama_target'"):
+        settings(targets="host2")

@@ -69,6 +69,7 @@ def test_a_dead_run_cleans_up_and_then_its_lock_is_taken_over(call, tmp_path):
     taken_over = until(call(lambda job: {"was_clean": (tmp_path / "rolled-back").exists()}))
 
     assert taken_over["was_clean"]
+    assert "An earlier run did not finish" in taken_over["notes"][0]
     assert "let another run take over" in until(dead)["msg"]
 
 

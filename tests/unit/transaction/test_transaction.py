@@ -176,6 +176,12 @@ def test_a_rollback_that_fails_in_the_same_way_gives_the_cause_once(host, monkey
     assert (message.count("No disk."), "failed too, in the same way" in message) == (1, True)
 
 
+def test_a_rollback_that_fails_much_the_same_gives_only_what_is_new(host, monkeypatch):
+    monkeypatch.setattr(checkpoint, "restart", fail_with("No start.\nStopped.\nMend it."))
+    message = host.run("new", problems=["No start.\nMend it."])["msg"]
+    assert message == "No start.\nMend it.\nThe rollback failed too, and also said:\nStopped."
+
+
 def test_a_rollback_that_fails_says_so_and_can_be_tried_again(host, monkeypatch):
     monkeypatch.setattr(checkpoint, "restart", fail_with("Ollama did not start."))
     message = host.run("new", problems=["It is wrong."])["msg"]
@@ -195,3 +201,12 @@ def test_check_mode_writes_nothing_and_shows_no_secret(host):
     assert (outcome["changed"], outcome["diff"][0]["after"]) == (True, "new")
     assert "s3cret" not in str(outcome)
     assert (set(host.file.parent.rglob("*")), host.file.read_text()) == (before, "old")
+
+
+def test_a_missing_checker_is_named_with_the_tag_that_installs_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(config_files, "RUN_DIR", tmp_path / "run")
+    file = {"path": tmp_path / "rules", "text": "x", "secret": False, "restarts": False}
+    file["check"] = {"command": ["no-such-checker"], "remedy": "Blame the kernel."}
+    with pytest.raises(HostError, match=r"no-such-checker is not installed.* tag `host`"):
+        config_files.write_files(Job(check_mode=False), [file], lambda: None)
+    assert not file["path"].exists()
