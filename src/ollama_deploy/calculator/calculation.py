@@ -37,6 +37,7 @@ class Calculation:
     def __init__(self, subject: Subject, asked: Setting, setup: EngineSetup, depth: int) -> None:
         model, engine, hardware = subject.model, setup.engine, setup.hardware
         self.engine, self.hardware, self.has_shape = engine, hardware, not isinstance(model, Bare)
+        self.fit: Fit | None
         reads: Reads | None
         if isinstance(model, Bare):
             labels = {"tag": model.tag, "quant": model.quant, "runner": engine.name}

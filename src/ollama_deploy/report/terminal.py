@@ -56,7 +56,7 @@ def show_estimate(result: Calculation) -> None:
     console, estimate, speed = _console(), result.estimate, phrases.speed_summary(result.speed)
     console.print(estimate_heading(result), style="bold")
     console.print(_table(("Part", "Size", "Exactly"), estimate_rows(estimate), right=(1, 2)))
-    if (fit := result.fit) and result.hardware:
+    if result.hardware and (fit := result.fit):
         console.print(phrases.hardware_summary(result.hardware))
         bar = _bar(estimate, fit.required_bytes, fit.usable_bytes)
         _show_indented(console, bar, _legend(estimate), *phrases.usage_lines(fit), speed)
