@@ -37,25 +37,26 @@ class Calculation:
     def __init__(self, subject: Subject, asked: Setting, setup: EngineSetup, depth: int) -> None:
         model, engine, hardware = subject.model, setup.engine, setup.hardware
         self.engine, self.hardware, self.has_shape = engine, hardware, not isinstance(model, Bare)
-        self.fit: Fit | None
+        self.fit: Fit | None = None
         reads: Reads | None
         if isinstance(model, Bare):
             labels = {"tag": model.tag, "quant": model.quant, "runner": engine.name}
             estimate = estimate_from(asked, {"weights_bytes": model.weights_bytes}, **labels)
-            self.fit = hardware and Fit(_place_evenly(estimate, engine, hardware), hardware, None)
+            if hardware:
+                self.fit = Fit(_place_evenly(estimate, engine, hardware), hardware, None)
             reads = Reads(model.weights_bytes * model.active_share, sparse=model.active_share < 1)
             notes = ["--depth has no effect without a MODEL."] if depth else []
         elif engine.is_llama_cpp:
             sized = SizedModel(model, Engine(engine.name, setup.ollama_version))
             estimate = estimate_of(sized.load(asked))
-            self.fit = hardware and fit(sized, asked, hardware)
+            self.fit = fit(sized, asked, hardware) if hardware else None
             held = min(depth, estimate.context)
             reads = token_reads(model, sized.geometry, held, estimate.kv_cache_type)
             notes = list(estimate_notes(sized, asked, hardware))
         else:
             served = Served(model, engine, gpus=max(len(hardware.gpus), 1) if hardware else 1)
             estimate = served.estimate(asked)
-            self.fit = hardware and served.fit(asked, hardware)
+            self.fit = served.fit(asked, hardware) if hardware else None
             scale = engine.cache_bits[asked.cache_type] / 16
             reads = token_reads(model, served.geometry, depth, "f16")
             reads = reads and reads._replace(cache_bytes=reads.cache_bytes * scale)
