@@ -16,7 +16,7 @@ from pathlib import Path
 from .api import Api, ApiError
 from .layout import DROP_IN, STATE_DIR
 from .names import COPY_PREFIX, Names
-from .ownership import folders_in_use
+from .ownership import folders_in_use, newer_folders_in_use
 from .release import Release
 from .server import current_server, inspect_server, names_at, other_route, restart, retire
 from .service import changed_since_start, restored_mark, sync_firewall
@@ -100,8 +100,9 @@ class Checkpoint:
                     f". Until it is upgraded, it does not see {', '.join(hidden)}, which the newer "
                     "release wrote"
                 )
-        with suppress(OSError):
-            self._restore_ledger()
+        if self._index.get("names"):
+            with suppress(OSError):
+                self._restore_ledger()
         self.discard()
         return state
 
@@ -151,12 +152,12 @@ class Checkpoint:
     def _restore_ledger(self) -> None:
         """A name that differs from its record would be taken for one that the user has made."""
         store = Store(self._index["store"])
-        for name, saved in self._index.get("names", {}).items():
+        for name, saved in self._index["names"].items():
             for kind, records in (("tag", store.ledger.tags), ("served", store.ledger.served)):
                 records.pop(name, None)
                 if saved.get(kind):
                     records[name] = saved[kind]
-            store.save_ledger()
+        store.save_ledger()
 
     def _restore_server(self) -> str:
         index = self._index
@@ -170,7 +171,7 @@ class Checkpoint:
         for original, name in index["copies"].items():
             _copy(FOLDER / name, Path(original))
         # The old release cannot see the names in a folder that the new one has brought into use.
-        unseen = set(folders_in_use(store)) - {"blobs", "manifests", *index.get("folders", ())}
+        unseen = newer_folders_in_use(store).difference(index.get("folders", ()))
         is_guarded = bool(unseen) and route == "native" and _forbid_pruning()
         server = inspect_server(route)
         run("systemctl", "enable" if index["enabled"] else "disable", server.unit)

@@ -56,6 +56,11 @@ def folders_in_use(store: Store) -> list[str]:
     return [path.name for path in own_folders(store) if any(path.glob("[!.]*"))]
 
 
+def newer_folders_in_use(store: Store) -> set[str]:
+    """Those that an older release does not look in."""
+    return set(folders_in_use(store)) - {"blobs", "manifests"}
+
+
 def _is_ollamas(folder: Path) -> bool:
     if folder.name == "metadata":  # Anyone might have one. Ollama names its files by digest.
         names = {path.name for path in folder.glob("*")} - {PLACEHOLDER}

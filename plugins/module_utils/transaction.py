@@ -86,12 +86,13 @@ class Transaction:
         return HostError(f"{cause}\nThe change was rolled back: {state}." if state else cause)
 
     def _change(self, stages: list[str]) -> None:
-        earlier = self._standing_findings()
+        verifies = "verify" in stages and not self.job.check_mode
+        earlier = self._standing_findings() if verifies else None
         if "server" in stages:
             self._set_up_server()
         if "models" in stages:
             sync_models(self.job, self.plan, self.checkpoint)
-        if "verify" in stages and not self.job.check_mode:
+        if verifies:
             # Without an action only the ledger can have changed, which is no reason to load again.
             self.findings = self._standing_findings() if self.job.actions else earlier
             if self.findings is None:

@@ -12,7 +12,7 @@ from .checkpoint import INDEX
 from .jobs import Job, new_generation
 from .kept_release import kept_releases
 from .nvidia import TOOLKIT_KEY, TOOLKIT_SOURCE
-from .ownership import folders_in_use, own_folders
+from .ownership import newer_folders_in_use, own_folders
 from .release import Release, leftovers
 from .server import inspect_server, retire
 from .service import sync_firewall
@@ -51,7 +51,7 @@ def _restore_release(job: Job, store: Store) -> bool:
     if not (is_set_aside and job.will("undo the install that an earlier run did not finish")):
         return False
     release.restore()
-    if could_prune := was_replaced and bool({*folders_in_use(store)} - {"blobs", "manifests"}):
+    if could_prune := was_replaced and bool(newer_folders_in_use(store)):
         job.notes.append(
             "If that Ollama stays installed, it is left stopped: it may delete the files of models "
             "that a newer release created. Set OLLAMA_NOPRUNE=1 before you start it."
