@@ -66,8 +66,9 @@ def test_a_converted_model_is_no_drift_no_moved_tag_and_no_damage(module_lab, se
             "[ $(curl -s 127.0.0.1:11434/api/tags | grep -o 'name[^,]*/old:' | wc -l) = 2 ]"
         )
     assert "moved" not in plan(module_lab, server, **OLD_FORMAT)["report"]
-    actions = stock(module_lab, server, OLD_FORMAT, update=True, full_check=True)["actions"]
-    assert set(actions) <= {"load old-fit and keep it loaded"}  # which that request may evict
+    # Not preloaded here, since the request above may have evicted it.
+    stored = {"ollama_models": [{"name": "old", "context": 512}]}
+    assert stock(module_lab, server, stored, update=True, full_check=True)["actions"] == []
 
 
 def test_a_converted_tag_that_is_withdrawn_is_still_the_hosts_copy(module_lab, server):

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
+from packaging.version import Version
 
 from tests.integration.support import SERVED, SMALL, TAG, answer, files_of, refusal
 from tests.lab import CURRENT_VERSION
@@ -100,6 +101,8 @@ def test_the_role_does_the_whole_job_and_leaks_nothing(theirs):
         "verified": True,
     }
     assert 100e6 < model["measured_bytes"] < model["predicted_bytes"] * 1.1  # the weights and more
+    if Version(CURRENT_VERSION) < Version("0.30.0"):  # Later, the prediction is far too high.
+        assert model["measured_bytes"] == pytest.approx(model["predicted_bytes"], rel=0.5)
     assert "completion" in model["capabilities"]
     assert model.items() >= {"name": TAG, "serve_as": SERVED, "quant": "Q4_K_M"}.items()
     assert (model["context"], model["parallel"]) == (2048, 1)
