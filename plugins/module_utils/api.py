@@ -119,8 +119,8 @@ class Api:
             raise
         raise ApiError("the server ended the pull without reporting success")
 
-    def load(self, model: Facts, keep_alive: float | str, timeout: float = 30) -> None:
-        """An embedding model loads only through /api/embed."""
+    def load(self, model: Facts, keep_alive: float | str | None, timeout: float = 30) -> None:
+        """An embedding model loads only through /api/embed. None is the server's keep-alive."""
         path = "/api/embed" if model["embedding"] else "/api/generate"
         self.call(path, {"model": model["serve_as"], "keep_alive": keep_alive}, timeout)
 

@@ -9,21 +9,24 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from .api import Api, ApiError
 from .layout import DROP_IN, STATE_DIR
 from .names import COPY_PREFIX, Names
 from .ownership import folders_in_use, newer_folders_in_use
+from .preload import sync_preloader
 from .release import Release
-from .server import current_server, inspect_server, names_at, other_route, restart, retire
+from .server import Server, current_server, inspect_server, names_at, other_route, restart, retire
 from .service import changed_since_start, restored_mark, sync_firewall
 from .store import Store, sparing_downloads
 from .stored import CHECKPOINT_SHAPE, StoredFile
 from .system import Facts, read_text, run, write_file
 from .unit_files import read_unit
+
+Drain = Callable[[Server], AbstractContextManager[None]]
 
 FOLDER = STATE_DIR / "checkpoint"
 # Written last, so it marks a whole checkpoint.
@@ -78,7 +81,7 @@ class Checkpoint:
                 _note_names(names, Store(self._store))
                 self.before_replacing(names, wanted)
 
-    def roll_back(self) -> str | None:
+    def roll_back(self, drain: Drain) -> str | None:
         """Returns how the server now stands, or None if there was nothing to undo."""
         if not self._index:
             return None
@@ -91,7 +94,7 @@ class Checkpoint:
                 if not self._index["running"]:
                     discard_copies(failed, free_files=False)
         if self._index.get("server_changed", True):
-            state = self._restore_server()
+            state = self._restore_server(drain)
         if names := self._saved_servers_names():
             self._restore_names(names)
             discard_copies(names, free_files=False)
@@ -159,11 +162,12 @@ class Checkpoint:
                     records[name] = saved[kind]
         store.save_ledger()
 
-    def _restore_server(self) -> str:
+    def _restore_server(self, drain: Drain) -> str:
         index = self._index
         route, store = index["route"], Store(index["store"])
         if (rival := inspect_server(other_route(route))).in_use:
-            retire(rival)
+            with drain(rival):
+                retire(rival)
         Release.current().restore()
         for path in self._files:
             if str(path) not in index["copies"]:
@@ -181,7 +185,7 @@ class Checkpoint:
             if server.pid and server.run_id == index.get("run_id") and api.version(timeout=60):
                 restored_mark(server).touch()
             else:
-                with sparing_downloads(store):
+                with drain(server), sparing_downloads(store):
                     server = restart(route, api)
             own = next(found for found in server.listeners() if found["ours"])
             where = f"{own['address']} port {own['port']}"
@@ -190,6 +194,7 @@ class Checkpoint:
             run("systemctl", "stop", server.unit)
             state = "Ollama is stopped, as it was before"
         sync_firewall(check_mode=False)
+        sync_preloader()
         return state + ". OLLAMA_NOPRUNE=1 was added, to keep every model's files" * is_guarded
 
 

@@ -17,7 +17,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from .layout import GENERATION, RUN_DIR
+from .layout import GENERATION, HOST_LOCK, RUN_DIR
 from .progress import Progress, duration
 from .system import BECOME_ROOT, Facts, HostError, explain, read_json, write_file
 
@@ -85,7 +85,7 @@ class DetachedJob(Job):
     def __init__(self, folder: Path, token: uuid.UUID) -> None:
         super().__init__(check_mode=False)
         folder.mkdir(mode=0o700, exist_ok=True)
-        self._lock, self._wanted = folder / "host.lock", folder / "wanted"
+        self._lock, self._wanted = folder / HOST_LOCK.name, folder / "wanted"
         self._taken_over = folder / "taken-over"  # left by a dead run, for the one that waited
         self._heartbeat = folder / f"{token}.alive"  # locked by the worker, touched by its watcher
         self._status, self._answer = folder / f"{token}.json", folder / f"{token}.answer"

@@ -13,12 +13,13 @@ from .checkpoint import INDEX
 from .layout import RUN_DIR
 from .names import Names
 from .ownership import is_ready
+from .preload import preloader_state
 from .release import Release, leftovers
 from .server import Server, inspect_server, other_route
 from .service import files_read_at_start, loaded_table
 from .store import Store
 from .stored import RECORD
-from .system import Facts, file_stamp, read_json, write_file
+from .system import Facts, file_stamp, read_json, read_text, write_file
 from .unit_files import read_unit
 
 LAST_PASS = RUN_DIR / "last-pass.json"  # of one server process, so a reboot may clear it
@@ -53,6 +54,8 @@ def _fingerprint(server: Server, names: Names, passed: Facts) -> str:
         [server.run_id, server.enabled, inspect_server(other_route(server.route)).in_use],
         [loaded_table(), server.in_container or is_ready(Store(passed["store"]), unit.user)],
         [release.changed_file(), [names.digests(name) for name in passed["names"]]],
+        # A driver may not survive a suspend, which shows only at the next load.
+        [preloader_state(), read_text("/sys/power/suspend_stats/success")],
         {str(path): file_stamp(path) for path in files},
     ]
     return hashlib.sha256(json.dumps(state).encode()).hexdigest()

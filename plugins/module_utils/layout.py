@@ -15,8 +15,13 @@ COMPOSE_UNIT = "ollama-compose.service"
 CONFIG_DIR = Path("/etc/ollama-deploy")
 FIREWALL_RULES = CONFIG_DIR / "firewall.nft"
 
+PRELOAD_UNIT = "ollama-preload.service"
+PRELOAD_PLAN = CONFIG_DIR / "preload.json"
+PRELOAD_PROGRAM = Path("/usr/local/lib/ollama-deploy-preload.pyz")
+
 STATE_DIR = Path("/var/lib/ollama-deploy")
 RUN_DIR = Path("/run/ollama-deploy")  # for root only, and empty after a boot
+HOST_LOCK = RUN_DIR / "host.lock"
 # Changes as each transaction begins and ends, which shows whether a survey is still true.
 GENERATION = RUN_DIR / "generation"
 # The name of a kept release starts with this.

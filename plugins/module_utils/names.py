@@ -150,7 +150,7 @@ class Names:
             row
             for row in self.api.loaded()
             if (loader := full_name(row["name"])) == name
-            or self._weights(loader) & self._weights(name)
+            or self.weights(loader) & self.weights(name)
         ]
 
     def unload(self, running: Facts) -> None:
@@ -199,7 +199,7 @@ class Names:
         ours = (name for name, digest in self.all().items() if name == prefix + digest)
         return sorted(listed.intersection(ours) - used)
 
-    def _weights(self, name: str) -> set[str]:
+    def weights(self, name: str) -> set[str]:
         return {digest for version in self.versions(name) for digest in version.files[:1]}
 
     def _show(self, name: str, row: Facts) -> Contents:

@@ -1,109 +1,56 @@
-"""Load a model afresh, ask it questions, and collect what the server logged. The core judges."""
+"""Have each model loaded, question it, and collect what its runner logged. The core judges.
+
+A model that is loaded stays loaded, and none is loaded where that would push a client out.
+"""
+
+from __future__ import annotations
 
 import re
 import time
-from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 
-from . import processes
 from .api import Api, ApiError
+from .hangs import hung_gpu_tasks
 from .jobs import Job
-from .names import Names, is_kept_loaded
-from .server import Server, inspect_server, restart
-from .system import FATAL, Facts, HostError, attempt, without_credentials
+from .live import look_at_server, where_it_runs
+from .load_log import last_load_in, telling_lines
+from .loading import load
+from .names import Names
+from .questions import question_model
+from .room import has_room, is_as_planned
+from .runners import runner_of
+from .server import Server, inspect_server
+from .system import Facts, without_credentials
+from .traffic import Traffic
 
-TELLING = re.compile(
-    r"level=(WARN|ERROR)|inference compute|dropping integrated|Vulkan support|driver too old"
-    r"|msg=load |starting llama-server|buffer size|llama_kv_cache|n_seq_max|n_ctx|offloaded"
-    r'|overflowing|msg="(model weights|kv cache|compute graph|total memory)"|[Ee]rror'
-    r"|failed to (initialize|allocate)|(alloc|Malloc|allocation) failed"
-)
 CONVERSION = re.compile(r'msg="([^"]*local compat[^"]*migration[^"]*)"')
-UNLOAD_SECONDS = 120
-BRIEF_TOKENS = 32
-# Long enough that no model is unloaded while the others are still being checked.
-HOLD = "2h"
+TURN_SECONDS = 20  # how long to wait for clients to pause, where a load would displace their model
+PAUSE_SECONDS = 2  # a shorter gap is only a client on the way to its next request
+SHORT_KEEP_ALIVE_SECONDS = 60
+HOLD = "2h"  # long enough that no model expires while it, or another, is being checked
 
 
-def gather_evidence(job: Job, plan: Facts, *, may_restart: bool) -> Facts:
-    """Loads nothing on a server that lacks its GPU, or whose driver has hung since the boot."""
+def gather_evidence(job: Job, plan: Facts) -> Facts:
+    """Loads nothing on a server that is hung or lacks its GPU, or whose driver has hung."""
     server, api, needs_gpu = inspect_server(plan["route"]), Api(plan["url"]), plan["needs_gpu"]
-    evidence = server.evidence(api)
-    if not (server.pid and evidence["version"]):
+    names, evidence = look_at_server(server, api, [m["stored_serve_as"] for m in plan["models"]])
+    if not (server.pid and names) or "api_error" in evidence:
         return evidence
     start_log = start_lines(server) if needs_gpu else []
-    is_hung = needs_gpu and bool(hung_gpu_tasks())
-    if _found_no_gpu(start_log) and may_restart and not is_hung:
-        job.will("restart Ollama, since it found no GPU and looks for one only as it starts")
-        server = restart(plan["route"], api)
-        evidence, start_log = server.evidence(api), start_lines(server)
-    if not (is_hung or _found_no_gpu(start_log)):
-        evidence |= Prober(Names(api), server, job).probe_all(plan)
+    is_hung = any(found["state"] == "hung" for found in evidence["loaded"])
+    if not (is_hung or _found_no_gpu(start_log) or (needs_gpu and hung_gpu_tasks())):
+        evidence |= Prober(names, server, job, plan, Traffic(server, api)).probe_all()
     return evidence | {"start_log": start_log, "hung_tasks": hung_gpu_tasks() if needs_gpu else []}
-
-
-def load(job: Job, api: Api, server: Server, model: Facts, keep_alive: float | str) -> None:
-    """The API tells nothing of a load's progress, so that is read from the new runner."""
-    before, total = set(processes.family(server.pid)), sum(model["blobs"].values())
-    pool = ThreadPoolExecutor()
-    loading = pool.submit(api.load, model, keep_alive, model["load_seconds"])
-    pool.shutdown(wait=False)
-    job.report(step := f"loading {model['serve_as']}")
-    while not wait([loading], timeout=1).done:
-        runners = set(processes.family(server.pid)) - before
-        done = max(map(processes.bytes_loaded, runners), default=0)
-        job.advance(step, min(done / total, 1) if total else 0, total)
-    loading.result()
-
-
-def preload(job: Job, plan: Facts) -> None:
-    api, server = Api(plan["url"]), inspect_server(plan["route"])
-    for model in (model for model in plan["models"] if model["preload"]):
-        running = Names(api).running(model["stored_serve_as"]) if api.version() else []
-        is_held = any(map(is_kept_loaded, running))
-        if not is_held and job.will(f"load {model['serve_as']} and keep it loaded"):
-            try:
-                load(job, api, server, model, keep_alive=-1)
-            except ApiError as error:
-                raise HostError(preload_failure(model["serve_as"], str(error))) from error
-
-
-def preload_failure(name: str, error: str) -> str:
-    if "timed out" in error:
-        return (
-            f"{name} did not load in time: {error}. Raise OLLAMA_LOAD_TIMEOUT in "
-            "ollama_environment, and check the speed of the store's disk."
-        )
-    return f"{name} could not be preloaded: {error}. Run playbooks/verify.yml to find the cause."
 
 
 def _found_no_gpu(start_log: list[str]) -> bool:
     return any("inference compute" in line and "library=cpu" in line for line in start_log)
 
 
-def telling_lines(log: list[str]) -> list[str]:
-    telling = (line for line in log if TELLING.search(line) or FATAL.search(line))
-    return [without_credentials(line)[:2000] for line in telling]
-
-
 def start_lines(server: Server) -> list[str]:
     """What the server said of its GPUs, which it looks for once, before any request."""
-    return telling_lines(list(takewhile(lambda line: "[GIN]" not in line, server.log())))
-
-
-def hung_gpu_tasks() -> list[str]:
-    """This boot's hung-task reports whose stack passes through AMD's driver."""
-    journal = attempt("journalctl", "--dmesg", "--quiet", "--output=cat").stdout
-    return hung_tasks_in(journal or attempt("dmesg").stdout)
-
-
-def hung_tasks_in(kernel_log: str) -> list[str]:
-    reports = re.findall(
-        r"(INFO: task .* blocked .*for more than .*)((?:\n(?!.*(?:INFO: task|</TASK>)).*){0,60})",
-        kernel_log,
-    )
-    return [head for head, stack in reports if re.search(r"\[(amdgpu|ttm|amdttm)\b", stack)]
+    return telling_lines(takewhile(lambda line: "[GIN]" not in line, server.read_log()))
 
 
 @dataclass
@@ -111,87 +58,118 @@ class Prober:
     names: Names
     server: Server
     job: Job
-    began: float = 0  # the latest load
+    plan: Facts
+    traffic: Traffic
+    held: list[Facts] = field(default_factory=list)  # loaded with HOLD
 
-    def probe_all(self, plan: Facts) -> Facts:
-        probes = []
-        # Resident models last, to see that they really stay loaded together.
-        for model in sorted(plan["models"], key=lambda model: bool(model["resident"])):
+    def probe_all(self) -> Facts:
+        models, probes = self.plan["models"], []
+        # Those that are loaded first, before a load can evict them. Then the residents, to see
+        # that they stay loaded together, and beside each of the others.
+        for model in sorted(models, key=lambda m: (not self._running(m), not m["resident"])):
             probes.append(self._probe(model))
             if "error" in probes[-1]:
                 # A load that hung may be listed as running, and a keep-alive would try it again.
                 return {"models": probes}
-        still = [model for model in plan["models"] if self.names.running(model["stored_serve_as"])]
-        for model in still:
-            keep_alive = -1 if model["preload"] else plan["keep_alive_seconds"]
-            self.names.api.load(model, keep_alive, model["load_seconds"])
-        return {"models": probes, "still_loaded": [model["serve_as"] for model in still]}
+        still_loaded = [model["serve_as"] for model in models if self._running(model)]
+        for model in self.held:
+            if model["serve_as"] in still_loaded and self._is_loaded_as_planned(model):
+                self.names.api.load(model, self.plan["keep_alive_seconds"], model["load_seconds"])
+        return {"models": probes, "still_loaded": still_loaded}
 
     def _probe(self, model: Facts) -> Facts:
-        found: Facts = {"serve_as": model["serve_as"]}
-        self.began = time.time()
+        found: Facts = {"serve_as": model["serve_as"], "had_clients": not self.traffic.is_quiet()}
+        if found["had_clients"] and self._would_displace(model) and not self._clients_pause():
+            return found | {"was_left_to_clients": True}
+        began = time.time()
         try:
-            found["load_seconds"] = self._load_afresh(model)
-            if self._was_converted(model):  # Clients will get the converted copy, so try that.
-                found["load_seconds"] = self._load_afresh(model)
-            found["running"] = next(iter(self.names.running(model["stored_serve_as"])), None)
+            if not self._is_loaded_as_planned(model):
+                found["load_seconds"] = self._load(model)
+                if self._was_converted(model, began):  # Clients will get the new copy, so try that.
+                    self._unload(model)
+                    found["load_seconds"] = self._load(model)
             self.job.report(f"asking {model['serve_as']}")
-            if model["embedding"]:
-                found["vector"] = self._embed(model)
-            found["replies"] = [self._ask(model, question) for question in model["questions"]]
+            found["has_loaded"] = True
+            found |= question_model(self.names.api, model)
         except ApiError as error:
-            found["error"] = without_credentials(str(error))
-        return {**found, "log": telling_lines(self.server.log(self.began))}
+            if self._is_serving_clients(model):  # Our question timed out in the queue.
+                return found | {"had_clients": True, "was_left_to_clients": True}
+            log = telling_lines(self.server.read_log(began))
+            return found | {"error": without_credentials(str(error)), "log": log}
+        found["had_clients"] |= not self.traffic.is_quiet()
+        return found | self._placement(model, began)
 
-    def _load_afresh(self, model: Facts) -> float:
-        """Only a load logs its settings and its buffers. Returns how long it took."""
-        deadline = time.monotonic() + UNLOAD_SECONDS
-        while running := self.names.running(model["stored_serve_as"]):
-            if time.monotonic() > deadline:
-                raise ApiError(f"other requests kept it busy for {UNLOAD_SECONDS} s")
-            self.names.unload(running[0])
+    def _placement(self, model: Facts, began: float) -> Facts:
+        """Read last, since Ollama loads a model again if a client had it with other settings."""
+        weights, running = self.names.weights(model["stored_serve_as"]), self._running(model)
+        if (
+            running
+            and is_as_planned(model, running)
+            and (runner := runner_of(self.server.pid, weights))
+        ):
+            return {"running": running, **where_it_runs(self.server, runner)}
+        # A client has had it replaced already.
+        log = last_load_in(list(self.server.read_log(began)), weights)
+        return {"log": log} if log and not running else {"was_left_to_clients": True}
+
+    def _running(self, model: Facts) -> Facts | None:
+        return next(iter(self.names.running(model["stored_serve_as"])), None)
+
+    def _is_loaded_as_planned(self, model: Facts) -> bool:
+        running = self._running(model)
+        has_runner = runner_of(self.server.pid, self.names.weights(model["stored_serve_as"]))
+        return bool(running and has_runner and is_as_planned(model, running))
+
+    def _is_serving_clients(self, model: Facts) -> bool:
+        runner = runner_of(self.server.pid, self.names.weights(model["stored_serve_as"]))
+        self.traffic.is_quiet()  # which gives our own request the time to end
+        return bool(runner and any(found.is_streaming for found in self.traffic.requests(runner)))
+
+    def _would_displace(self, model: Facts) -> bool:
+        if running := self._running(model):
+            return not is_as_planned(model, running)
+        return not has_room(self.plan, model, self.names.api.loaded())
+
+    def _clients_pause(self) -> bool:
+        self.job.report("waiting for the clients to pause")
+        began = busy_at = time.monotonic()
+        while time.monotonic() - busy_at < PAUSE_SECONDS:
+            if time.monotonic() - began > TURN_SECONDS:
+                return False
+            if not self.traffic.is_quiet():
+                busy_at = time.monotonic()
             time.sleep(0.1)
-        self.began = time.time()
-        load(self.job, self.names.api, self.server, model, HOLD)
-        return time.time() - self.began
+        return True
 
-    def _was_converted(self, model: Facts) -> bool:
+    def _load(self, model: Facts) -> float:
+        """Returns how long it took."""
+        keep_alive: float | str | None = -1 if model["preload"] else None
+        seconds, is_one_of_several = self.plan["keep_alive_seconds"], len(self.plan["models"]) > 1
+        could_expire = seconds < SHORT_KEEP_ALIVE_SECONDS or (
+            model["resident"] and is_one_of_several
+        )
+        if keep_alive is None and seconds >= 0 and could_expire:
+            keep_alive = HOLD
+            self.held.append(model)
+        began = time.monotonic()
+        load(self.job, self.names.api, self.server, model, keep_alive)
+        return time.monotonic() - began
+
+    def _unload(self, model: Facts) -> None:
+        deadline = time.monotonic() + TURN_SECONDS
+        while (running := self._running(model)) and time.monotonic() < deadline:
+            self.names.unload(running)
+            time.sleep(0.1)
+
+    def _was_converted(self, model: Facts, began: float) -> bool:
         """From 0.40.2, a first load may start Ollama converting the file in the background."""
         before = self.names.digests(model["stored_serve_as"])
         deadline = time.monotonic() + model["load_seconds"]
         # The last step that was logged says that it is starting, has completed or has failed.
-        while steps := CONVERSION.findall("\n".join(self.server.log(self.began))):
+        while steps := CONVERSION.findall("\n".join(self.server.read_log(began))):
             self.job.report(f"waiting for Ollama to convert {model['serve_as']}")
             time.sleep(1)  # after the last step too, which is logged just before the name changes
             if "starting" not in steps[-1] or time.monotonic() > deadline:
                 break
         self.names.refresh()
         return self.names.digests(model["stored_serve_as"]) != before
-
-    def _embed(self, model: Facts) -> list[float]:
-        request = {"model": model["serve_as"], "input": "Is it working?", "keep_alive": HOLD}
-        reply = self.names.api.call("/api/embed", request, model["load_seconds"])
-        return list(reply["embeddings"][0]) if reply.get("embeddings") else []
-
-    def _ask(self, model: Facts, question: Facts) -> Facts:
-        """Briefly at first, since a model that has answered may ramble on for minutes."""
-        brief = self._generate(model, question, BRIEF_TOKENS)
-        answered = re.search(rf"(?i)\b{question['answer']}\b", brief.get("response", ""))
-        if answered or brief.get("done_reason") != "length":
-            return brief
-        # The second time the prompt is cached, and its timing means nothing.
-        prompt_timing = {key: brief[key] for key in brief if key.startswith("prompt_eval")}
-        return self._generate(model, question, question["max_tokens"]) | prompt_timing
-
-    def _generate(self, model: Facts, question: Facts, tokens: int) -> Facts:
-        request = {
-            "model": model["serve_as"],
-            "prompt": question["prompt"],
-            "stream": False,
-            "think": False,
-            "keep_alive": HOLD,
-            "options": {"temperature": 0, "seed": 1, "num_predict": tokens},
-        }
-        reply = self.names.api.call("/api/generate", request, question["seconds"])
-        reply.pop("context", None)  # every token id of the exchange
-        return reply

@@ -6,6 +6,7 @@ import ipaddress
 import os
 import re
 import struct
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -29,6 +30,32 @@ def _status(pid: int, key: str) -> int:
 
 def owner(pid: int) -> int:
     return _status(pid, "Uid")
+
+
+def group(pid: int) -> int:
+    return _status(pid, "Gid")
+
+
+def _stat(pid: int) -> list[str]:
+    """The fields after the program's name, from the state on. A process that has gone is dead."""
+    return read_text(f"/proc/{pid}/stat").rpartition(")")[2].split() or ["X", *"0" * 19]
+
+
+def is_running(pid: int) -> bool:
+    return _stat(pid)[0] not in "XZ"
+
+
+def is_stopped(pid: int) -> bool:
+    return _stat(pid)[0] in "Tt"
+
+
+def cpu_seconds(pid: int) -> float:
+    return sum(map(int, _stat(pid)[11:13])) / os.sysconf("SC_CLK_TCK")
+
+
+def started_at(pid: int) -> float:
+    booted_at = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    return booted_at + int(_stat(pid)[19]) / os.sysconf("SC_CLK_TCK")
 
 
 def family(root: int) -> list[int]:
@@ -58,14 +85,14 @@ def _peek(pid: int, read: Callable[[], Found]) -> Found | None:
     with suppress(OSError):
         return read()
     with suppress(OSError):  # The process has gone, or we are not root.
-        user, group = os.geteuid(), os.getegid()
+        our_user, our_group = os.geteuid(), os.getegid()
         try:
-            os.setegid(_status(pid, "Gid"))
+            os.setegid(group(pid))
             os.seteuid(owner(pid))
             return read()
         finally:
-            os.seteuid(user)
-            os.setegid(group)
+            os.seteuid(our_user)
+            os.setegid(our_group)
     return None
 
 
@@ -90,12 +117,16 @@ def listeners() -> list[Facts]:
                     "program": None,
                 }
     for pid in _pids():
-        for target in sockets.keys() & (_peek(pid, partial(_open_files, pid)) or ()):
+        for target in sockets.keys() & open_files(pid):
             sockets[target].update(pid=pid, program=read_text(f"/proc/{pid}/comm").strip())
     return list(sockets.values())
 
 
-def _open_files(pid: int) -> set[str]:
+def open_files(pid: int) -> set[str]:
+    return _peek(pid, partial(_read_descriptors, pid)) or set()
+
+
+def _read_descriptors(pid: int) -> set[str]:
     targets = set()
     for descriptor in Path(f"/proc/{pid}/fd").iterdir():
         with suppress(FileNotFoundError):  # Descriptors come and go as we read.

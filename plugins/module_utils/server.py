@@ -5,7 +5,9 @@ from __future__ import annotations
 import ipaddress
 import json
 import re
+import subprocess
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +16,7 @@ from . import processes
 from .api import Api, ApiError
 from .layout import COMPOSE_UNIT, CONTAINER, UNIT
 from .names import Names
-from .system import Facts, HostError, attempt, excerpt, run
+from .system import Facts, HostError, attempt, command_environment, excerpt, run
 from .unit_files import shown
 
 START_SECONDS = 180  # a bounded wait for GPU device nodes, then 30 s to probe each library
@@ -98,25 +100,42 @@ class Server:
         host = "127.0.0.1" if address.is_unspecified else str(address)
         return f"http://[{host}]:{own['port']}" if ":" in host else f"http://{host}:{own['port']}"
 
-    def evidence(self, api: Api) -> Facts:
+    def evidence(self, api: Api, timeout: float = 60) -> Facts:
         environment = processes.environment(self.pid)
         return {
             "pid": self.pid,
-            "version": api.version(timeout=60),
+            "version": api.version(timeout),
             "listeners": self.listeners(),
             "environment": {name: shown(name, value) for name, value in environment.items()},
         }
 
-    def log(self, since: float | None = None) -> list[str]:
-        """This run's output; with `since`, only what came after that moment."""
+    def read_log(self, since: float | None = None, *, sync: bool = True) -> Iterator[str]:
+        """This run's output, read only as far as it is used; with `since`, from that moment."""
         if self.in_container:
-            start = f"{since:.6f}" if since else self.run_id
-            return attempt("docker", "logs", "--since", start, CONTAINER).stdout.splitlines()
-        # Without this, the last lines may still be on their way into the journal.
-        attempt("journalctl", "--sync")
-        scope = f"--since=@{since:.6f}" if since else f"_SYSTEMD_INVOCATION_ID={self.run_id}"
-        journal = attempt("journalctl", "--quiet", "--output=cat", f"--unit={UNIT}", scope)
-        return journal.stdout.splitlines()
+            command = [
+                "docker",
+                "logs",
+                "--since",
+                f"{since:.6f}" if since else self.run_id,
+                CONTAINER,
+            ]
+        else:
+            if sync:  # Without this, the last lines may still be on their way into the journal.
+                attempt("journalctl", "--sync")
+            scope = f"--since=@{since:.6f}" if since else f"_SYSTEMD_INVOCATION_ID={self.run_id}"
+            command = ["journalctl", "--quiet", "--output=cat", f"--unit={UNIT}", scope]
+        with subprocess.Popen(
+            command,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            env=command_environment(None),
+        ) as reader:
+            try:
+                yield from (line.rstrip("\n") for line in reader.stdout or ())
+            finally:
+                reader.kill()
 
 
 def inspect_server(route: str) -> Server:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .api import Api
+from .drain import drained
 from .jobs import Job
 from .layout import FIREWALL_RULES, RUN_DIR
 from .release import Release
@@ -50,20 +51,23 @@ def run_server(
     before_change: Callable[[], None],
     *,
     is_outdated: bool,
+    drain_seconds: float,
 ) -> None:
     """Looking at the host, unlike a handler, also finds a restart that a dead run still owes."""
     server, rival = inspect_server(route), inspect_server(other_route(route))
     reason = _reason_to_start(job, server, api, managed, is_outdated)
     if rival.in_use and job.will(f"stop and disable {rival.unit}"):
         before_change()
-        retire(rival)
+        with drained(job, rival, drain_seconds):
+            retire(rival)
     if not server.enabled and job.will(f"enable {server.unit}"):
         before_change()
         run("systemctl", "enable", server.unit)
     if reason and job.will(f"{'restart' if server.pid else 'start'} Ollama, since {reason}"):
         before_change()
-        run("systemctl", "daemon-reload")
-        restart(route, api)
+        with drained(job, server, drain_seconds):
+            run("systemctl", "daemon-reload")
+            restart(route, api)
     # The unit loads the rules as it starts; this catches a change to them, or a flush, since.
     if sync_firewall(job.check_mode):
         job.actions.append("bring the firewall's table up to date")

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from .api import Api
 from .checkpoint import Checkpoint, discard_copies
 from .config_files import write_files
+from .drain import drained
+from .hangs import forget_load
 from .install import ensure_image, ensure_release
 from .jobs import Job, new_generation
 from .kept_release import KeptRelease
@@ -16,10 +19,12 @@ from .layout import GENERATION
 from .model_sync import sync_models
 from .names import Names
 from .ownership import ensure_account, prepare_store
-from .probe import gather_evidence, preload
+from .preload import preload, set_up_preloader
+from .probe import gather_evidence
 from .prune import prune
-from .server import inspect_server, names_at
+from .server import Server, inspect_server, names_at, restart
 from .service import run_server
+from .speeds import remember_speeds
 from .store import Store
 from .stored import RECORD
 from .system import Facts, HostError, explain, read_text
@@ -37,7 +42,7 @@ def transact(job: Job, plan: Facts, stages: list[str], generation: str, only_ver
             return transaction.only_verify()
         # Committing would bless a server that this run has neither set up nor verified.
         if transaction.checkpoint.has_server_change and not {"server", "verify"} & {*stages}:
-            state = transaction.checkpoint.roll_back()
+            state = transaction.checkpoint.roll_back(transaction.drained)
             job.actions.append(f"An earlier run did not finish, and was rolled back: {state}.")
             return {"stale": True}
         return transaction.run(stages)
@@ -56,6 +61,7 @@ class Transaction:
         self.checkpoint = Checkpoint(list(map(Path, plan["managed_paths"])), *self.where)
         self.kept = KeptRelease(Store(plan["store"]), plan["installation"])
         self.findings: Facts | None = None  # on each model, once the server has passed
+        self.is_wholly_checked = True  # False if clients kept a model from being loaded
 
     def run(self, stages: list[str]) -> Facts:
         try:
@@ -71,16 +77,19 @@ class Transaction:
         return self._result()
 
     def only_verify(self) -> Facts:
-        """Always loads the models, and neither restarts, commits nor rolls back."""
+        """Always questions the models, and neither restarts, commits nor rolls back."""
         self._verify(may_restart=False)
         return self._result()
+
+    def drained(self, server: Server) -> AbstractContextManager[None]:
+        return drained(self.job, server, self.plan["drain_seconds"])
 
     def rolled_back(self, cause: str) -> HostError:
         """Go back, and return the error to end with."""
         if self.job.check_mode:
             return HostError(cause)
         try:
-            state = self.checkpoint.roll_back()
+            state = self.checkpoint.roll_back(self.drained)
         except Exception as error:
             return HostError(f"{cause}\nThe rollback failed too{_news(explain(error), cause)}")
         return HostError(f"{cause}\nThe change was rolled back: {state}." if state else cause)
@@ -99,7 +108,7 @@ class Transaction:
                 self._verify(may_restart=True)
 
     def _standing_findings(self) -> Facts | None:
-        names = names_at(*self.where)
+        names = self.plan["looks_healthy"] and names_at(*self.where)
         passed = (names and standing_pass(inspect_server(self.plan["route"]), names)) or {}
         return passed["models"] if passed.get("plan") == self.plan["record"]["applied"] else None
 
@@ -128,16 +137,36 @@ class Transaction:
                 write_files(job, plan["files"], before_change)
         read_at_start = [Path(file["path"]) for file in plan["files"] if file["restarts"]]
         run_server(
-            job, plan["route"], self.api, read_at_start, before_change, is_outdated=is_outdated
+            job,
+            plan["route"],
+            self.api,
+            read_at_start,
+            before_change,
+            is_outdated=is_outdated,
+            drain_seconds=plan["drain_seconds"],
         )
+        set_up_preloader(job, any(model["preload"] for model in plan["models"]), before_change)
 
     def _verify(self, *, may_restart: bool) -> None:
         """The host gathers the evidence, and the core, on the controller, judges it."""
-        evidence = gather_evidence(self.job, self.plan, may_restart=may_restart)
-        verdict = self.job.ask({"evidence": evidence})
+        job, route = self.job, self.plan["route"]
+        verdict = job.ask({"evidence": gather_evidence(job, self.plan)})
         if verdict["problems"]:
             LAST_PASS.unlink(missing_ok=True)
+        if verdict["restart_reason"] and may_restart:
+            job.will(f"restart Ollama, since {verdict['restart_reason']}")
+            with self.drained(inspect_server(route)):
+                restart(route, self.api)
+            verdict = job.ask({"evidence": gather_evidence(job, self.plan)})
+            if verdict["problems"]:
+                verdict["problems"].append("This run restarted Ollama, which did not help.")
+        if verdict["problems"]:
             raise HostError("\n".join(verdict["problems"]))
+        for model in self.plan["models"]:
+            if model["serve_as"] not in verdict["unchecked"]:
+                forget_load(model)  # so that the preloader trusts it again
+        remember_speeds(self.plan["models"], verdict["speeds"])
+        self.is_wholly_checked = not verdict["unchecked"]
         self.findings = self._describe_models(verdict["measured_bytes"])
 
     def _commit(self, is_in_place: bool) -> None:
@@ -167,7 +196,7 @@ class Transaction:
             self.kept.update(job)
         if {"models", "verify"} & {*stages}:
             preload(job, plan)
-        if self.findings and is_whole:
+        if self.findings and is_whole and self.is_wholly_checked:
             remember_pass(plan, inspect_server(plan["route"]), Names(self.api), self.findings)
 
     def _describe_models(self, measured_bytes: dict[str, int]) -> Facts:
@@ -182,7 +211,8 @@ class Transaction:
         return found
 
     def _result(self) -> Facts:
-        result = {"verified": self.findings is not None, "version": self.api.version()}
+        is_verified = self.findings is not None and self.is_wholly_checked
+        result = {"verified": is_verified, "version": self.api.version()}
         return result | {"models": self.findings or self._describe_models({})}
 
 

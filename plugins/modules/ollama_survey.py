@@ -46,11 +46,13 @@ from ..module_utils.amd import amd_facts
 from ..module_utils.api import Api, ApiError
 from ..module_utils.last_pass import standing_pass
 from ..module_utils.layout import GENERATION
+from ..module_utils.live import look_at_server
 from ..module_utils.names import Names
 from ..module_utils.nvidia import nvidia_facts
 from ..module_utils.ownership import account_facts
 from ..module_utils.release import Release
 from ..module_utils.server import Server, current_server
+from ..module_utils.speeds import last_speeds
 from ..module_utils.store import Store
 from ..module_utils.store_facts import store_facts
 from ..module_utils.system import Facts, HostError, explain, read_text
@@ -58,16 +60,25 @@ from ..module_utils.unit_files import read_unit
 from ..module_utils.volume import volume_facts
 
 
-def ask_server(server: Server) -> tuple[Names | None, Facts]:
+def ask_server(server: Server, record: Facts) -> tuple[Names | None, Facts]:
     names, listeners, pids = None, server.listeners(), processes.family(server.pid)
     facts: Facts = {"route": server.route, "listeners": listeners, "pids": pids}
     facts["anonymous_bytes"] = processes.anonymous_bytes(pids)
     if url := server.url(listeners):
+        names, facts["live"] = look_at_server(server, Api(url), served_names(record))
+        facts["version"] = facts["live"]["version"]
+    if names:
         with suppress(ApiError):
-            facts.update(loaded=Api(url).loaded(), version=Api(url).version())
-            names = Names(Api(url))
-            facts["last_pass"] = standing_pass(server, names) or {}
+            facts.update(loaded=names.api.loaded(), last_pass=standing_pass(server, names) or {})
     return names, facts
+
+
+def served_names(record: Facts) -> list[str]:
+    with suppress(HostError, OSError):  # The facts on the store tell of that.
+        if record:
+            ledger = Store(record["store"]).ledger
+            return sorted(ledger.served or ledger.listed)
+    return []
 
 
 def checkpoint_damage() -> str | None:
@@ -83,7 +94,7 @@ def survey(params: Facts) -> Facts:
     unit, record = read_unit(), stored.RECORD.read()
     gpus = machine.pci_devices(machine.DISPLAY_CLASS)
     account, server = account_facts(unit.user), current_server()
-    names, server_facts = ask_server(server)
+    names, server_facts = ask_server(server, record)
     home = unit.environment.get("HOME") or account["home"]
     default_store = f"{home.rstrip('/')}/.ollama/models"
     named = [found.value for found in unit.assignments if found.name == "OLLAMA_MODELS"]
@@ -114,6 +125,7 @@ def survey(params: Facts) -> Facts:
         "unmounted": machine.unmounted(),
         "volume": params["volume"] and volume_facts(params["volume"], params["volume_mount"]),
         "record": record or None,
+        "speeds": last_speeds(),
         "generation": generation,
         "checkpoint_damage": checkpoint_damage(),
         "notes": list(stored.damage_notes.values()),  # last, once every file has been read

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any, ParamSpec
 
 from ollama_deploy.deploy.deployment import Deployment, decide
-from ollama_deploy.deploy.files import MANAGED_PATHS, template
+from ollama_deploy.deploy.files import FILES, template
 from ollama_deploy.deploy.installation import choose_version, require_supported
 from ollama_deploy.deploy.planning import DoesNotFitError
 from ollama_deploy.deploy.removal import plan_removal
@@ -24,7 +24,8 @@ from ollama_deploy.report.deployment import measured_bytes, outcome_lines, summa
 from ollama_deploy.report.plan import plan_lines
 from ollama_deploy.survey import Survey
 from ollama_deploy.verify.evidence import Evidence
-from ollama_deploy.verify.problems import find_problems
+from ollama_deploy.verify.live import live_problems
+from ollama_deploy.verify.problems import find_problems, restart_reason
 
 Data = Mapping[str, Any]
 Arguments = ParamSpec("Arguments")
@@ -47,10 +48,10 @@ def load_everything() -> None:
     """Do now the imports, validators and templates that the command line puts off."""
     import_module("ollama_deploy.models.registry")
     gpu_packages()
-    for kind in (Settings, Survey, Description, Deployment):
+    for kind in (Settings, Survey, Description, Deployment, Evidence):
         kind.model_rebuild()
-    for path in MANAGED_PATHS:
-        template(path)
+    for file in FILES:
+        template(file.path)
 
 
 def is_our_variable(name: str) -> bool:
@@ -88,7 +89,15 @@ def plan_deployment(survey: Data, variables: Data, described: Data) -> Data:
     if described["refusal"]:
         raise DeployError(described["refusal"])
     descriptions = [Description.model_validate(model) for model in described["models"]]
-    deployment = decide(Survey.model_validate(survey), parse_settings(variables), descriptions)
+    host = Survey.model_validate(survey)
+    deployment = decide(host, parse_settings(variables), descriptions)
+    if problems := live_problems(
+        deployment, Evidence(**host.server.live) if host.server.live else None
+    ):
+        shown = tuple(f"Right now: {problem}" for problem in problems if host.record)
+        deployment = deployment.replace(
+            problems=tuple(problems), is_in_place=False, notes=deployment.notes + shown
+        )
     report = plan_lines(deployment.plan, deployment.platform.hardware, deployment.notes)
     return {**deployment.model_dump(mode="json"), "report": "\n".join(report)}
 
@@ -110,9 +119,13 @@ def plan_for_host(planned: Data, variables: Data) -> Data:
 
 
 def judge(planned: Data, evidence: Data) -> Data:
-    found = Evidence.model_validate(evidence)
+    deployment, found = _deployment(planned), Evidence.model_validate(evidence)
+    problems = find_problems(deployment, found)
     return {
-        "problems": find_problems(_deployment(planned), found),
+        "problems": problems,
+        "restart_reason": restart_reason(deployment, found) if problems else None,
+        "unchecked": [model.serve_as for model in found.models if model.was_left_to_clients],
+        "speeds": {model.serve_as: rate for model in found.models if (rate := model.speed_alone)},
         "measured_bytes": {model.serve_as: measured_bytes(model) for model in found.models},
     }
 
@@ -120,8 +133,9 @@ def judge(planned: Data, evidence: Data) -> Data:
 def conclude(planned: Data, outcome: Data, evidence: Data | None, login: Data) -> Data:
     """What a run that succeeded prints last, and the fact that it sets."""
     deployment = _deployment(planned)
-    lines = outcome_lines(outcome)
-    if outcome["verified"]:
+    was_checked = bool(outcome["verified"] or evidence)
+    lines = outcome_lines(outcome, was_checked=was_checked)
+    if was_checked:
         lines += summary_lines(deployment, Evidence(**evidence) if evidence else None, login)
     models = [
         {

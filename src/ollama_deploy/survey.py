@@ -70,6 +70,7 @@ class ServerFacts(Frozen):
     anonymous_bytes: int = 0
     version: str | None = None  # None if the server did not answer; the rest is then empty
     loaded: tuple[dict[str, Any], ...] = ()  # /api/ps
+    live: dict[str, Any] | None = None  # the evidence of a look at it, if it listens
     last_pass: dict[str, Any] = {}  # the last passed verification, if nothing has changed since
 
 
@@ -126,6 +127,7 @@ class Survey(Frozen):
     unmounted: tuple[str, ...] = ()
     volume: Volume | None = None
     record: dict[str, Any] | None = None
+    speeds: dict[str, dict[str, Any]] = {}  # by served name, as last measured
     notes: tuple[str, ...] = ()  # on stored files that are damaged, and can be made again
     checkpoint_damage: str | None = None
     generation: str = ""  # shows whether another run has used the host since this survey

@@ -22,6 +22,7 @@ ollama_host: null
 ollama_allow_from: []
 ollama_keep_alive: null
 ollama_max_queue: null
+ollama_drain_seconds: 300
 ollama_sandbox: auto
 ollama_environment: {}
 

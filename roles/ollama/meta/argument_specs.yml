@@ -17,7 +17,7 @@ argument_specs:
           min_context: {type: raw, default: auto, description: The smallest context that the plan may choose. C(auto) is 4096.}
           serve_as: {type: str, description: The name that clients ask for. Unset is the model's name plus C(-fit).}
           resident: {type: raw, default: false, description: Size the model to stay in memory together with the other resident models.}
-          preload: {type: raw, default: false, description: Load the model during the run and keep it loaded. This makes it resident.}
+          preload: {type: raw, default: false, description: 'Keep the model loaded, even after a reboot or a crash. This makes it resident.'}
       ollama_parallel: {type: raw, default: auto, description: How many requests a model serves at once (its slots). Each has the whole context.}
       ollama_kv_cache_type: {type: str, default: auto, description: 'The precision of the context''s cache: C(f16), C(q8_0) or C(q4_0). C(auto)
           never takes C(q4_0).'}
@@ -41,6 +41,8 @@ argument_specs:
       ollama_keep_alive: {type: raw, description: 'How long an idle model stays loaded, such as C(30m), C(1d) or C(forever). Unset keeps a value
           that was set by hand on the host, or else Ollama''s 5 minutes.'}
       ollama_max_queue: {type: raw, description: 'How many requests may wait. Unset keeps a value set by hand, or else Ollama''s 512.'}
+      ollama_drain_seconds: {type: raw, default: 300, description: 'How long a restart waits for the requests in progress to end. C(0) does not
+          wait, and C(forever) has no limit.'}
       ollama_sandbox: {type: raw, default: auto, description: 'Whether systemd confines the service. C(auto) does, unless the unit also runs commands
           of your own, which the sandbox might break.'}
       ollama_environment: {type: raw, description: 'More environment variables for the server, as C(NAME: value). Engine tuning and proxies without

@@ -28,6 +28,11 @@ from ollama_deploy.sizing.plan import Plan
 from ollama_deploy.survey import Survey
 from ollama_deploy.versions import parse_version
 
+PRELOADER_FIELDS = {
+    *("serve_as", "stored_serve_as", "parameters", "embedding", "resident", "preload"),
+    *("load_seconds", "load_key", "on_gpu", "spare_bytes"),
+}
+
 
 class Deployment(Frozen):
     plan: Plan
@@ -47,6 +52,12 @@ class Deployment(Frozen):
     notes: tuple[str, ...]
     record: Record  # to store when the run ends
     is_in_place: bool = False  # the host passed verification in this state, and is unchanged
+    problems: tuple[str, ...] = ()  # that the survey's look at the running server shows
+    last_speeds: dict[str, float] = {}  # in tokens a second, by served name
+
+    @property
+    def max_loaded(self) -> int:
+        return int(self.environment.public["OLLAMA_MAX_LOADED_MODELS"])
 
     def for_host(self, settings: Settings) -> dict[str, Any]:
         """What the transaction on the host is given. It alone holds the secrets."""
@@ -58,6 +69,9 @@ class Deployment(Frozen):
             "groups": self.platform.groups,
             "needs_gpu": self.platform.hardware.backend != "cpu",
             "keep_alive_seconds": self.environment.keep_alive_seconds,
+            "max_loaded": self.max_loaded,
+            "drain_seconds": settings.drain_seconds,
+            "looks_healthy": not self.problems,
             "pulling": {
                 "update": settings.update_models,
                 "full_check": settings.full_check,
@@ -67,7 +81,19 @@ class Deployment(Frozen):
         }
 
     def rendered(self, secrets: Mapping[str, str]) -> list[dict[str, Any]]:
-        return render_files({**dict(self), "secrets": secrets})
+        return render_files({**dict(self), "secrets": secrets, "preloading": self._preloading()})
+
+    def _preloading(self) -> dict[str, Any] | None:
+        """The part of the plan that the host's preloader reads."""
+        if not any(model.preload for model in self.models):
+            return None
+        models = [model.model_dump(include=PRELOADER_FIELDS) for model in self.models]
+        return {
+            "route": self.route,
+            "url": self.url,
+            "max_loaded": self.max_loaded,
+            "models": models,
+        }
 
     def fingerprint(self) -> str:
         """A digest of the rendered state. It is shown and stored, so it leaves secrets out."""
@@ -92,10 +118,9 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
     planned = planning.choose_plan(request, descriptions, platform, store, situation)
     chosen, platform = planned.plan, review(platform, planned, survey, settings)
 
-    on_gpu = platform.hardware.backend != "cpu"
     timeout = choose_load_timeout(survey, settings, chosen)
     models = tuple(
-        serve(model, found, store, timeout, preload=wanted.preload, on_gpu=on_gpu)
+        serve(model, found, store, timeout, chosen, platform.hardware, preload=wanted.preload)
         for model, found, wanted in zip(chosen.models, descriptions, settings.models, strict=True)
     )
     require_free_names(models, store)
@@ -132,6 +157,11 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
         names_to_save=_names_to_save(survey, installation.version, models),
         notes=tuple(note for part in with_notes for note in part.notes),
         record=record,
+        last_speeds={
+            model.serve_as: speed["tokens_per_second"]
+            for model in models
+            if (speed := survey.speeds.get(model.serve_as)) and speed["tag"] == model.tag
+        },
     )
     applied = made.fingerprint()
     conversions = planning.conversion_notes(chosen, planned.variants, installation.version)
@@ -139,7 +169,7 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
     # Only the host can compare a secret, and these options ask for work whatever has changed.
     needs_host = any(
         (environment.secret_names, settings.update_models, settings.full_check, pruning.wanted)
-    ) or any(model.preload for model in models)
+    )
     return made.replace(
         record=record.replace(applied=applied),
         is_in_place=has_passed and not needs_host,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-Parts = Mapping[str, Any]  # a deployment's fields, and its `secrets`
+Parts = Mapping[str, Any]  # a deployment's fields, with its `secrets` and `preloading`
 
 
 class ManagedFile(NamedTuple):
@@ -34,13 +34,18 @@ FILES = (
         restarts=False,
         check=_NFT_CHECK,
     ),
+    ManagedFile(f"{_OURS}/preload.json", None, lambda p: p["preloading"], restarts=False),
+    ManagedFile(
+        f"{_UNITS}/ollama-preload.service", None, lambda p: p["preloading"], restarts=False
+    ),
     ManagedFile(f"{_OURS}/secrets.env", "native", lambda parts: parts["secrets"], secret=True),
     ManagedFile(f"{_UNITS}/ollama.service.d/override.ollama-deploy.conf", "native"),
     ManagedFile(f"{_OURS}/compose.override.yaml", "docker", lambda p: p["secrets"], secret=True),
     ManagedFile(f"{_OURS}/compose.yaml", "docker"),
     ManagedFile(f"{_UNITS}/ollama-compose.service", "docker"),
 )
-MANAGED_PATHS = tuple(file.path for file in FILES)
+# The last is not rendered: the host packs it from its own modules.
+MANAGED_PATHS = (*(file.path for file in FILES), "/usr/local/lib/ollama-deploy-preload.pyz")
 
 
 def render_files(parts: Parts) -> list[dict[str, Any]]:

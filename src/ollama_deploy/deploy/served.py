@@ -1,80 +1,20 @@
 """A planned model as the host needs it: what to pull, how to name it, and what to ask it."""
 
-import re
+from typing import Any
 
 from ollama_deploy.deploy.load_timeout import LoadTimeout
+from ollama_deploy.deploy.questions import TOOL_REQUEST, Question, questions_for, slot_questions_for
+from ollama_deploy.deploy.record import digest
 from ollama_deploy.deploy.storage import ChosenStore
 from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.models.description import Description
 from ollama_deploy.models.names import parse_name, stored_name
-from ollama_deploy.sizing.plan import PlannedModel
+from ollama_deploy.sizing.hardware import Hardware
+from ollama_deploy.sizing.plan import Plan, PlannedModel
+from ollama_deploy.units import GIB
 
-# ROCm's fault on gfx1151 shows only once a prompt passes about 4,000 tokens.
-LONG_PROMPT_TOKENS = 5000
-SHORTEST_LONG_PROMPT_TOKENS = 1500
-TOKENS_PER_LINE = 16  # on the high side, so that the prompt is never truncated
-THINKING_TOKENS = 1024  # some models think whatever they are told
-SLOWEST_TOKENS_PER_SECOND = 2
-# Below these sizes a healthy model may miss the answer, so a miss is reported and not failed.
-KNOWS_CAPITALS_PARAMETERS = 100e6
-FINDS_CODES_PARAMETERS = 3e9
-LONG_PROMPT = "long prompt"
-
-
-class Question(Frozen):
-    label: str
-    prompt: str
-    answer: str
-    decisive: bool  # whether a wrong answer fails verification
-    max_tokens: int
-    seconds: int
-
-    def is_answered_in(self, text: str) -> bool:
-        return re.search(rf"\b{self.answer}\b", text, re.IGNORECASE) is not None
-
-    def is_failed_by(self, text: str) -> bool:
-        """A small model may be wrong, or silent after a long prompt, but it still writes words."""
-        if self.decisive:
-            return not self.is_answered_in(text)
-        if not text:
-            return self.label != LONG_PROMPT
-        return not any(character.isalnum() for character in text)
-
-
-def questions_for(context: int, parameters: int, *, on_gpu: bool) -> tuple[Question, ...]:
-    max_tokens = min(THINKING_TOKENS, context // 2)
-
-    def ask(label: str, prompt: str, tokens: int, answer: str, needed: float) -> Question:
-        return Question(
-            label=label,
-            prompt=prompt,
-            answer=answer,
-            decisive=parameters >= needed,
-            max_tokens=max_tokens,
-            seconds=120 + (tokens + max_tokens) // SLOWEST_TOKENS_PER_SECOND,
-        )
-
-    capital = "What is the capital of France?"
-    questions = [ask("known answer", capital, 0, "Paris", KNOWS_CAPITALS_PARAMETERS)]
-    tokens = min(LONG_PROMPT_TOKENS * 5 // 4, context - max_tokens - 512)
-    # The faults that this one finds are a GPU backend's, and a CPU would take minutes over it.
-    if on_gpu and tokens >= SHORTEST_LONG_PROMPT_TOKENS:
-        prompt = _haystack(tokens // TOKENS_PER_LINE, "The door code is marigold.")
-        questions.append(ask(LONG_PROMPT, prompt, tokens, "marigold", FINDS_CODES_PARAMETERS))
-    return tuple(questions)
-
-
-def _haystack(lines: int, needle: str) -> str:
-    goods = ("rope", "salt", "wool", "tea", "paper", "glass", "rice")
-    log = [
-        f"On day {day} the ship took on {goods[day % len(goods)]} and sailed."
-        for day in range(lines)
-    ]
-    log.insert(lines // 4, needle)
-    # The last line is for a base model, which continues a text and follows no instruction.
-    ending = ["What is the door code? Reply with that one word.", "The door code is"]
-    return "\n".join(["Read this log.", *log, *ending])
+SHARE_WITHOUT_EVICTING = 0.8  # of the memory; beyond it Ollama unloads another model first
 
 
 class ServedModel(Frozen):
@@ -93,7 +33,12 @@ class ServedModel(Frozen):
     resident: bool
     preload: bool
     load_seconds: int  # how long to wait for a load
+    load_key: str  # differs for a load that might not hang the GPU where this one did
+    on_gpu: bool
+    spare_bytes: int  # what models outside the plan may hold while it is loaded beside them
     questions: tuple[Question, ...]
+    slot_questions: tuple[Question, ...]
+    tool_request: dict[str, Any] = TOOL_REQUEST
 
 
 def serve(
@@ -101,12 +46,16 @@ def serve(
     found: Description,
     store: ChosenStore,
     timeout: LoadTimeout,
+    plan: Plan,
+    hardware: Hardware,
     *,
     preload: bool,
-    on_gpu: bool,
 ) -> ServedModel:
     variant = next(variant for variant in found.variants if variant.tag == planned.tag)
-    questions = questions_for(planned.context, variant.weights.parameters, on_gpu=on_gpu)
+    on_gpu, parameters = hardware.backend != "cpu", variant.weights.parameters
+    questions = questions_for(planned.context, parameters, on_gpu=on_gpu)
+    together = slot_questions_for(planned.parallel, planned.context, parameters)
+    setting = planned.model_dump(include={"tag", "context", "batch", "parallel", "kv_cache_type"})
     name, scheme = parse_name(planned.tag), "http" if variant.insecure else "https"
     return ServedModel(
         tag=planned.tag,
@@ -124,8 +73,19 @@ def serve(
         resident=planned.resident,
         preload=preload,
         load_seconds=timeout.wait_seconds(planned),
+        load_key=digest(setting, hardware.backend, plan.ollama_version)[:16],
+        on_gpu=on_gpu,
+        spare_bytes=_spare_bytes(planned, plan, hardware),
         questions=() if planned.embedding else questions,
+        slot_questions=() if planned.embedding else together,
     )
+
+
+def _spare_bytes(planned: PlannedModel, plan: Plan, hardware: Hardware) -> int:
+    """Of all the memory and in whole GiB, so that the figure is the same at the next run."""
+    memory = sum(gpu.total_bytes for gpu in hardware.gpus) or hardware.ram_bytes
+    taken = sum(model.total_bytes for model in plan.models if model.resident or model is planned)
+    return max(int(memory * SHARE_WITHOUT_EVICTING - taken) // GIB * GIB, 0)
 
 
 def require_free_names(models: tuple[ServedModel, ...], store: ChosenStore) -> None:

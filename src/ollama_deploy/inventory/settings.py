@@ -93,7 +93,7 @@ class ModelSettings(Frozen):
     resident: Flag = False
     """Size the model to stay in memory together with the other resident models."""
     preload: Flag = False
-    """Load the model during the run and keep it loaded. This makes it resident."""
+    """Keep the model loaded, even after a reboot or a crash. This makes it resident."""
 
     def request(self) -> ModelRequest:
         fields = self.model_dump(exclude={"preload"})
@@ -162,6 +162,9 @@ class Settings(Frozen):
     that was set by hand on the host, or else Ollama's 5 minutes."""
     max_queue: Annotated[int | None, _by(parse_count)] = None
     """How many requests may wait. Unset keeps a value set by hand, or else Ollama's 512."""
+    drain_seconds: Annotated[float, _by(values.parse_seconds)] = 300
+    """How long a restart waits for the requests in progress to end. `0` does not wait, and
+    `forever` has no limit."""
     sandbox: Annotated[bool | None, _auto_or(values.parse_flag)] = None
     """Whether systemd confines the service. `auto` does, unless the unit also runs commands of
     your own, which the sandbox might break."""

@@ -1,26 +1,26 @@
 """What a run prints: the plan, what it did, and the summary once verification has passed."""
 
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ollama_deploy.deploy.deployment import Deployment
+from ollama_deploy.deploy.questions import SIMULTANEOUS, TOOL
 from ollama_deploy.deploy.served import ServedModel
 from ollama_deploy.report.phrases import rate_range, setting_summary
 from ollama_deploy.report.plain import wrapped
 from ollama_deploy.sizing.plan import PlannedModel
 from ollama_deploy.ssh.login import forward_command
 from ollama_deploy.units import format_bytes
-from ollama_deploy.verify.evidence import Evidence, ModelEvidence
+from ollama_deploy.verify.evidence import NANOSECONDS, Evidence, ModelEvidence
 from ollama_deploy.verify.logs import Load, read_load
 
-NANOSECONDS = 1e9
 
-
-def outcome_lines(outcome: Mapping[str, Any]) -> list[str]:
+def outcome_lines(outcome: Mapping[str, Any], *, was_checked: bool) -> list[str]:
     is_preview, actions = outcome["check_mode"], list(dict.fromkeys(outcome["actions"]))
     heading = "A real run would:" if is_preview else "What this run did:"
     lines = [heading, *(f"  {action}" for action in actions)] if actions else []
-    if not outcome["verified"]:
+    if not was_checked:
         why = "check mode loads no model" if is_preview else "the run's tags left that out"
         lines.append(f"Nothing was verified, since {why}.")
     return lines + wrapped((), outcome["notes"])
@@ -32,9 +32,13 @@ def summary_lines(
     """With no evidence, the host's last pass still stands."""
     backend, version = deployment.platform.hardware.backend, deployment.installation.version
     place = "the CPU" if backend == "cpu" else f"the GPU ({backend})"
-    lines = [f"Verified: Ollama {version} on {place}, listening on {deployment.bind}"]
+    is_whole = not (evidence and any(found.was_left_to_clients for found in evidence.models))
+    verdict = "Verified" if is_whole else "Verified only in part"
+    lines = [f"{verdict}: Ollama {version} on {place}, listening on {deployment.bind}"]
     if evidence is None:
-        lines.append("Nothing has changed since the last pass, so no model was loaded.")
+        lines.append(
+            "The server is healthy, and unchanged since its last pass, so no model was loaded."
+        )
     probed = {found.serve_as: found for found in evidence.models} if evidence else {}
     for planned, served in zip(deployment.plan.models, deployment.models, strict=True):
         lines.append(f"{served.serve_as}: {planned.quant}, {setting_summary(planned)}")
@@ -44,22 +48,50 @@ def summary_lines(
 
 
 def measured_bytes(found: ModelEvidence) -> int | None:
-    return read_load(found.log).size_bytes() or (found.running.size if found.running else None)
+    return read_load(found.log or ()).size_bytes() or (
+        found.running.size if found.running else None
+    )
 
 
 def _measurements(
     planned: PlannedModel, served: ServedModel, found: ModelEvidence
 ) -> Iterator[str]:
-    load = read_load(found.log)
+    if found.was_left_to_clients:
+        yield "Not checked, since clients kept the server busy. Run again at a quieter time."
+        return
+    load = read_load(found.log or ())
     yield _memory(planned, load, found)
-    yield ", ".join([f"loaded in {found.load_seconds:.1f} s", *_speeds(planned, found)])
+    loading = (
+        "was loaded already"
+        if found.load_seconds is None
+        else f"loaded in {found.load_seconds:.1f} s"
+    )
+    yield ", ".join([loading, *_speeds(planned, found)])
     if served.embedding:
         yield f"returned a vector of {len(found.vector)} numbers"
     for question, reply in zip(served.questions, found.replies, strict=True):
         missed = "" if question.is_answered_in(reply.text) else " (missed, as a small model may)"
         yield f"{question.label}: {reply.text[:70]!r}{missed}"
+    if found.slot_replies:
+        pairs = zip(served.slot_questions, found.slot_replies, strict=True)
+        right = sum(question.is_answered_in(reply.text) for question, reply in pairs)
+        yield f"{SIMULTANEOUS}: {right} of {len(found.slot_replies)} answered, and none mixed up"
+    if found.tool_reply is not None:
+        yield f"tool call: {_tool_result(found.tool_reply)}"
     if load.slots is None:
-        yield "This release's log does not show the slots or the cache type: they are unconfirmed."
+        yield "The server's log does not show the slots or the cache type: they are unconfirmed."
+
+
+def _tool_result(message: Mapping[str, Any]) -> str:
+    for call in message.get("tool_calls") or ():
+        if call["function"]["name"] == TOOL:
+            return f"it called {TOOL}({json.dumps(call['function'].get('arguments'))})"
+    said = (
+        f"Ollama said {message['error']!r}"
+        if "error" in message
+        else f"it said {message.get('content', '')[:70]!r}"
+    )
+    return f"it claims tools, but did not call the one offered: {said}"
 
 
 def _memory(planned: PlannedModel, load: Load, found: ModelEvidence) -> str:

@@ -1,9 +1,14 @@
-"""What the host found when it loaded each model and questioned it, typed."""
+"""What the host found when it looked at its server and questioned each model, typed."""
+
+from typing import Any, Literal
 
 from pydantic import ConfigDict
 
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.survey import Listener
+
+NANOSECONDS = 1e9
+FEWEST_TIMED_TOKENS = 4
 
 
 class FromApi(Frozen):
@@ -11,6 +16,7 @@ class FromApi(Frozen):
 
 
 class Running(FromApi):
+    name: str = ""
     size: int
     size_vram: int = 0
     context_length: int | None = None
@@ -29,14 +35,44 @@ class Reply(FromApi):
         return " ".join(f"{self.response} {self.thinking}".split())
 
 
-class ModelEvidence(Frozen):
+class Placement(Frozen):
+    """Where one runner has put its model."""
+
+    running: Running | None = None  # None if a client has had it replaced since
+    log: tuple[str, ...] | None = ()  # of its load alone; None if that cannot be told any more
+    holds_gpu: bool = False  # it has a GPU's device open
+
+
+class LoadedModel(Placement):
+    """One that was loaded already."""
+
+    names: tuple[str, ...]  # ours that share its weights
+    running: Running
+    state: Literal["answering", "busy", "failing", "hung"]
+    error: str | None = None
+
+
+class ModelEvidence(Placement):
     serve_as: str
     error: str | None = None
-    load_seconds: float = 0
-    running: Running | None = None
+    load_seconds: float | None = None  # None if it was loaded already
+    has_loaded: bool = False
+    had_clients: bool = False
+    was_left_to_clients: bool = False  # so it is not checked
     vector: tuple[float, ...] = ()
     replies: tuple[Reply, ...] = ()
-    log: tuple[str, ...] = ()
+    slot_replies: tuple[Reply, ...] = ()
+    tool_reply: dict[str, Any] | None = None
+
+    @property
+    def speed_alone(self) -> float | None:
+        """Tokens a second, from the first reply, if no client shared the runner."""
+        if self.had_clients or not self.replies:
+            return None
+        tokens, duration = self.replies[0].eval_count, self.replies[0].eval_duration
+        return (
+            tokens * NANOSECONDS / duration if duration and tokens >= FEWEST_TIMED_TOKENS else None
+        )
 
 
 class Evidence(Frozen):
@@ -44,6 +80,10 @@ class Evidence(Frozen):
     version: str | None
     listeners: tuple[Listener, ...]
     environment: dict[str, str | None]  # None where it may be a secret
+    api_error: str | None = None  # from listing its models
+    unreadable: tuple[str, ...] = ()  # names
+    loaded: tuple[LoadedModel, ...] = ()  # before anything was loaded for verification
+    has_other_models: bool = False  # loaded beside those
     start_log: tuple[str, ...] = ()
     hung_tasks: tuple[str, ...] = ()
     models: tuple[ModelEvidence, ...] = ()

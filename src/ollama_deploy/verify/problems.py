@@ -9,7 +9,7 @@ from ollama_deploy.deploy.served import ServedModel
 from ollama_deploy.inventory.bind import is_loopback
 from ollama_deploy.sizing.hardware import Backend
 from ollama_deploy.sizing.plan import PlannedModel
-from ollama_deploy.verify import offload
+from ollama_deploy.verify import live, offload
 from ollama_deploy.verify.evidence import Evidence, ModelEvidence
 from ollama_deploy.verify.logs import read_load
 
@@ -23,12 +23,37 @@ def find_problems(deployment: Deployment, evidence: Evidence) -> list[str]:
     problems = (
         list(_server_problems(deployment, evidence))
         or list(offload.driver_problems(backend, evidence))
+        or _hung_runners(evidence)
         or list(_model_problems(deployment, evidence))
         or list(_residence_problems(deployment, evidence))
     )
     if sum(problem.endswith(RERUN) for problem in problems) > 1:
         return [*(problem.removesuffix(f" {RERUN}") for problem in problems), RERUN]
     return problems
+
+
+def restart_reason(deployment: Deployment, evidence: Evidence) -> str | None:
+    """For a failed verification that a fresh process might pass."""
+    backend = deployment.platform.hardware.backend
+    if evidence.hung_tasks or not evidence.pid:
+        return None
+    if not evidence.version or evidence.api_error:
+        return "it did not answer"
+    if any(found.state in ("hung", "failing") for found in evidence.loaded):
+        return "a loaded model gave no token"
+    if any(offload.driver_problems(backend, evidence)):
+        return "it found no GPU and looks for one only as it starts"
+    for found in evidence.models:
+        if found.running and any(
+            offload.placement_problems(backend, found.running, found.log or ())
+        ):
+            return f"{found.serve_as} was not where the plan puts it"
+    return None
+
+
+def _hung_runners(evidence: Evidence) -> list[str]:
+    """Nothing is loaded or questioned on such a server."""
+    return [] if evidence.models else live.faults(evidence)
 
 
 def _server_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
@@ -65,11 +90,13 @@ def _model_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]
         found = probed.get(served.serve_as)
         if found is None:
             problems = ["was not checked."]
+        elif found.was_left_to_clients:
+            problems = []
         elif found.error or found.running is None:
             problems = [_failure(found, backend)]
         else:
             problems = [
-                *offload.placement_problems(backend, found.running, found.log),
+                *offload.placement_problems(backend, found.running, found.log or ()),
                 *_setting_problems(planned, found),
                 *_answer_problems(served, found, backend),
             ]
@@ -78,7 +105,7 @@ def _model_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]
 
 def _failure(found: ModelEvidence, backend: Backend) -> str:
     # Our own wait is longer than Ollama's limit, so raising that limit cures either timeout.
-    if not found.load_seconds and "timed out" in (found.error or ""):
+    if not found.has_loaded and "timed out" in (found.error or ""):
         return (
             f"did not load in time: {str(found.error).rstrip(' -')}.\nRaise OLLAMA_LOAD_TIMEOUT in "
             "ollama_environment, or in the file that sets it, and check the speed of the store's "
@@ -86,13 +113,13 @@ def _failure(found: ModelEvidence, backend: Backend) -> str:
         )
     if re.fullmatch(r"model .* not found.*", found.error or ""):
         return "is not on the server. Run site.yml with the tag `models`, or with no tags."
-    errors = [line for line in found.log if FAULT.search(line)]
+    errors = [line for line in found.log or () if FAULT.search(line)]
     return "\n".join(
         [
             f"did not load and answer: {found.error or 'it was gone right after loading'}.",
             *errors[:1],  # The first error is the cause, and the last two are its effects.
             *errors[1:][-2:],
-            offload.cause_in(found.log, backend)
+            offload.cause_in(found.log or (), backend)
             or "If memory ran out, stop other programs or lower its `context`. If its files are "
             "missing or damaged, run site.yml with -e ollama_full_check=true.",
         ]
@@ -100,14 +127,14 @@ def _failure(found: ModelEvidence, backend: Backend) -> str:
 
 
 def _setting_problems(planned: PlannedModel, found: ModelEvidence) -> Iterator[str]:
-    load = read_load(found.log)
+    load = read_load(found.log or ())
     for what, actual, wanted in (
         ("a context of {}", found.running and found.running.context_length, planned.context),
         ("{} slots", load.slots, planned.parallel),
         ("a {} cache", None if planned.embedding else load.cache_type, planned.kv_cache_type),
     ):
         if actual not in (None, wanted):
-            warnings = [line for line in found.log if "level=WARN" in line]
+            warnings = [line for line in found.log or () if "level=WARN" in line]
             cause = f"The server said: {warnings[-1]}" if warnings else RERUN
             yield f"loaded with {what.format(actual)}, but the plan has {wanted}. {cause}"
 
@@ -121,8 +148,15 @@ def _answer_problems(served: ServedModel, found: ModelEvidence, backend: str) ->
         )
     if served.embedding and not (any(found.vector) and all(map(math.isfinite, found.vector))):
         yield f"returned no usable vector. {remedy}"
-    for question, reply in zip(served.questions, found.replies, strict=True):
-        if question.is_failed_by(reply.text):
+    asked = (*served.questions, *served.slot_questions)
+    for question, reply in zip(asked, (*found.replies, *found.slot_replies), strict=True):
+        others = (other for other in served.slot_questions if other is not question)
+        if mixed := [other.answer for other in others if other.is_answered_in(reply.text)]:
+            yield (
+                f"mixed up simultaneous requests: the one that hid '{question.answer}' was "
+                f"answered with another's '{mixed[0]}'. Set ollama_parallel: 1."
+            )
+        elif question.is_failed_by(reply.text):
             yield (
                 f"failed the {question.label} test: it said {reply.text[:120]!r} where "
                 f"'{question.answer}' was expected. {remedy}"
@@ -130,6 +164,8 @@ def _answer_problems(served: ServedModel, found: ModelEvidence, backend: str) ->
 
 
 def _residence_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
+    if evidence.has_other_models or any(found.had_clients for found in evidence.models):
+        return  # A client's model may have taken the room.
     for model in deployment.models:
         if model.resident and model.serve_as not in evidence.still_loaded:
             yield (

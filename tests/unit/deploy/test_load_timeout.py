@@ -1,7 +1,7 @@
 """OLLAMA_LOAD_TIMEOUT grows with the load, and our own wait with it."""
 
 import pytest
-from ansible_collections.ollama_deploy.core.plugins.module_utils.probe import preload_failure
+from ansible_collections.ollama_deploy.core.plugins.module_utils.preload import preload_failure
 
 from tests.unit.deploy.builders import deployment, hand_set, survey
 

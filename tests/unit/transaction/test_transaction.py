@@ -1,6 +1,7 @@
 """The transaction and its checkpoint on real files. systemd and the models are simulated."""
 
 import os
+from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -25,7 +26,8 @@ class Controller(Job):
         self.problems = problems
 
     def ask(self, question):
-        return {"problems": self.problems, "measured_bytes": {}}
+        measured = {"measured_bytes": {}, "speeds": {}, "unchecked": []}
+        return {"problems": self.problems, "restart_reason": None, **measured}
 
 
 @pytest.fixture
@@ -43,13 +45,14 @@ def host(tmp_path, monkeypatch, put_release):
         host.restarts += 1
         return server
 
-    def run_server(*arguments, is_outdated):
+    def run_server(*arguments, is_outdated, drain_seconds):
         server.run_id += " restarted" * is_outdated
 
     def nothing(*arguments, **options):
         return None
 
     unneeded = "ensure_account prepare_store ensure_release sync_models names_at"
+    unneeded += " set_up_preloader remember_speeds forget_load"
     for module, stand_ins in {
         checkpoint: {
             "FOLDER": folder,
@@ -58,6 +61,7 @@ def host(tmp_path, monkeypatch, put_release):
             "inspect_server": lambda route: server,
             "restored_mark": lambda server: tmp_path / "restored",
             "restart": restart,
+            "sync_preloader": nothing,
             "Api": lambda url: SimpleNamespace(version=lambda timeout=0: "1.0.0"),
             **dict.fromkeys(("run", "sync_firewall", "names_at", "changed_since_start"), nothing),
         },
@@ -65,6 +69,7 @@ def host(tmp_path, monkeypatch, put_release):
         transaction: {
             "GENERATION": tmp_path / "generation",
             "run_server": run_server,
+            "drained": lambda *arguments: nullcontext(),
             "LAST_PASS": tmp_path / "last-pass",
             "RECORD": replace(transaction.RECORD, path=host.record),
             **dict.fromkeys((*unneeded.split(), "gather_evidence", "preload"), nothing),

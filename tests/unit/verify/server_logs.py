@@ -11,7 +11,7 @@ as an integrated GPU. Only `whole` has the setting above.
 
 from pathlib import Path
 
-from ansible_collections.ollama_deploy.core.plugins.module_utils.probe import telling_lines
+from ansible_collections.ollama_deploy.core.plugins.module_utils.load_log import telling_lines
 
 LIBRARIES = {"vulkan": "Vulkan", "rocm": "ROCm", "cuda": "CUDA"}
 

@@ -1,7 +1,7 @@
 """Reading a load's log, and the kernel's."""
 
 import pytest
-from ansible_collections.ollama_deploy.core.plugins.module_utils.probe import hung_tasks_in
+from ansible_collections.ollama_deploy.core.plugins.module_utils.hangs import hung_tasks_in
 
 from ollama_deploy.units import MIB
 from ollama_deploy.verify.logs import read_load

@@ -1,36 +1,54 @@
 """What the probe does, and refrains from, on a simulated server with a GPU."""
 
+from dataclasses import replace
+
 import pytest
-from ansible_collections.ollama_deploy.core.plugins.module_utils import probe as probing
+from ansible_collections.ollama_deploy.core.plugins.module_utils import (
+    hangs,
+    live,
+    loading,
+    preloader,
+    probe,
+)
 from ansible_collections.ollama_deploy.core.plugins.module_utils.api import ApiError
 from ansible_collections.ollama_deploy.core.plugins.module_utils.jobs import Job
+from ansible_collections.ollama_deploy.core.plugins.module_utils.runners import Runner
+from ansible_collections.ollama_deploy.core.plugins.module_utils.system import HostError
 
 from ollama_deploy.verify.evidence import Evidence
+from ollama_deploy.verify.problems import restart_reason
 from tests.unit.deploy.builders import deployment, settings
 from tests.unit.strix_halo.machines import tuned
-from tests.unit.verify.server_logs import FOUND_NO_GPU, found_gpu, llama_server
+from tests.unit.verify.server_logs import FOUND_NO_GPU, filtered, found_gpu, llama_server
 
 HUNG = "INFO: task llama-server:4242 blocked for more than 122 seconds."
+MODEL = {"name": "qwen3:8b", "context": 8192, "preload": True}
 
 
 class Host:
-    """The API, its names, the service and the kernel's log in one."""
+    """The API, its names, the service, its traffic and the kernel's log in one."""
 
     pid = 7
 
     def __init__(self):
-        self.start_line, self.hangs_on_load = found_gpu("Vulkan"), False
-        self.api = self
-        self.hung, self.loaded, self.loads, self.restarts = [], [], 0, 0
+        self.start_line, self.load_error, self.hangs_on_load = found_gpu("Vulkan"), None, False
+        self.api, self.has_clients, self.capabilities = self, False, ["completion"]
+        self.hung, self.rows, self.loads, self.asked = [], [], [], []
 
-    def evidence(self, api):
+    def evidence(self, api, timeout):
         return {"pid": 7, "version": "0.40.16", "listeners": [], "environment": {}}
 
-    def log(self, since=None):
+    def read_log(self, since=None):
         return llama_server().splitlines() if since else [self.start_line]
 
+    def __contains__(self, name):
+        return False  # to the first look, which has tests of its own
+
+    def loaded(self):
+        return self.rows
+
     def running(self, name):
-        return self.loaded
+        return [row for row in self.rows if name.endswith(row["name"])]
 
     def refresh(self):
         pass
@@ -38,58 +56,152 @@ class Host:
     def digests(self, name):
         return ["unchanged"]
 
+    weights = digests
+
+    def is_quiet(self):
+        return not self.has_clients
+
+    def requests(self, runner):
+        return []
+
     def load(self, model, keep_alive, timeout=30):
-        self.loads += 1
-        self.loaded = [{"name": model["serve_as"], "size": 1, "size_vram": 1}]
-        if self.hangs_on_load:
-            self.hung = [HUNG]
-            raise ApiError("timed out waiting for llama-server to start")
+        self.loads.append(keep_alive)
+        self.hung = [HUNG] * self.hangs_on_load
+        if self.load_error:
+            raise self.load_error
+        self.rows = [row(model["serve_as"], model["parameters"]["num_ctx"])]
 
-    def call(self, path, request, timeout):
-        return {"response": "Paris", "context": [1, 2]}
+    def call(self, path, request, timeout=30):
+        self.asked.append((path, request))
+        return {"response": "Paris", "context": [1], "capabilities": self.capabilities}
 
-    def restart(self, route, api):
-        self.restarts += 1
-        self.start_line = found_gpu("Vulkan")
-        return self
+
+def row(name, context=8192, size=1, year=2300):
+    return {"name": name, "size": size, "context_length": context, "expires_at": f"{year}-"}
 
 
 @pytest.fixture
-def host(monkeypatch):
+def host(monkeypatch, tmp_path):
     host = Host()
-    for name, stand_in in {
+    stand_ins = {
         "inspect_server": lambda route: host,
         "Api": lambda url: host,
         "Names": lambda api: host,
-        "restart": host.restart,
-        "hung_gpu_tasks": lambda: host.hung,
-    }.items():
-        monkeypatch.setattr(probing, name, stand_in)
+        "Traffic": lambda server, api: host,
+        "hung_gpu_tasks": lambda boot="0": host.hung,
+        "find_runners": lambda pid: [Runner(8, row["name"], 1) for row in host.rows],
+        "runner_of": lambda pid, weights: Runner(8, "", 1) if host.rows else None,
+        "where_it_runs": lambda server, runner: {"log": filtered(llama_server())},
+        "LOADS": replace(hangs.LOADS, path=tmp_path / "loads.json"),
+        "HOST_LOCK": tmp_path / "lock",
+        "read_json": lambda path: plan(),
+        "TURN_SECONDS": 0,
+    }
+    for module in (hangs, live, loading, preloader, probe):
+        for name in stand_ins.keys() & vars(module).keys():
+            monkeypatch.setattr(module, name, stand_ins[name])
     return host
 
 
-def probe(may_restart=True):
-    plan, job = deployment(tuned()).for_host(settings()), Job(check_mode=False)
-    return Evidence(**probing.gather_evidence(job, plan, may_restart=may_restart))
+def plan(**changes):
+    variables = {"models": [MODEL | changes], "parallel": 2}
+    return deployment(tuned(), **variables).for_host(settings(**variables))
 
 
-def test_a_model_is_asked_both_questions_and_its_load_is_kept(host):
-    [model] = probe().models
+def gather(**changes):
+    return Evidence(**probe.gather_evidence(Job(check_mode=False), plan(**changes)))
 
-    assert len(model.replies) == 2
+
+def test_a_model_is_asked_alone_and_in_each_slot_and_its_load_is_kept(host):
+    [model] = gather().models
+
+    assert (len(model.replies), len(model.slot_replies), model.tool_reply) == (2, 2, None)
     assert "load_tensors: offloaded 31/31 layers to GPU" in model.log
 
 
-def test_a_load_that_hangs_is_tried_once_in_this_run_and_never_in_the_next(host):
-    host.hangs_on_load = True
+def test_a_model_that_claims_tools_is_offered_one(host):
+    host.capabilities = ["completion", "tools"]
 
-    assert [probe().hung_tasks for _ in range(2)] == [(HUNG,), (HUNG,)]
-    assert host.loads == 1
+    assert gather().models[0].tool_reply == {}
+    assert [len(request["tools"]) for path, request in host.asked if path == "/api/chat"] == [1]
 
 
-def test_a_server_that_started_before_its_driver_is_restarted(host):
+def test_a_loaded_model_is_neither_loaded_nor_given_a_keep_alive(host):
+    """On 0.24, one hangs for good a client's request that is waiting for a reload."""
+    host.rows, host.has_clients = [row("qwen3:8b-fit", year=2000)], True
+
+    assert len(gather().models[0].replies) == 2
+    assert (host.loads, any("keep_alive" in request for _, request in host.asked)) == ([], False)
+
+
+@pytest.mark.parametrize("theirs", [row("qwen3:8b-fit", 512), row("theirs", size=10**12)])
+def test_a_model_that_clients_are_using_is_not_displaced(host, theirs):
+    host.rows, host.has_clients = [theirs], True
+
+    assert (gather().models[0].was_left_to_clients, host.loads) == (True, [])
+
+
+def test_a_server_that_started_before_its_driver_loads_nothing_and_is_due_a_restart(host):
     """ollama/ollama issue 7669."""
     host.start_line = FOUND_NO_GPU
 
-    assert (probe(may_restart=False).models, host.loads) == ((), 0)
-    assert (len(probe().models), host.restarts) == (1, 1)
+    assert "found no GPU" in restart_reason(deployment(tuned()), gather())
+    assert host.loads == []
+
+
+def test_a_load_that_hangs_is_never_tried_again_even_after_a_reboot(host):
+    host.hangs_on_load, host.load_error = True, ApiError("timed out waiting for llama-server")
+
+    assert [gather().hung_tasks for _ in range(2)] == [(HUNG,), (HUNG,)]
+    assert restart_reason(deployment(tuned()), gather()) is None
+    host.hung, host.hangs_on_load, host.load_error = [], False, None
+    with pytest.raises(HostError, match="has hung the GPU's driver before"):
+        gather()
+    preloader.Preloader().step()
+    assert len(host.loads) == 1
+    assert gather(context=4096).models[0].replies
+
+
+def run_preloader(seconds):
+    now = 0
+    daemon = preloader.Preloader(lambda: now)
+    for now in range(0, seconds, preloader.POLL_SECONDS):  # noqa: B007 (the clock reads it)
+        daemon.step()
+
+
+@pytest.fixture
+def server_runs(monkeypatch):
+    fixed = plan()
+    monkeypatch.setattr(preloader, "read_json", lambda path: fixed)
+    monkeypatch.setattr(preloader.processes, "is_running", lambda pid: True)
+
+
+def test_the_preloader_does_not_repeat_a_load_that_took_the_host_down(host, server_runs):
+    hangs.note_load(plan()["models"][0])
+    run_preloader(100)
+    assert host.loads == []
+    assert gather().models[0].replies  # It may have been a power cut, so a person may try.
+
+
+def test_the_preloader_tries_a_failing_load_ever_more_rarely(host, server_runs):
+    host.load_error = ApiError("out of memory")
+    run_preloader(3600)
+    assert 8 < len(host.loads) < 16
+
+
+@pytest.mark.parametrize(
+    ("rows", "has_clients", "loads"),
+    [
+        ([], False, [-1]),
+        ([], True, []),
+        ([row("qwen3:8b-fit")], False, []),
+        ([row("qwen3:8b-fit", year=2000)], False, [-1]),
+        ([row("qwen3:8b-fit", year=2000)], True, []),
+        ([row("qwen3:8b-fit", 512, year=2000)], False, []),
+        ([row("theirs", size=10**12)], False, []),
+    ],
+)
+def test_the_preloader_gives_way_to_clients(host, server_runs, rows, has_clients, loads):
+    host.rows, host.has_clients = rows, has_clients
+    run_preloader(100)
+    assert host.loads == loads

@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-from ollama_deploy.deploy.served import questions_for
+from ollama_deploy.deploy.questions import questions_for
 from ollama_deploy.report.deployment import summary_lines
 from ollama_deploy.verify.evidence import Evidence
 from ollama_deploy.verify.problems import find_problems
@@ -41,6 +41,7 @@ def evidence(backend, *, start=None, log=None, size_vram=SIZE, replies=None, hun
         "serve_as": planned(backend).models[0].serve_as,
         "running": running | {"context_length": CONTEXT},
         "replies": replies or [reply("The capital of France is Paris."), reply("Marigold")],
+        "slot_replies": [reply("walrus"), reply("saffron")],
         "log": filtered(logs.llama_server(library) if log is None else log),
     }
     return Evidence(
@@ -210,7 +211,7 @@ def test_a_load_that_times_out_names_the_setting_and_not_memory(error):
     found = problem(error=error)
     assert "OLLAMA_LOAD_TIMEOUT" in found
     assert "memory" not in found
-    assert "OLLAMA_LOAD_TIMEOUT" not in problem(error=error, load_seconds=3)
+    assert "OLLAMA_LOAD_TIMEOUT" not in problem(error=error, has_loaded=True)
 
 
 def test_a_lost_vulkan_device_names_the_job_timeout():

@@ -1,0 +1,103 @@
+"""A run's side of preloading: set up the service that does it, and load the models once."""
+
+from __future__ import annotations
+
+import io
+import pkgutil
+import re
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+
+from .api import Api, ApiError
+from .jobs import Job
+from .layout import PRELOAD_PLAN, PRELOAD_PROGRAM, PRELOAD_UNIT
+from .loading import load
+from .names import Names
+from .preloader import is_due
+from .server import inspect_server
+from .system import Facts, HostError, attempt, run, write_file
+from .traffic import Traffic
+
+_STARTS_AT_BOOT = Path("/etc/systemd/system/multi-user.target.wants", PRELOAD_UNIT)
+
+
+def _sources() -> dict[str, bytes]:
+    """`preloader.py` and the modules that it needs."""
+    sources, wanted = {}, ["preloader"]
+    for name in wanted:
+        if name not in sources:
+            sources[name] = pkgutil.get_data(__name__, f"{name}.py") or b""
+            for module, modules in re.findall(r"from \.(\w*) import (.*)", sources[name].decode()):
+                wanted += [module] if module else modules.split(", ")
+    return sources
+
+
+_SOURCES = _sources()  # now, since Ansible deletes a module's files while its job still runs
+
+
+def program() -> bytes:
+    """A zip that Python runs. It has no times in it, so the same sources give the same bytes."""
+    files = {f"host/{name}.py": source for name, source in _SOURCES.items()}
+    files |= {"host/__init__.py": b"", "__main__.py": b"from host.preloader import main\nmain()\n"}
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for name in sorted(files):
+            archive.writestr(zipfile.ZipInfo(name), files[name])
+    return content.getvalue()
+
+
+def set_up_preloader(job: Job, is_wanted: bool, before_change: Callable[[], None]) -> None:
+    """Its unit and its plan are among the rendered files. It reads the plan again by itself."""
+    held = PRELOAD_PROGRAM.read_bytes() if PRELOAD_PROGRAM.exists() else None
+    wanted = program() if is_wanted else None
+    if held == wanted and preloader_state() == [is_wanted] * 2:
+        return
+    if job.will(f"{'start' if is_wanted else 'stop'} {PRELOAD_UNIT}"):
+        before_change()
+        if wanted:
+            write_file(PRELOAD_PROGRAM, wanted)
+        else:
+            PRELOAD_PROGRAM.unlink(missing_ok=True)
+        sync_preloader()
+
+
+def preloader_state() -> list[bool]:
+    """Whether it starts at boot, and whether it runs."""
+    is_known = _STARTS_AT_BOOT.is_symlink() or PRELOAD_PLAN.exists()
+    is_active = is_known and attempt("systemctl", "is-active", PRELOAD_UNIT).returncode == 0
+    return [_STARTS_AT_BOOT.is_symlink(), is_active]
+
+
+def sync_preloader() -> None:
+    """Run it if its files are there. `systemctl enable` would reload systemd, which can take the
+    GPU from a container, and `disable` needs the unit's file."""
+    if PRELOAD_PLAN.exists() and PRELOAD_PROGRAM.exists():
+        if not _STARTS_AT_BOOT.is_symlink():
+            _STARTS_AT_BOOT.symlink_to(_STARTS_AT_BOOT.parent.with_name(PRELOAD_UNIT))
+        run("systemctl", "restart", PRELOAD_UNIT)
+    elif any(preloader_state()):
+        attempt("systemctl", "stop", PRELOAD_UNIT)
+        _STARTS_AT_BOOT.unlink(missing_ok=True)
+
+
+def preload(job: Job, plan: Facts) -> None:
+    """The service would do this too, but a failure belongs in the run's output."""
+    api, server = Api(plan["url"]), inspect_server(plan["route"])
+    for model in (model for model in plan["models"] if model["preload"]):
+        names = Names(api) if api.version() else None  # In check mode there may be no server.
+        if names and not (is_due(plan, model, names) and Traffic(server, api).is_quiet()):
+            continue
+        if job.will(f"load {model['serve_as']} and keep it loaded"):
+            try:
+                load(job, api, server, model, keep_alive=-1)
+            except ApiError as error:
+                raise HostError(preload_failure(model["serve_as"], str(error))) from error
+
+
+def preload_failure(name: str, error: str) -> str:
+    if "timed out" in error:
+        return (
+            f"{name} did not load in time: {error}. Raise OLLAMA_LOAD_TIMEOUT in "
+            "ollama_environment, and check the speed of the store's disk."
+        )
+    return f"{name} could not be preloaded: {error}. Run playbooks/verify.yml to find the cause."

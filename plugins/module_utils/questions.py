@@ -1,0 +1,67 @@
+"""Put the core's questions to a model.
+
+No request here names a keep-alive or a setting of the runner. One would undo an eviction that
+another client's request is waiting for, and the other would load the model again.
+"""
+
+from __future__ import annotations
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+from .api import Api, ApiError
+from .system import Facts, without_credentials
+
+TOOL_CALL_TOKENS = 128
+_STEADY = {"temperature": 0, "seed": 1}
+
+
+def question_model(api: Api, model: Facts) -> Facts:
+    if model["embedding"]:
+        request = {"model": model["serve_as"], "input": "Is it working?"}
+        reply = api.call("/api/embed", request, model["load_seconds"])
+        return {"vector": next(iter(reply.get("embeddings") or []), [])}
+    found: Facts = {"replies": [_ask(api, model, question) for question in model["questions"]]}
+    if together := model["slot_questions"]:
+        with ThreadPoolExecutor(len(together)) as pool:
+            found["slot_replies"] = list(pool.map(lambda one: _ask(api, model, one), together))
+    capabilities = api.call("/api/show", {"model": model["serve_as"]}).get("capabilities", [])
+    if "tools" in capabilities:
+        found["tool_reply"] = _offer_tool(api, model, thinks="thinking" in capabilities)
+    return found
+
+
+def _ask(api: Api, model: Facts, question: Facts) -> Facts:
+    """Briefly at first, since a model that has answered may ramble on for minutes."""
+    brief = _generate(api, model, question, question["brief_tokens"])
+    answered = re.search(rf"(?i)\b{question['answer']}\b", brief.get("response", ""))
+    if answered or brief.get("done_reason") != "length" or not question["decisive"]:
+        return brief
+    # The second time the prompt is cached, and its timing means nothing.
+    prompt_timing = {key: brief[key] for key in brief if key.startswith("prompt_eval")}
+    return _generate(api, model, question, question["max_tokens"]) | prompt_timing
+
+
+def _generate(api: Api, model: Facts, question: Facts, tokens: int) -> Facts:
+    request = {"prompt": question["prompt"], **_request(model, tokens)}
+    reply = api.call("/api/generate", request, question["seconds"])
+    reply.pop("context", None)  # every token id of the exchange
+    return reply
+
+
+def _offer_tool(api: Api, model: Facts, *, thinks: bool) -> Facts:
+    """A failure is part of the answer: Ollama reports a call that it cannot parse as an error."""
+    limits = model["questions"][0]
+    tokens = limits["max_tokens"] if thinks else TOOL_CALL_TOKENS
+    try:
+        reply = api.call(
+            "/api/chat", model["tool_request"] | _request(model, tokens), limits["seconds"]
+        )
+    except ApiError as error:
+        return {"error": without_credentials(str(error))}
+    return dict(reply.get("message") or {})
+
+
+def _request(model: Facts, tokens: int) -> Facts:
+    options = _STEADY | {"num_predict": tokens}
+    return {"model": model["serve_as"], "stream": False, "think": False, "options": options}

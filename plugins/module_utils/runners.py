@@ -1,0 +1,36 @@
+"""The processes that Ollama starts to run its models, one for each loaded file of weights."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from . import processes
+from .system import read_text
+
+# Both generations of the engine are started with these, and Ollama logs the same command.
+ARGUMENTS = re.compile(r"--model .*?sha256-([0-9a-f]{64}).* --port (\d+)")
+_GPU_DEVICE = re.compile(r"/dev/(nvidia\d|kfd|dri/|dxg)")
+
+
+class Runner(NamedTuple):
+    pid: int
+    weights: str  # the digest
+    port: int
+
+    @property
+    def holds_gpu(self) -> bool:
+        return any(map(_GPU_DEVICE.match, processes.open_files(self.pid)))
+
+
+def find_runners(server_pid: int) -> list[Runner]:
+    runners = []
+    for pid in processes.family(server_pid)[1:]:
+        if found := ARGUMENTS.search(read_text(f"/proc/{pid}/cmdline").replace("\0", " ")):
+            runners.append(Runner(pid, f"sha256:{found[1]}", int(found[2])))
+    return runners
+
+
+def runner_of(server_pid: int, weights: Collection[str]) -> Runner | None:
+    return next((runner for runner in find_runners(server_pid) if runner.weights in weights), None)

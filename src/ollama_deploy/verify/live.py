@@ -1,0 +1,62 @@
+"""Judge the look that every survey takes at the running server."""
+
+from collections.abc import Iterator
+
+from ollama_deploy.deploy.deployment import Deployment
+from ollama_deploy.verify import offload
+from ollama_deploy.verify.evidence import Evidence
+
+RESTART = "Restart Ollama, as site.yml does."
+
+
+def faults(evidence: Evidence | None) -> list[str]:
+    """What is wrong whatever the plan is. With no evidence, nothing was listening."""
+    if evidence is None or not (evidence.pid and evidence.version):
+        return ["The Ollama service is not answering. Run site.yml to start it again."]
+    if evidence.api_error:
+        return [
+            f"Ollama cannot list its models: {evidence.api_error}. Check that its store is mounted "
+            "and that the service's user can read it, and run site.yml."
+        ]
+    found = [
+        f"Ollama cannot read {_short(name)}. Run site.yml to repair it."
+        for name in evidence.unreadable
+    ]
+    for model in evidence.loaded:
+        if model.state == "hung":
+            found.append(f"{model.running.name} is loaded, but its runner is hung. {RESTART}")
+        elif model.state == "failing":
+            found.append(f"{model.running.name} gives no token: {model.error}. {RESTART}")
+    return found
+
+
+def live_problems(deployment: Deployment, evidence: Evidence | None) -> list[str]:
+    """What is wrong now. A host that merely differs from the inventory has no problem."""
+    if (found := faults(evidence)) or evidence is None:
+        return found
+    return [*_misplaced(deployment, evidence), *_not_preloaded(deployment, evidence)]
+
+
+def _misplaced(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
+    for planned, served in zip(deployment.plan.models, deployment.models, strict=True):
+        for found in evidence.loaded:
+            if served.stored_serve_as in found.names:
+                problems = offload.placement_problems(
+                    deployment.platform.hardware.backend, found.running, found.log or ()
+                )
+                yield from (f"{planned.serve_as} {problem}" for problem in problems)
+
+
+def _not_preloaded(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
+    """Beside a client's model, the preloader may be waiting for room."""
+    loaded = {name for found in evidence.loaded for name in found.names}
+    for model in deployment.models:
+        if model.preload and model.stored_serve_as not in loaded and not evidence.has_other_models:
+            yield (
+                f"{model.serve_as} is to be preloaded, but is not loaded. `journalctl -u "
+                "ollama-preload` says why. Run site.yml."
+            )
+
+
+def _short(name: str) -> str:
+    return name.removeprefix("registry.ollama.ai/").removeprefix("library/")
