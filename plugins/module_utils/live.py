@@ -9,7 +9,7 @@ from . import processes
 from .api import Api, ApiError, NoReplyError
 from .load_log import load_of
 from .names import Names
-from .runners import Runner, runner_of
+from .runners import Loaded, Runner, find_loaded, find_runners
 from .server import Server
 from .system import Facts, without_credentials
 from .traffic import Traffic
@@ -24,20 +24,19 @@ def look_at_models(server: Server, names: Names, wanted: Iterable[str]) -> list[
     """Those of the wanted names that are loaded. Names that share weights share an entry."""
     found: dict[Runner, Facts] = {}
     for name in wanted:
-        running = next(iter(names.running(name)), None)
-        # Ollama lists a runner that has crashed until the next request replaces it.
-        if running and (runner := runner_of(server.pid, names.weights(name))):
+        if loaded := find_loaded(server.pid, names, name):
+            running, runner = loaded
             if runner not in found:
-                found[runner] = {"names": [], "running": running, **where_it_runs(server, runner)}
-                found[runner] |= _sign_of_life(
-                    Traffic(server, names.api), names.api, runner, running
-                )
+                found[runner] = {"names": [], **where_it_runs(server, loaded)}
+                traffic = Traffic(server, names.api)
+                found[runner] |= _sign_of_life(traffic, names.api, runner, running)
             found[runner]["names"].append(name)
     return list(found.values())
 
 
-def where_it_runs(server: Server, runner: Runner) -> Facts:
-    return {"log": load_of(server, runner), "holds_gpu": runner.holds_gpu}
+def where_it_runs(server: Server, loaded: Loaded) -> Facts:
+    running, runner = loaded
+    return {"running": running, "log": load_of(server, runner), "holds_gpu": runner.holds_gpu}
 
 
 def _sign_of_life(traffic: Traffic, api: Api, runner: Runner, running: Facts) -> Facts:
@@ -95,7 +94,7 @@ def look_at_server(server: Server, api: Api, ours: Iterable[str]) -> tuple[Names
             names = Names(api)
             stored = [name for name in ours if name in names]
             evidence["loaded"] = look_at_models(server, names, stored)
-            evidence["has_other_models"] = len(api.loaded()) > len(evidence["loaded"])
+            evidence["has_other_models"] = len(find_runners(server.pid)) > len(evidence["loaded"])
             evidence["unreadable"] = [name for name in stored if not names.versions(name)]
         except ApiError as error:
             evidence["api_error"] = without_credentials(str(error))

@@ -85,7 +85,7 @@ def preload(job: Job, plan: Facts) -> None:
     api, server = Api(plan["url"]), inspect_server(plan["route"])
     for model in (model for model in plan["models"] if model["preload"]):
         names = Names(api) if api.version() else None  # In check mode there may be no server.
-        if names and not (is_due(plan, model, names) and Traffic(server, api).is_quiet()):
+        if names and not (is_due(plan, model, names, server) and Traffic(server, api).is_quiet()):
             continue
         if job.will(f"load {model['serve_as']} and keep it loaded"):
             try:

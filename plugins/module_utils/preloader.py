@@ -19,7 +19,7 @@ from .loading import load
 from .names import Names, is_kept_loaded
 from .progress import Progress
 from .room import has_room, is_as_planned
-from .runners import Runner, find_runners
+from .runners import Runner, find_loaded, find_runners
 from .server import Server, inspect_server
 from .system import Facts, HostError, explain, read_json
 from .traffic import Traffic
@@ -28,14 +28,15 @@ POLL_SECONDS = 2
 # A client's keep_alive shows only in the API, which logs every call. So that is asked less often.
 ASK_SECONDS = 30
 SETTLED_SECONDS = 600  # a model that stays for this long was not being fought over
-LONGEST_DELAY_SECONDS = 600
+LONGEST_DELAY_SECONDS = 600.0
+DELAY_PER_LOAD_SECOND = 5  # The longer a load takes, the longer a client may wait behind it.
 
 
-def is_due(plan: Facts, model: Facts, names: Names) -> bool:
+def is_due(plan: Facts, model: Facts, names: Names, server: Server) -> bool:
     """Whether it should be loaded, or held for ever again, and that takes nothing from a client."""
-    if running := names.running(model["stored_serve_as"]):
+    if loaded := find_loaded(server.pid, names, model["stored_serve_as"]):
         # One that a client loaded with a context of its own stays until its keep-alive ends.
-        return is_as_planned(model, running[0]) and not is_kept_loaded(running[0])
+        return is_as_planned(model, loaded.row) and not is_kept_loaded(loaded.row)
     return has_room(plan, model, names.api.loaded())
 
 
@@ -46,9 +47,9 @@ class Backoff:
     delay_seconds: float = 0
     tried_at: float = float("-inf")
 
-    def note_try(self, now: float) -> None:
+    def note_try(self, now: float, longest_seconds: float) -> None:
         is_repeat = now - self.tried_at < SETTLED_SECONDS + self.delay_seconds
-        doubled = min(max(self.delay_seconds * 2, POLL_SECONDS), LONGEST_DELAY_SECONDS)
+        doubled = min(max(self.delay_seconds * 2, POLL_SECONDS), longest_seconds)
         self.delay_seconds, self.tried_at = doubled if is_repeat else 0, now
 
 
@@ -75,7 +76,9 @@ class Preloader:
         self._seen, self._asked_at = seen, float("-inf")  # Ask again next time, unless all is done.
         names = Names(Api(plan["url"]))
         for model in (model for model in plan["models"] if model["preload"]):
-            if is_due(plan, model, names) and not self._keep(self._server, names, model):
+            if is_due(plan, model, names, self._server) and not self._keep(
+                self._server, names, model
+            ):
                 return
         self._asked_at = self._clock()
 
@@ -89,7 +92,7 @@ class Preloader:
         name, backoff = model["serve_as"], self._backoffs.setdefault(model["load_key"], Backoff())
         if not Traffic(server, names.api).is_quiet():
             return False
-        if names.running(model["stored_serve_as"]):
+        if find_loaded(server.pid, names, model["stored_serve_as"]):
             names.api.load(model, keep_alive=-1)
             return True
         if self._clock() - self._changed_at < backoff.delay_seconds:
@@ -99,14 +102,16 @@ class Preloader:
         ):
             self.say(name, f"Not loading {name}: a load may have hung the GPU. Run site.yml.")
             return True
-        backoff.note_try(self._clock())
+        began, longest_delay = self._clock(), LONGEST_DELAY_SECONDS
         self.say(name, f"Loading {name}.")
         try:
             load(Progress(), names.api, server, model, keep_alive=-1)
             self.say(name, f"Loaded {name}.")
+            longest_delay = min(longest_delay, DELAY_PER_LOAD_SECOND * (self._clock() - began))
         except HostError as error:
             self.say(name, f"Could not load {name}: {explain(error)}")
         self._changed_at = self._clock()
+        backoff.note_try(self._changed_at, longest_delay)
         return False
 
 

@@ -19,7 +19,7 @@ from .loading import load
 from .names import Names
 from .questions import question_model
 from .room import has_room, is_as_planned
-from .runners import runner_of
+from .runners import Loaded, find_loaded
 from .server import Server, inspect_server
 from .system import Facts, without_credentials
 from .traffic import Traffic
@@ -66,14 +66,14 @@ class Prober:
         models, probes = self.plan["models"], []
         # Those that are loaded first, before a load can evict them. Then the residents, to see
         # that they stay loaded together, and beside each of the others.
-        for model in sorted(models, key=lambda m: (not self._running(m), not m["resident"])):
+        for model in sorted(models, key=lambda m: (not self._loaded(m), not m["resident"])):
             probes.append(self._probe(model))
             if "error" in probes[-1]:
                 # A load that hung may be listed as running, and a keep-alive would try it again.
                 return {"models": probes}
-        still_loaded = [model["serve_as"] for model in models if self._running(model)]
+        still_loaded = [model["serve_as"] for model in models if self._loaded(model)]
         for model in self.held:
-            if model["serve_as"] in still_loaded and self._is_loaded_as_planned(model):
+            if self._is_loaded_as_planned(model):
                 self.names.api.load(model, self.plan["keep_alive_seconds"], model["load_seconds"])
         return {"models": probes, "still_loaded": still_loaded}
 
@@ -101,33 +101,28 @@ class Prober:
 
     def _placement(self, model: Facts, began: float) -> Facts:
         """Read last, since Ollama loads a model again if a client had it with other settings."""
-        weights, running = self.names.weights(model["stored_serve_as"]), self._running(model)
-        if (
-            running
-            and is_as_planned(model, running)
-            and (runner := runner_of(self.server.pid, weights))
-        ):
-            return {"running": running, **where_it_runs(self.server, runner)}
-        # A client has had it replaced already.
-        log = last_load_in(list(self.server.read_log(began)), weights)
-        return {"log": log} if log and not running else {"was_left_to_clients": True}
+        loaded = self._loaded(model)
+        if loaded and is_as_planned(model, loaded.row):
+            return where_it_runs(self.server, loaded)
+        # A client has had it unloaded already, or loaded in its own way.
+        weights = self.names.weights(model["stored_serve_as"])
+        log = None if loaded else last_load_in(list(self.server.read_log(began)), weights)
+        return {"log": log} if log else {"was_left_to_clients": True}
 
-    def _running(self, model: Facts) -> Facts | None:
-        return next(iter(self.names.running(model["stored_serve_as"])), None)
+    def _loaded(self, model: Facts) -> Loaded | None:
+        return find_loaded(self.server.pid, self.names, model["stored_serve_as"])
 
     def _is_loaded_as_planned(self, model: Facts) -> bool:
-        running = self._running(model)
-        has_runner = runner_of(self.server.pid, self.names.weights(model["stored_serve_as"]))
-        return bool(running and has_runner and is_as_planned(model, running))
+        loaded = self._loaded(model)
+        return bool(loaded and is_as_planned(model, loaded.row))
 
     def _is_serving_clients(self, model: Facts) -> bool:
-        runner = runner_of(self.server.pid, self.names.weights(model["stored_serve_as"]))
-        self.traffic.is_quiet()  # which gives our own request the time to end
-        return bool(runner and any(found.is_streaming for found in self.traffic.requests(runner)))
+        loaded = None if self.traffic.is_quiet() else self._loaded(model)
+        return bool(loaded and any(r.is_streaming for r in self.traffic.requests(loaded.runner)))
 
     def _would_displace(self, model: Facts) -> bool:
-        if running := self._running(model):
-            return not is_as_planned(model, running)
+        if loaded := self._loaded(model):
+            return not is_as_planned(model, loaded.row)
         return not has_room(self.plan, model, self.names.api.loaded())
 
     def _clients_pause(self) -> bool:
@@ -157,8 +152,8 @@ class Prober:
 
     def _unload(self, model: Facts) -> None:
         deadline = time.monotonic() + TURN_SECONDS
-        while (running := self._running(model)) and time.monotonic() < deadline:
-            self.names.unload(running)
+        while (loaded := self._loaded(model)) and time.monotonic() < deadline:
+            self.names.unload(loaded.row)
             time.sleep(0.1)
 
     def _was_converted(self, model: Facts, began: float) -> bool:

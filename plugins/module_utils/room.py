@@ -19,5 +19,7 @@ def has_room(plan: Facts, model: Facts, loaded: list[Facts]) -> bool:
             other and is_as_planned(other, row) and (other["resident"] or model["resident"])
         )
 
+    # Its own row is there if its runner has crashed.
+    loaded = [row for row in loaded if full_name(row["name"]) != model["stored_serve_as"]]
     other_bytes = sum(row["size"] for row in loaded if not is_allowed_for(row))
     return bool(len(loaded) < plan["max_loaded"] and other_bytes <= model["spare_bytes"])

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
 from typing import NamedTuple
 
 from . import processes
-from .system import read_text
+from .names import Names
+from .system import Facts, read_text
 
 # Both generations of the engine are started with these, and Ollama logs the same command.
 ARGUMENTS = re.compile(r"--model .*?sha256-([0-9a-f]{64}).* --port (\d+)")
@@ -32,5 +32,13 @@ def find_runners(server_pid: int) -> list[Runner]:
     return runners
 
 
-def runner_of(server_pid: int, weights: Collection[str]) -> Runner | None:
-    return next((runner for runner in find_runners(server_pid) if runner.weights in weights), None)
+class Loaded(NamedTuple):
+    row: Facts  # of `/api/ps`
+    runner: Runner
+
+
+def find_loaded(server_pid: int, names: Names, name: str) -> Loaded | None:
+    """`/api/ps` alone will not do: it lists a runner that has crashed until a request needs it."""
+    rows = names.running(name)
+    runners = (r for r in find_runners(server_pid) if r.weights in names.weights(name))
+    return next((Loaded(rows[0], runner) for runner in runners), None) if rows else None

@@ -21,7 +21,8 @@ while not os.path.exists(f"{folder}/stop"):
         for line in link.getresponse():
             message = json.loads(line)
             if "error" not in message:
-                outcome = {"length": "whole", "stop": "short"}.get(message.get("done_reason"), "cut")
+                ending = message.get("done_reason")
+                outcome = {"length": "whole", "stop": "short"}.get(ending, "cut")
                 open(f"{folder}/{name}.began", "w").close()
     except (OSError, ValueError, http.client.HTTPException):
         link.close()

@@ -12,7 +12,7 @@ from ansible_collections.ollama_deploy.core.plugins.module_utils import (
 )
 from ansible_collections.ollama_deploy.core.plugins.module_utils.api import ApiError
 from ansible_collections.ollama_deploy.core.plugins.module_utils.jobs import Job
-from ansible_collections.ollama_deploy.core.plugins.module_utils.runners import Runner
+from ansible_collections.ollama_deploy.core.plugins.module_utils.runners import Loaded, Runner
 from ansible_collections.ollama_deploy.core.plugins.module_utils.system import HostError
 
 from ollama_deploy.verify.evidence import Evidence
@@ -46,9 +46,6 @@ class Host:
 
     def loaded(self):
         return self.rows
-
-    def running(self, name):
-        return [row for row in self.rows if name.endswith(row["name"])]
 
     def refresh(self):
         pass
@@ -90,8 +87,10 @@ def host(monkeypatch, tmp_path):
         "Traffic": lambda server, api: host,
         "hung_gpu_tasks": lambda boot="0": host.hung,
         "find_runners": lambda pid: [Runner(8, row["name"], 1) for row in host.rows],
-        "runner_of": lambda pid, weights: Runner(8, "", 1) if host.rows else None,
-        "where_it_runs": lambda server, runner: {"log": filtered(llama_server())},
+        "find_loaded": lambda pid, names, name: next(
+            (Loaded(row, Runner(8, "", 1)) for row in host.rows if name.endswith(row["name"])), None
+        ),
+        "load_of": lambda server, runner: filtered(llama_server()),
         "LOADS": replace(hangs.LOADS, path=tmp_path / "loads.json"),
         "HOST_LOCK": tmp_path / "lock",
         "read_json": lambda path: plan(),
