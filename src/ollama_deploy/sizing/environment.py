@@ -11,7 +11,7 @@ _SERVER_VARIABLES: dict[str, Callable[[Plan], object]] = {
     "OLLAMA_NUM_PARALLEL": lambda plan: plan.parallel,
     "OLLAMA_KV_CACHE_TYPE": lambda plan: plan.kv_cache_type,
     "OLLAMA_FLASH_ATTENTION": lambda plan: 1,
-    "OLLAMA_MAX_LOADED_MODELS": lambda plan: sum(model.resident for model in plan.models) or 1,
+    "OLLAMA_MAX_LOADED_MODELS": lambda plan: plan.max_loaded or 1,
     "OLLAMA_SCHED_SPREAD": lambda plan: int(plan.spread),
 }
 _CACHES = {"LLAMA_ARG_CACHE_RAM": "prompt_cache_mib", "LLAMA_ARG_CTX_CHECKPOINTS": "checkpoints"}

@@ -23,6 +23,7 @@ class Gpu(Frozen):
     name: str
     total_bytes: int  # what the driver offers to programs on an idle card
     held_bytes: int = 0  # taken by other programs
+    uuid: str | None = None  # of a surveyed NVIDIA card
 
 
 class LoadLimit(Frozen):

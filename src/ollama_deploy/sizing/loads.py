@@ -113,6 +113,16 @@ class SizedModel:
         in_pieces = keys.number("pooling_type") == _POOLS_LAST_TOKEN
         return self.variant.embedding and not (in_pieces and keys.number("attention.causal", 1))
 
+    def gpu_weights_bytes(self) -> int:
+        """The least that a GPU holds of the model's own file, the projector aside."""
+        weights, geometry = self.variant.weights, self.geometry
+        text_bytes = weights.total_bytes - weights.projector_bytes
+        if not self.variant.approximate:
+            return text_bytes - weights.input_bytes + weights.tied_output_bytes
+        # With no tensor table, the token table may have 16 bits, and per-layer ones any size.
+        table_bytes = 2 * geometry.vocab_size * geometry.embedding_length
+        return 0 if geometry.layer_input_width else max(text_bytes - table_bytes, 0) * 9 // 10
+
     def whole_image_tokens(self) -> int:
         """The batch that the model's largest image needs, or 0 if any will do."""
         # Ollama's own engine grows a batch to hold an image. Gemma's E models read one in order.

@@ -60,7 +60,7 @@ def plan_notes(problem: Problem, outcome: Outcome, *, replanned: bool) -> Iterat
             yield f"Other programs hold {held} of GPU {number} ({gpu.name})."
     if hardware.ram_held_bytes > hardware.ram_reserve_bytes:
         yield f"Other programs hold {format_bytes(hardware.ram_held_bytes)} of RAM."
-    yield from _residence_notes([outcome.loads[i] for i in problem.residents], len(outcome.loads))
+    yield from _residence_notes(problem, outcome.loads)
 
 
 def trained_length_notes(geometry: Geometry, context: int) -> Iterator[str]:
@@ -110,20 +110,22 @@ def _load_notes(
         )
 
 
-def _residence_notes(residents: list[ModelLoad], models: int) -> Iterator[str]:
+def _residence_notes(problem: Problem, loads: list[ModelLoad]) -> Iterator[str]:
     by_weights: dict[str, ModelLoad] = {}
-    for load in residents:
-        first = by_weights.setdefault(load.model.variant.weights_id, load)
+    for index in problem.residents:
+        by_weights.setdefault(loads[index].model.variant.weights_id, loads[index])
+    for load in loads:
+        first = by_weights.get(load.model.variant.weights_id, load)
         if first.setting != load.setting:
             yield (
-                f"Two resident models use the file of {first.model.variant.tag} with different "
+                f"Two models use the file of {first.model.variant.tag} with different "
                 "settings, so Ollama reloads it at each switch. Give both the same context."
             )
-    swapped = models - len(residents)
-    if residents and swapped:
+    if problem.evicts_residents:
         yield (
-            f"Ollama keeps only {format_count(len(residents), 'model')} loaded, so a request for a "
-            "model that is not resident unloads a resident one."
+            "The deployed plan is kept, but a model that is not resident has no room beside the "
+            f"{format_count(len(problem.residents), 'resident model')}, and unloads one. A new "
+            "plan would be refused: choose smaller models, or make fewer resident."
         )
-    elif swapped > 1:
+    elif len(problem.swapped) > 1 and not problem.residents:
         yield "The models are loaded one at a time. To keep several loaded, mark them as resident."

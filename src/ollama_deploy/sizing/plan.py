@@ -19,8 +19,9 @@ class PlannedModel(Speed, Estimate):
     embedding: bool
     fits: bool
     usable_bytes: int
-    required_bytes: int  # with margins; for a resident model, of all the resident models
+    required_bytes: int  # with margins; of the resident models too
     gpu_bytes: tuple[int, ...]  # the same, on each card
+    gpu_weights_bytes: int  # the least of its weights that a healthy load has on the GPUs
     max_context: int  # the longest that would fit with the model alone
 
 
@@ -40,6 +41,7 @@ class Plan(Frozen):
     kv_cache_type: CacheType
     parallel: int
     spread: bool
+    max_loaded: int | None  # models at one time; None, with no resident model, means one
     default_context: int  # for names other than the served ones
     host_caches: HostCaches | None  # None before Ollama 0.30, which has no such caches
     ollama_version: str

@@ -15,6 +15,7 @@ from ollama_deploy.sizing.placement import MIN_CHECKPOINTS
 from ollama_deploy.sizing.plan import HostCaches, Plan, PlannedModel, Rejection
 from ollama_deploy.sizing.problem import CONTEXT_LADDER, Outcome, Pick, Problem, Proposal
 from ollama_deploy.sizing.request import Choices, PlanRequest, Situation
+from ollama_deploy.sizing.residence import crowd, max_loaded
 from ollama_deploy.sizing.search import PlanSearch, refusal
 from ollama_deploy.sizing.speed import speed_on, token_reads
 from ollama_deploy.units import MIB
@@ -35,6 +36,21 @@ def plan(
     """The best plan that fits, or one with `fits` false and a refusal that says what would."""
     _check_served_names(request.models)
     problem = Problem(request, descriptions, hardware, situation)
+    chosen = _solve(problem)
+    if not chosen.fits and situation.deployed and problem.residents and problem.swapped:
+        # A deployed server whose models can only take turns is left to work as it does.
+        in_turns = Problem(request, descriptions, hardware, situation, evicts_residents=True)
+        if _took_turns(situation.deployed, problem) and _deployed_outcome(in_turns)[0]:
+            return _solve(in_turns)
+    return chosen
+
+
+def _took_turns(deployed: Choices, problem: Problem) -> bool:
+    return (deployed.max_loaded or 0) <= len(problem.residents)
+
+
+def _solve(problem: Problem) -> Plan:
+    request, hardware, situation = problem.request, problem.hardware, problem.situation
     deployed, unsafe = _deployed_outcome(problem)
     keep = [] if request.priority == "quality" else [model.stored for model in problem.models]
     if deployed and unsafe:  # it is replaced, but keeps its quants so that nothing is downloaded
@@ -43,19 +59,21 @@ def plan(
     outcome, kept = search.best, None
     if deployed and not unsafe:
         outcome, kept = deployed, situation.deployed
-    has_host_caches = problem.engine.uses_llama_server
+    limit = max_loaded(problem, outcome, kept.max_loaded if kept else None)
+    has_caches = problem.engine.uses_llama_server
     chosen = Plan(
         fits=outcome.shortfall is None,
         usable_bytes=hardware.usable_bytes,
         kv_cache_type=outcome.proposal.cache_type,
         parallel=outcome.proposal.parallel,
         spread=outcome.spread,
+        max_loaded=limit,
         default_context=_default_context(problem, outcome, kept),
-        host_caches=_bound_host_caches(problem, outcome, kept) if has_host_caches else None,
+        host_caches=_bound_host_caches(problem, outcome, kept, limit) if has_caches else None,
         ollama_version=request.ollama_version,
         environment={},
         models=tuple(_planned(problem, outcome, index) for index in range(len(request.models))),
-        rejected=tuple(_rejections(_rejected(problem, search, outcome), descriptions)),
+        rejected=tuple(_rejections(_rejected(problem, search, outcome), problem.descriptions)),
         notes=tuple(dict.fromkeys(plan_notes(problem, outcome, replanned=unsafe))),
         refusal=refusal(problem, outcome) if outcome.shortfall else None,
     )
@@ -137,6 +155,7 @@ def _planned(problem: Problem, outcome: Outcome, index: int) -> PlannedModel:
         usable_bytes=hardware.usable_bytes,
         required_bytes=placement.required_bytes,
         gpu_bytes=placement.gpu_bytes,
+        gpu_weights_bytes=model.gpu_weights_bytes() if hardware.gpus else 0,
         max_context=fit(model, load.setting, hardware).max_context,
     )
 
@@ -186,21 +205,26 @@ def _displaced_by_stored(problem: Problem, search: PlanSearch) -> Reasons:
     yield from ((tag, reason) for tag, reason in afresh.rejected.items() if tag in tags)
 
 
-def _bound_host_caches(problem: Problem, outcome: Outcome, kept: Choices | None) -> HostCaches:
+def _bound_host_caches(
+    problem: Problem, outcome: Outcome, kept: Choices | None, limit: int | None
+) -> HostCaches:
     """Bound the caches that llama-server grows in RAM after a load, unseen by Ollama's scheduler.
 
     Left alone, each runner takes up to 8 GiB for prompts and 32 checkpoints for each slot. They get
     at most half of the spare RAM, since one long prompt may overshoot the bound.
     """
     usable_bytes = problem.hardware.usable_ram_bytes
+    placed = [(group, outcome.placements[group[0]]) for group in problem.groups]
+    if limit and not (fullest := crowd(problem, outcome, limit))[1].shortfall:
+        placed.append(fullest)
     # For each group: its runners, one checkpoint in all their slots, and the RAM that it leaves.
     groups = [
         (
             len(group),
             sum(outcome.loads[index].checkpoint_bytes for index in group),
-            max(usable_bytes - outcome.placements[group[0]].ram_bytes, 0),
+            max(usable_bytes - placement.ram_bytes, 0),
         )
-        for group in problem.groups
+        for group, placement in placed
     ]
 
     def within(share: float, prompts_mib: int, checkpoints: int) -> bool:

@@ -165,7 +165,8 @@ class Proposal(NamedTuple):
 class Outcome(NamedTuple):
     proposal: Proposal
     loads: list[ModelLoad]
-    placements: list[Placement]  # for each model; the resident ones have the same
+    footprints: list[Footprint]
+    placements: list[Placement]  # for each model, beside the resident ones
     spread: bool
     shortfall: Shortfall | None
     culprits: Sequence[int]  # the models that the shortfall is about
@@ -177,6 +178,12 @@ class _SizedPick(NamedTuple):
     blobs: dict[str, int]  # to download
 
 
+def heaviest(footprints: Sequence[Footprint], count: int) -> list[int]:
+    """The indexes of the loads that take the most memory."""
+    sizes = [footprint.ram_bytes + footprint.spread_bytes for footprint in footprints]
+    return sorted(range(len(sizes)), key=lambda index: -sizes[index])[:count]
+
+
 class Problem:
     def __init__(
         self,
@@ -184,23 +191,30 @@ class Problem:
         descriptions: Sequence[Description],
         hardware: Hardware,
         situation: Situation,
+        *,
+        evicts_residents: bool = False,  # a swapped model is sized alone, and takes their place
     ) -> None:
         self.request, self.descriptions = request, descriptions
+        self.evicts_residents = evicts_residents
         self.hardware, self.situation = hardware, situation
         self.engine = Engine("ollama", request.ollama_version)
         self.models = [
             Candidates(model, description, self.engine, situation)
             for model, description in zip(request.models, descriptions, strict=True)
         ]
-        # A group is in memory at one time: the resident models, or any other model alone.
         self.residents = [index for index, model in enumerate(request.models) if model.resident]
-        swapped = [[index] for index, model in enumerate(request.models) if not model.resident]
-        self.groups = [self.residents, *swapped] if self.residents else swapped
+        self.swapped = [index for index, model in enumerate(request.models) if not model.resident]
+        # A group is in memory at one time: the resident models, alone or with any one other.
+        beside = [] if evicts_residents else self.residents
+        self.groups = [self.residents] if self.residents else []
+        self.groups += [[index, *beside] for index in self.swapped]
+        # From 0.30, Ollama asks whether another model fits only if there is a GPU.
+        self.ollama_checks_room = bool(hardware.gpus) or not self.engine.uses_llama_server
         self.slot_counts = self._slot_counts()
         self.cache_types = self._cache_types()
         # A search changes one model at a time, so the others are sized and placed only once.
         self._sized = cache(self._size)
-        self._alone = cache(lambda footprint, spread: place([footprint], hardware, spread))
+        self._placed = cache(lambda group, spread: place(group, hardware, spread))
 
     def cheapest(self) -> Proposal:
         backend = self.hardware.backend
@@ -213,7 +227,7 @@ class Problem:
     def judge(self, proposal: Proposal) -> Outcome:
         """Leave placement to Ollama if that works, and otherwise have it spread every model."""
         several_cards = len(self.hardware.gpus) > 1
-        spread = proposal.spread or (several_cards and len(self.residents) > 1)
+        spread = proposal.spread or (several_cards and max(map(len, self.groups)) > 1)
         outcome = self._judge(proposal, spread=spread)
         if outcome.shortfall and several_cards and not spread:
             return self._judge(proposal, spread=True)
@@ -222,19 +236,26 @@ class Problem:
     def _judge(self, proposal: Proposal, *, spread: bool) -> Outcome:
         slots, cache_type, picks, _ = proposal
         sized = [self._sized(index, pick, slots, cache_type) for index, pick in enumerate(picks)]
-        together = [sized[index].footprint for index in self.residents]
-        shared = place(together, self.hardware, spread) if together else None
-        placements = [
-            shared if shared and model.resident else self._alone(each.footprint, spread)
-            for model, each in zip(self.request.models, sized, strict=True)
-        ]
-        verdict = partial(Outcome, proposal, [s.footprint.load for s in sized], placements, spread)
+        footprints = [each.footprint for each in sized]
+
+        def placed(group: Sequence[int]) -> Placement:
+            return self._placed(tuple(footprints[index] for index in group), spread)
+
+        by_first = {group[0]: placed(group) for group in self.groups}
+        placements = [by_first.get(i) or by_first[self.residents[0]] for i in range(len(sized))]
+        loads = [footprint.load for footprint in footprints]
+        verdict = partial(Outcome, proposal, loads, footprints, placements, spread)
         for index, each in enumerate(sized):
             if each.shortfall:
                 return verdict(each.shortfall, [index])
         for group in self.groups:
             if shortfall := placements[group[0]].shortfall:
                 return verdict(shortfall, group)
+        if self.residents and not (self.ollama_checks_room or self.evicts_residents):
+            # At its limit Ollama may unload a resident model and keep a swapped one.
+            crowd = heaviest(footprints, len(self.residents) + 1)
+            if shortfall := placed(crowd).shortfall:
+                return verdict(shortfall, crowd)
         blobs: dict[str, int] = {}
         for each in sized:
             blobs |= each.blobs

@@ -49,6 +49,7 @@ class Choices(Frozen):
     models: tuple[ModelChoice, ...]
     # These follow from spare memory, so they are recorded lest they drift along with it.
     spread: bool = False
+    max_loaded: int | None = None
     default_context: int | None = None
     prompt_cache_mib: int | None = None
     checkpoints: int | None = None

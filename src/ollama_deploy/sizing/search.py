@@ -148,7 +148,7 @@ def _remedy(problem: Problem, failed: Outcome) -> str:
                 for index in range(len(nearest.loads))
                 if index in failed.culprits or _describe(nearest, index) != _describe(failed, index)
             )
-            swapped = ", none of them resident" if relaxed.groups != problem.groups else ""
+            swapped = ", none of them resident" if relaxed.residents != problem.residents else ""
             return f"The nearest setting that fits is {settings}{swapped}."
     if failed.shortfall and not failed.shortfall.missing_bytes:
         return "Choose another model, or a newer Ollama."

@@ -15,6 +15,16 @@ _OLLAMA_BUFFER = re.compile(
     r'msg="(model weights|kv cache|compute graph)" device=(\S+) size="([\d.]+) (\w+)"'
 )
 _KINDS = {"model weights": "model", "kv cache": "KV", "compute graph": "compute"}
+_DEVICE_NAME = re.compile(r"using device (\w+) \((.*?)\)(?: \([^()]*\))? - (\d+) MiB free")
+# How a backend lists its devices as it starts. The Go engine names them nowhere else.
+_LISTED_DEVICES = {
+    "CUDA": re.compile(r"Device (\d+): (.+?), compute capability"),
+    "ROCm": re.compile(r"Device (\d+): (.+?, gfx\w+)"),
+    "Vulkan": re.compile(r"ggml_vulkan: (\d+) = (.+?) \| uma"),
+}
+_OLLAMA_FREE = re.compile(r'msg="gpu memory" id=(\S+) .* free="([\d.]+) (\w+)"')
+_OUT_OF_MEMORY = re.compile(r"out of memory|OutOfDeviceMemory|failed to allocate|[aA]lloc failed")
+EMULATED = re.compile("llvmpipe|SwiftShader")
 
 
 class Buffer(NamedTuple):
@@ -35,6 +45,19 @@ class Load(NamedTuple):
     offloaded_layers: tuple[int, int] | None
     overflowing_layers: int  # counted as offloaded, with some of their weights on the CPU
     buffers: tuple[Buffer, ...]
+    weights: tuple[Buffer, ...]  # of the model itself, without its draft
+    device_names: dict[str, str]  # by the buffers' word for each, such as CUDA0
+    gpu_uuids: set[str]  # of the NVIDIA cards that were given layers, before 0.30
+    free_gpu_bytes: int  # before the load; 0 if the log does not say
+    ran_out_of_memory: bool
+    projector_on_cpu: bool
+
+    @property
+    def gpus(self) -> list[str]:
+        return sorted({buffer.device for buffer in self.buffers if buffer.on_gpu})
+
+    def weights_bytes(self, *, on_gpu: bool) -> int:
+        return sum(buffer.size_bytes for buffer in self.weights if buffer.on_gpu == on_gpu)
 
     def size_bytes(self, *kinds: str) -> int:
         return sum(b.size_bytes for b in self.buffers if not kinds or b.kind in kinds)
@@ -53,7 +76,7 @@ class _Model(NamedTuple):
 def libraries_found(start_log: Sequence[str]) -> list[str]:
     """Each device's backend, in lower case. llvmpipe emulates a GPU, so it counts as `cpu`."""
     found = re.findall(r'msg="inference compute".* library=(\S+)(.*)', "\n".join(start_log))
-    return ["cpu" if "llvmpipe" in rest else library.lower() for library, rest in found]
+    return ["cpu" if EMULATED.search(rest) else library.lower() for library, rest in found]
 
 
 def read_load(log: Sequence[str]) -> Load:
@@ -65,13 +88,37 @@ def read_load(log: Sequence[str]) -> Load:
     buffers = [buffer for model in models for buffer in model.buffers.values()]
     # A draft model that fits must not hide a main one that does not.
     layers = [model.layers for model in models if model.layers] or _layer_counts(text)[-1:]
+    own_buffers = list(models[0].buffers.values()) if models else _ollama_buffers(text)
+    projector = _last(r"CLIP using (\w+) backend", text)
     return Load(
         slots=int(slots) if slots else None,
         cache_type=_cache_type(text),
         offloaded_layers=max(layers, key=lambda pair: pair[1] - pair[0], default=None),
         overflowing_layers=sum(map(int, overflowing.values())),
-        buffers=tuple(buffers or _ollama_buffers(text)),
+        buffers=tuple(buffers or own_buffers),
+        weights=tuple(buffer for buffer in own_buffers if buffer.kind == "model"),
+        device_names=_device_names(text),
+        gpu_uuids=set(re.findall(r"ID:(GPU-[\w-]+)", _last("Operation:commit (.*)", text) or "")),
+        free_gpu_bytes=_free_gpu_bytes(text),
+        ran_out_of_memory=bool(_OUT_OF_MEMORY.search(text)),
+        projector_on_cpu=projector == "CPU" or "--no-mmproj-offload" in text,
     )
+
+
+def _device_names(text: str) -> dict[str, str]:
+    listed = {
+        f"{library}{number}": name
+        for library, pattern in _LISTED_DEVICES.items()
+        for number, name in pattern.findall(text)
+    }
+    return listed | {device: name for device, name, _ in _DEVICE_NAME.findall(text)}
+
+
+def _free_gpu_bytes(text: str) -> int:
+    """The runner's own figures, or else the scheduler's, which may be stale."""
+    free = {device: int(mebibytes) * MIB for device, _, mebibytes in _DEVICE_NAME.findall(text)}
+    told = {gpu: int(float(size) * _UNITS[unit]) for gpu, size, unit in _OLLAMA_FREE.findall(text)}
+    return sum((free or told).values())
 
 
 def _last(pattern: str, text: str) -> str | None:

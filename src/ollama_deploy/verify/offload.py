@@ -1,56 +1,28 @@
 """Whether the server found the planned GPU, and put all of a model on it."""
 
+import re
 from collections.abc import Iterator, Sequence
 
-from ollama_deploy.sizing.hardware import Backend
-from ollama_deploy.units import format_bytes
+from ollama_deploy.sizing.hardware import Backend, Hardware
+from ollama_deploy.sizing.plan import PlannedModel
+from ollama_deploy.tables import letters
+from ollama_deploy.units import MIB, format_bytes
+from ollama_deploy.verify.causes import LOST_GPU, cause_at_start, cause_in
 from ollama_deploy.verify.evidence import Evidence, Running
-from ollama_deploy.verify.logs import libraries_found, read_load
+from ollama_deploy.verify.logs import EMULATED, Load, libraries_found, read_load
 
-_FABRIC = (
-    "start a Fabric Manager of the driver's own version; on a rented VM, only the provider may be "
-    "able to."
+_MAKE_ROOM = "Stop other programs that use the GPU, or lower its `context` or `quant`."
+_OVERRIDDEN = (
+    "Remove any variable that moves them, such as LLAMA_ARG_OVERRIDE_TENSOR or "
+    "LLAMA_ARG_N_CPU_MOE. If there is none, this backend cannot run them: choose another `quant`."
 )
-_HIDDEN = "A *_VISIBLE_DEVICES or HSA_OVERRIDE_GFX_VERSION variable may hide the GPU: remove it."
-_DROPPED = "It dropped the integrated GPU, for want of OLLAMA_IGPU_ENABLE=1. Run site.yml."
-# What the log says when a GPU is lost, and what to do about it. Each backend has its own signs: a
-# healthy CUDA server also logs that Vulkan is off, or that it dropped an integrated GPU.
-_CAUSES = {
-    "cuda": {
-        "NVIDIA driver too old": (
-            "The NVIDIA driver is too old. Install 580, or set ollama_install_driver."
-        ),
-        "system not yet initialized": f"CUDA's fabric is not ready: {_FABRIC}",
-    },
-    "rocm": {
-        "dropping integrated GPU": _DROPPED,
-        "no rocblas support": "This release's ROCm lacks this GPU. Set ollama_backend: vulkan.",
-        "user overrode visible devices": _HIDDEN,
-    },
-    "vulkan": {
-        "dropping integrated GPU": _DROPPED,
-        "ErrorDeviceLost": (
-            "The GPU was reset, most often because a job outlasted amdgpu.lockup_timeout. If the "
-            "plan notes that a reboot is due, reboot. Otherwise lower its `context`."
-        ),
-        "Vulkan support disabled": "This release needs OLLAMA_VULKAN=1 for Vulkan. Run site.yml.",
-        "user overrode visible devices": _HIDDEN,
-    },
-}
-_GENERAL_ADVICE = {
-    # Ollama shows CUDA's own error at start-up only with OLLAMA_DEBUG=2.
-    "cuda": (
-        "Check that nvidia-smi works and that the nvidia_uvm module is loaded. With NVSwitch, as "
-        f"on most H100 servers, {_FABRIC}"
-    ),
-    "rocm": "Check /dev/kfd, the kernel and the firmware, or set ollama_backend: vulkan.",
-    "vulkan": "Check `vulkaninfo --summary` as the service's user, and that this build has Vulkan.",
-}
-
-
-def cause_in(log: Sequence[str], backend: Backend) -> str | None:
-    text = "\n".join(log)
-    return next((cause for sign, cause in _CAUSES.get(backend, {}).items() if sign in text), None)
+# Drivers and firmware give the Strix Halo's GPU many names, so the others' are recognised instead.
+_NOT_STRIX_HALO = re.compile(
+    r"NVIDIA|Tesla|Quadro|Intel|Instinct|Radeon(\(TM\))? (RX|PRO|AI|VII)\b|NAVI\d|gfx(?!1151)\d",
+    re.IGNORECASE,
+)
+_SMALL_TENSORS = 0.01  # the share of the weights, such as norms, that may lie beside the tables
+_UNUSED_TENSORS = 0.05  # the share, such as a next-token layer, that may never be loaded
 
 
 def driver_problems(backend: Backend, evidence: Evidence) -> Iterator[str]:
@@ -64,42 +36,109 @@ def driver_problems(backend: Backend, evidence: Evidence) -> Iterator[str]:
         return
     found = libraries_found(evidence.start_log)
     if found and backend not in found:
-        cause = cause_in(evidence.start_log, backend) or (
-            f"{_GENERAL_ADVICE[backend]} `OLLAMA_DEBUG: 2` in ollama_environment logs the reason."
-        )
         others = [library for library in found if library != "cpu"]
         did = f"chose {others[0]}" if others else "found no GPU and fell back to the CPU"
+        cause = cause_at_start(evidence.start_log, backend)
         yield f"The plan is for {backend}, but Ollama {did}. {cause}"
 
 
-def placement_problems(backend: Backend, running: Running, log: Sequence[str]) -> Iterator[str]:
-    """No one signal is enough: /api/ps shows full offload when it cannot parse the runner's log."""
-    if backend == "cpu":
+def placement_problems(
+    hardware: Hardware, planned: PlannedModel, running: Running, log: Sequence[str]
+) -> Iterator[str]:
+    """At most one, to follow the model's name. `log` is of the load that `running` shows.
+
+    No one signal is enough: /api/ps shows full offload when it cannot parse the runner's log.
+    """
+    if hardware.backend == "cpu":
         if running.size_vram:
             yield "is on a GPU, but the plan is for the CPU. Run site.yml."
         return
     load = read_load(log)
-    devices = {buffer.device for buffer in load.buffers if buffer.on_gpu}
-    done, layers = load.offloaded_layers or (0, 0)
-    caches = [buffer for buffer in load.buffers if buffer.kind in ("KV", "RS")]
-    remedy = cause_in(log, backend) or (
-        "Stop other programs that use the GPU, or lower its `context` or `quant`."
-    )
-    if running.size_vram == 0 or (load.buffers and not devices):
-        yield f"fell back to the CPU. {remedy}"
-    elif running.size_vram < running.size:
-        spilled = format_bytes(running.size - running.size_vram)
-        yield f"has {spilled} on the CPU. {remedy}"
-    elif done < layers:
-        yield f"has only {done} of {layers} layers on the GPU. {remedy}"
-    elif load.overflowing_layers:
-        yield f"has part of {load.overflowing_layers} layers on the CPU. {remedy}"
-    elif spilled_bytes := sum(buffer.size_bytes for buffer in caches if not buffer.on_gpu):
-        yield f"has {format_bytes(spilled_bytes)} of its cache on the CPU. {remedy}"
-    elif not (devices or layers):
+    if wrong := _wrong_device(hardware, load):
+        yield wrong
+    elif spilled := _spilled(running, load):
+        lost = _seems_lost(planned, running, load)
+        yield f"{spilled}. {cause_in(log, hardware.backend) or (LOST_GPU if lost else _MAKE_ROOM)}"
+    elif not (load.gpus or load.offloaded_layers):
         yield (
             "cannot be shown to be on the GPU: the server's log has no line on the load. Check "
             "that it logs to the journal; if so, this Ollama is too new, so pin ollama_version."
         )
-    elif others := sorted(name for name in devices if not name.lower().startswith(backend)):
-        yield f"is on {', '.join(others)}, but the plan is for {backend}. Run site.yml."
+    elif _lacks_weights(planned, load):
+        yield (
+            f"has only {format_bytes(load.weights_bytes(on_gpu=True))} of its weights on the GPU, "
+            f"where the plan has {format_bytes(planned.gpu_weights_bytes)}. {_OVERRIDDEN}"
+        )
+    elif load.projector_on_cpu:
+        yield (
+            "has its vision projector on the CPU, where an image takes many times as long. "
+            f"{cause_in(log, hardware.backend) or _MAKE_ROOM} Before 0.31.2, Ollama does this on "
+            "small and integrated GPUs whatever is free, so raise an older ollama_version."
+        )
+
+
+def _wrong_device(hardware: Hardware, load: Load) -> str | None:
+    for device in load.gpus:
+        name = load.device_names.get(device)
+        if name and EMULATED.search(name):
+            return f"is on {name}, which emulates a GPU on the CPU. {LOST_GPU}"
+        if not device.lower().startswith(hardware.backend):
+            return f"is on {device}, but the plan is for {hardware.backend}. Run site.yml."
+    names = [load.device_names[device] for device in load.gpus if device in load.device_names]
+    others = [name for name in names if not _is_planned(name, hardware)]
+    if uuids := {gpu.uuid for gpu in hardware.gpus if gpu.uuid}:
+        others += sorted(load.gpu_uuids - uuids)
+    if not others:
+        return None
+    return (
+        f"is on {others[0]}, but the plan is for {hardware.name}. Run site.yml. If it stays "
+        "there, hide that card from the server with its *_VISIBLE_DEVICES variable."
+    )
+
+
+def _is_planned(name: str, hardware: Hardware) -> bool:
+    """CUDA names a card as nvidia-smi does, but for a prefix, or a Jetson's `(nvgpu)`."""
+    if hardware.platform == "strix-halo":
+        return not _NOT_STRIX_HALO.search(name)
+    found, *planned = (
+        letters(re.sub(r"NVIDIA|GeForce|Tesla|\(.*\)", "", each))
+        for each in (name, *(gpu.name for gpu in hardware.gpus))
+    )
+    return found in planned
+
+
+def _spilled(running: Running, load: Load) -> str | None:
+    done, layers = load.offloaded_layers or (0, 0)
+    caches = [buffer for buffer in load.buffers if buffer.kind in ("KV", "RS")]
+    if running.size_vram == 0 or (load.buffers and not load.gpus):
+        return "fell back to the CPU"
+    if running.size_vram < running.size:
+        return f"has {format_bytes(running.size - running.size_vram)} on the CPU"
+    if done < layers:
+        return f"has only {done} of {layers} layers on the GPU"
+    if load.overflowing_layers:
+        return f"has part of {load.overflowing_layers} layers on the CPU"
+    if cache_bytes := sum(buffer.size_bytes for buffer in caches if not buffer.on_gpu):
+        return f"has {format_bytes(cache_bytes)} of its cache on the CPU"
+    return None
+
+
+def _seems_lost(planned: PlannedModel, running: Running, load: Load) -> bool:
+    """Wholly on the CPU, with no sign of short memory."""
+    if running.size_vram and (load.gpus or not load.buffers):
+        return False
+    return not (load.ran_out_of_memory or 0 < load.free_gpu_bytes < planned.required_bytes)
+
+
+def _lacks_weights(planned: PlannedModel, load: Load) -> bool:
+    """llama.cpp keeps the lookup tables in RAM, and puts every other tensor on its layer's GPU.
+
+    Neither side alone shows that more is in RAM. The GPU also lacks tensors that are never loaded,
+    and a mapped buffer's size is the stretch of the file from its first tensor to its last.
+    """
+    expected_bytes = planned.gpu_weights_bytes
+    excess_bytes = load.weights_bytes(on_gpu=False) - planned.host_weights_bytes
+    missing_bytes = expected_bytes - load.weights_bytes(on_gpu=True)
+    if any(buffer.device.endswith("_Mapped") for buffer in load.weights):
+        missing_bytes -= int(_UNUSED_TENSORS * expected_bytes)
+    return min(excess_bytes, missing_bytes) > max(_SMALL_TENSORS * expected_bytes, MIB)

@@ -146,7 +146,7 @@ def test_swapped_models_each_have_the_whole_card_and_resident_ones_share_it():
     assert [model.context for model in swapped.models] == [131072, 131072]
     assert sum(model.total_bytes for model in resident.models) < 24 * GIB
     loaded = [result.environment["OLLAMA_MAX_LOADED_MODELS"] for result in (swapped, resident)]
-    assert loaded == ["1", "2"]
+    assert loaded == ["1", "3"]  # with a place for a model from outside the plan
 
 
 def test_residents_must_pass_ollamas_own_eviction_test():

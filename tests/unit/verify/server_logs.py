@@ -6,14 +6,21 @@ No GPU was at hand, so a GPU's log is one of those with the device renamed. The 
 0.30 and later add are written here, in the formats of its `discover` and `llm` packages at 0.33.
 
 The `ollama-0.33` files are unedited lines of Ollama 0.33.0-rc2, with that software device presented
-as an integrated GPU. Only `whole` has the setting above.
+as an integrated GPU. Only `whole` has the setting above. In `overridden`, LLAMA_ARG_OVERRIDE_TENSOR
+kept the feed-forward tensors in RAM; in `llvmpipe` and `lost`, the GPU went away after the start.
 """
 
+import re
 from pathlib import Path
 
 from ansible_collections.ollama_deploy.core.plugins.module_utils.probe import telling_lines
 
 LIBRARIES = {"vulkan": "Vulkan", "rocm": "ROCm", "cuda": "CUDA"}
+CARDS = {
+    "Vulkan": "Radeon 8060S Graphics (RADV GFX1151)",
+    "ROCm": "AMD Radeon Graphics",
+    "CUDA": "NVIDIA L40S",
+}
 
 
 def recorded(name):
@@ -46,7 +53,8 @@ STARTING = said(
 
 
 def llama_server(library="Vulkan", name="whole"):
-    return f"{STARTING}\n" + recorded(f"llama-server-{name}").replace("Vulkan", library)
+    text = recorded(f"llama-server-{name}").replace("Vulkan", library)
+    return f"{STARTING}\n" + re.sub(r"llvmpipe \(.*?\)", CARDS[library], text)
 
 
 def llama_runner(library):

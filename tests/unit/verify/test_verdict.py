@@ -19,10 +19,11 @@ SIZE = 294_996_000
 
 @functools.cache
 def planned(backend):
-    """Verification reads only the backend from the hardware, so one host stands for all three."""
+    """One host stands for all three, with the backend and the card's name changed."""
     model = {"name": "qwen3:8b", "context": CONTEXT}
     made = deployment(tuned(), models=[model], parallel=2, kv_cache_type="q8_0")
-    hardware = made.platform.hardware.model_copy(update={"backend": backend})
+    gpu = made.platform.hardware.gpus[0].replace(name=logs.CARDS[LIBRARIES[backend]])
+    hardware = made.platform.hardware.replace(backend=backend, gpus=(gpu,))
     return made.model_copy(
         update={"platform": made.platform.model_copy(update={"hardware": hardware})}
     )

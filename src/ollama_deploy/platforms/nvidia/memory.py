@@ -76,7 +76,8 @@ def _gpu(card: Card, our_bytes: int) -> Gpu:
         used = 0 if free is None else max(total - reserve - free, 0)
     offered = total - reserve if free is None else min(free + used, total)
     held = used - our_bytes
-    return Gpu(name=card.name, total_bytes=offered, held_bytes=held * (held > IDLE_NOISE_BYTES))
+    held *= held > IDLE_NOISE_BYTES
+    return Gpu(name=card.name, total_bytes=offered, held_bytes=held, uuid=card.uuid)
 
 
 def _our_bytes(facts: Facts, survey: Survey) -> dict[str, int]:
