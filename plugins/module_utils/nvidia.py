@@ -20,6 +20,9 @@ OTHER_FIELDS = (
     "fabric.state",
 )
 SMI_SECONDS = 60  # eight idle cards can take most of this to wake
+# WSL2 mounts Windows's driver here. An nvidia-smi from a Linux package does not work there.
+WSL_SMI = Path("/usr/lib/wsl/lib/nvidia-smi")
+WSL_DEVICE = Path("/dev/dxg")
 
 DOCKER_CONFIG = Path("/etc/docker/daemon.json")
 TOOLKIT_SOURCE = Path("/etc/apt/sources.list.d/ollama-deploy-nvidia.list")
@@ -29,7 +32,7 @@ NEW_DRIVER = Path("/run/ollama-deploy-new-driver")  # a reboot clears it
 
 def nvidia_facts(gpus: list[Facts]) -> Facts | None:
     """A container, or WSL, may have a working nvidia-smi and no PCI device."""
-    has_smi = shutil.which("nvidia-smi", path=SYSTEM_PATH) is not None
+    has_smi = shutil.which(_smi(), path=SYSTEM_PATH) is not None
     if not (has_smi or any(gpu["vendor"] == VENDOR for gpu in gpus)):
         return None
     switches = sum(device["vendor"] == VENDOR for device in pci_devices(NVSWITCH_CLASS))
@@ -40,6 +43,7 @@ def nvidia_facts(gpus: list[Facts]) -> Facts | None:
         "switches": switches,
         "fabric_manager_runs": bool(switches) and _is_active("nvidia-fabricmanager"),
         "docker": _docker(),
+        "wsl": WSL_SMI.exists() or WSL_DEVICE.exists(),
         "has_new_driver": NEW_DRIVER.exists(),
     }
 
@@ -59,7 +63,7 @@ def ask_smi() -> Facts:
         "cards": cards,
         "complaint": complaint,
         "programs": _query("compute-apps", ("gpu_uuid", "pid", "used_memory"))[0] if in_use else [],
-        "listing": attempt("nvidia-smi", "-L", timeout=SMI_SECONDS).stdout if sliced else "",
+        "listing": attempt(_smi(), "-L", timeout=SMI_SECONDS).stdout if sliced else "",
     }
 
 
@@ -73,10 +77,14 @@ def docker_config() -> Facts:
     return config
 
 
+def _smi() -> str:
+    return str(WSL_SMI) if WSL_SMI.exists() else "nvidia-smi"
+
+
 def _query(kind: str, fields: tuple[str, ...]) -> tuple[list[dict[str, str]], str]:
     """The rows, and whatever else was printed: one failed card does not hide the others."""
     query = f"--query-{kind}={','.join(fields)}"
-    output = attempt("nvidia-smi", query, "--format=csv,noheader,nounits", timeout=SMI_SECONDS)
+    output = attempt(_smi(), query, "--format=csv,noheader,nounits", timeout=SMI_SECONDS)
     rows, others = [], []
     for line in output.stdout.splitlines():
         cells = [cell.strip() for cell in line.split(",")]

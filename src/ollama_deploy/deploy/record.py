@@ -3,11 +3,12 @@
 import hashlib
 import json
 from contextlib import suppress
+from typing import Any
 
-from pydantic import ConfigDict, ValidationError
+from pydantic import ConfigDict, SerializerFunctionWrapHandler, ValidationError, model_serializer
 
 from ollama_deploy.frozen import Frozen
-from ollama_deploy.sizing.hardware import Hardware
+from ollama_deploy.sizing.hardware import Backend, Hardware
 from ollama_deploy.sizing.request import Choices, PlanRequest
 from ollama_deploy.survey import Survey
 
@@ -24,6 +25,17 @@ class Record(Frozen):
     version: str
     store: str
     store_mount_point: str
+    backend: Backend | None = None  # None for the CPU, and in a record of 0.1.0
+
+    @model_serializer(mode="wrap")
+    def _without_idle_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Keys added since 0.1.0 are stored only where they matter, so its records stay valid."""
+        stored: dict[str, Any] = dump(self)
+        if self.backend is None:
+            stored.pop("backend", None)
+        if self.choices.max_loaded is None:
+            stored.get("choices", {}).pop("max_loaded", None)
+        return stored
 
 
 def read_record(survey: Survey) -> Record | None:

@@ -1,7 +1,7 @@
 """Each kind of machine that a server can run on, behind one interface.
 
 A platform is a package here with the members of PlatformPackage, and the task file of its name.
-A host gets the first whose GPU it has, or else the CPU.
+A host with no GPU of theirs gets the CPU.
 """
 
 import pkgutil
@@ -20,6 +20,12 @@ from ollama_deploy.sizing.plan import Plan
 from ollama_deploy.survey import Survey
 
 AMD = "1002"
+_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+def start_command(command: str, seconds: int) -> str:
+    """With a PATH of its own, since the unit's may be anything, such as the text `$PATH`."""
+    return f"/usr/bin/env PATH={_SYSTEM_PATH} timeout {seconds} {command}"
 
 
 class Platform(Frozen):
@@ -36,6 +42,11 @@ class Platform(Frozen):
     tasks: dict[str, Any] = {}  # for its task file, which is left out if there are none
     reboot: bool = False
     stop: str | None = None  # the run fails with this, unless preparing changed the host
+
+    @property
+    def wait_command(self) -> str:
+        nodes = " ".join(self.device_nodes)
+        return start_command(f"sh -c 'until ls {nodes} >/dev/null 2>&1; do sleep 1; done'", 30)
 
 
 class Planned(NamedTuple):
@@ -68,11 +79,20 @@ def gpu_packages() -> dict[str, PlatformPackage]:
     return {n: cast(PlatformPackage, import_module(f"{__name__}.{n}")) for n in names}
 
 
+def candidates(survey: Survey, settings: Settings) -> list[PlatformPackage]:
+    """Those whose GPU the host has, and that the inventory allows."""
+    return [package for package in _allowed(settings) if package.is_present(survey)]
+
+
+def _allowed(settings: Settings) -> list[PlatformPackage]:
+    return [p for p in gpu_packages().values() if settings.backend in ("auto", *p.BACKENDS)]
+
+
 def assess(survey: Survey, settings: Settings) -> Platform:
-    backend = settings.backend
-    allowed = [p for p in gpu_packages().values() if backend in ("auto", *p.BACKENDS)]
-    if present := next((package for package in allowed if package.is_present(survey)), None):
-        return present.assess(survey, settings)
+    """The first of the candidates, or else the CPU."""
+    backend, allowed = settings.backend, _allowed(settings)
+    if present := candidates(survey, settings):
+        return present[0].assess(survey, settings)
     has_other_gpu = settings.gpus or any(gpu.vendor == AMD for gpu in survey.gpus)
     if backend != "cpu" and (backend != "auto" or has_other_gpu):
         found = ", ".join(f"{gpu.vendor}:{gpu.device}" for gpu in survey.gpus) or "none"

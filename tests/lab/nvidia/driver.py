@@ -17,3 +17,10 @@ def simulate_driver(host: Host, *cards: dict[str, Any]) -> None:
     host.write("/usr/bin/nvidia-smi", smi.SCRIPT.read_text(), mode=0o755)
     host.write(STATE, smi.state(*cards))
     host.write("/usr/bin/nvidia-modprobe", MODPROBE, mode=0o755)
+
+
+def simulate_wsl(host: Host, *cards: dict[str, Any]) -> None:
+    """Windows's driver: no PCI device, no kernel module, and nvidia-smi off the system's PATH."""
+    host.write("/usr/lib/wsl/lib/nvidia-smi", smi.SCRIPT.read_text(), mode=0o755)
+    host.write("/usr/lib/wsl/lib/nvidia-smi.json", smi.state(*cards))
+    host.run("install -m 666 /dev/null /dev/dxg")

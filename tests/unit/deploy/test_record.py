@@ -32,3 +32,11 @@ def test_the_digest_is_the_one_that_format_1_stored(host, variables, of_the_firs
 def test_a_key_that_a_later_release_added_does_not_lose_the_record():
     record = deployment(version="0.20.7").record.model_dump(mode="json") | {"later": 1}
     assert deployment(survey(record=record)).installation.version == "0.20.7"
+
+
+def test_a_record_has_the_newer_keys_only_where_they_matter():
+    plain = deployment().record.model_dump()
+    resident = deployment(NVIDIA, models=[CHAT | {"preload": True}]).record.model_dump()
+
+    assert not {"backend", "max_loaded"} & {*plain, *plain["choices"]}
+    assert (resident["backend"], resident["choices"]["max_loaded"]) == ("cuda", 2)

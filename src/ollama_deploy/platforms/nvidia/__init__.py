@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ollama_deploy.inventory.settings import Settings
-from ollama_deploy.platforms import AMD, Planned, Platform
+from ollama_deploy.platforms import AMD, Planned, Platform, start_command
 from ollama_deploy.platforms.nvidia import cards, driver, memory, toolkit
 from ollama_deploy.platforms.nvidia.facts import Card, Facts, pci_devices, read_facts
 from ollama_deploy.survey import Survey
@@ -13,7 +13,7 @@ BACKENDS = ("cuda",)
 # CUDA would load the module and make the nodes itself, through a setuid helper that the service's
 # sandbox forbids. Not every distribution has that helper, and some leave the nodes to udev.
 START_COMMANDS = tuple(
-    f"/usr/bin/timeout 15 {command}"
+    start_command(command, 15)
     for command in ("modprobe nvidia_uvm", "nvidia-modprobe -u -c 0", "nvidia-smi -L")
 )
 DEVICE_NODES = ("/dev/nvidiactl", "/dev/nvidia-uvm")
@@ -28,6 +28,8 @@ deploy:
 """
 DRIVER_UNITS = ("nvidia-persistenced.service", "nvidia-fabricmanager.service")
 FIRST_WITH_FLASH_ATTENTION = (6, 0)
+# Ollama would otherwise be free to load a model on an AMD GPU, through either of its backends.
+HIDE_AMD = {"OLLAMA_VULKAN": "0", "ROCR_VISIBLE_DEVICES": "-1"}
 
 
 def is_present(survey: Survey) -> bool:
@@ -53,6 +55,8 @@ def assess(survey: Survey, settings: Settings) -> Platform:
         notes.insert(0, repair.note)
     else:
         cards.require_fabric(chosen, facts)
+    if any(gpu.vendor == AMD for gpu in survey.gpus):
+        environment |= HIDE_AMD
     docker = None
     if settings.route == "docker":
         docker = toolkit.prepare(facts.docker, settings)
@@ -63,9 +67,10 @@ def assess(survey: Survey, settings: Settings) -> Platform:
         kind="nvidia",
         hardware=hardware,
         environment=environment,
-        after_units=DRIVER_UNITS,
-        start_commands=START_COMMANDS,
-        device_nodes=DEVICE_NODES,
+        # On WSL2 the driver is Windows's, and is ready before Linux starts.
+        after_units=() if facts.wsl else DRIVER_UNITS,
+        start_commands=() if facts.wsl else START_COMMANDS,
+        device_nodes=() if facts.wsl else DEVICE_NODES,
         notes=tuple(notes),
         compose_lines=tuple(COMPOSE.splitlines()),
         tasks={name: task for name, task in tasks.items() if task},

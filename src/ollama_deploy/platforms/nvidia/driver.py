@@ -107,6 +107,14 @@ def repair(
 ) -> Repair:
     """Raises the fault unless the inventory allows what may cure it."""
     failure = f"{fault.found} {fault.remedy}"
+    if facts.wsl:
+        said = " ".join(facts.smi.complaint.split()) if facts.smi else ""
+        found = fault.found if cards else f"nvidia-smi lists no GPU ({said or 'it is silent'})."
+        raise DeployError(
+            f"{found} WSL2 uses the driver of Windows, and one installed in Linux would break it. "
+            "Update NVIDIA's driver in Windows, and run `wsl --shutdown` there. To do without the "
+            "GPU, set ollama_backend: cpu."
+        )
     if fault.reboot_cures or (facts.has_new_driver and not fault.lacks_module):
         if settings.allow_reboot:
             note = f"{fault.found} The host will be rebooted."

@@ -76,6 +76,7 @@ class Facts(Frozen):
     switches: int = 0
     fabric_manager_runs: bool = False
     docker: DockerFacts = DockerFacts()
+    wsl: bool = False
     has_new_driver: bool = False  # installed since the boot
 
     @property

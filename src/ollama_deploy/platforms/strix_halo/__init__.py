@@ -51,6 +51,7 @@ def assess(survey: Survey, settings: Settings) -> Platform:
     return Platform(
         kind="strix_halo",
         hardware=memory.with_other_programs(idle, amd, survey),
+        environment=backends.ONLY_STRIX_HALO if len(survey.gpus) > 1 or survey.nvidia else {},
         packages=(*mesa, *kernel.missing_packages(survey, settings)),
         groups=GROUPS if settings.route == "native" else (),
         device_nodes=DEVICE_NODES[backend],

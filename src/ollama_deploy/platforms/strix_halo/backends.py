@@ -24,6 +24,12 @@ VULKAN_PACKAGES = ("mesa-vulkan-drivers", "vulkan-tools")
 VULKAN_SINCE = "0.12.11"
 # The name differs between Mesa's releases, so only these are compared.
 RADV_ON_STRIX_HALO = {"vendorID": "0x1002", "deviceID": "0x1586", "driverID": "DRIVER_ID_MESA_RADV"}
+# Vulkan offers every vendor's GPU, and numbers them in no fixed order. So its loader is told to
+# skip NVIDIA's drivers, and Mesa to show only this device. ROCm sees no other vendor's.
+ONLY_STRIX_HALO = {
+    "VK_LOADER_DRIVERS_DISABLE": "*nvidia*,*nouveau*",
+    "MESA_VK_DEVICE_SELECT": "1002:1586!",
+}
 
 AMDVLK_NOTE = "The amdvlk package can displace Mesa's RADV driver, and is slower. Remove it."
 GFX1151 = 110501
