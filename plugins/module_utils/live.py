@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from . import processes
 from .api import Api, ApiError, NoReplyError
-from .load_log import load_of
+from .load_log import last_load_in, load_of
 from .names import Names
 from .runners import Loaded, Runner, find_loaded, find_runners
 from .server import Server
@@ -17,6 +17,7 @@ from .traffic import Traffic
 # Under the 10 s after which Ollama would replace a silent runner, and so load the model again.
 TOKEN_SECONDS = 8
 PATIENT_SECONDS = 60  # for a runner that shows signs of life
+RECENT_LINES = 3000
 _BUSY_SECONDS = 2  # how long a runner that computes for a client is given to show a token
 
 
@@ -84,6 +85,13 @@ def _request_token(api: Api, running: Facts, seconds: float) -> None:
         if "does not support generate" not in str(error):
             raise
         api.call("/api/embed", request | {"input": "1"}, seconds)
+
+
+def last_loads(server: Server, names: Names, wanted: Iterable[str]) -> Facts:
+    """With nothing loaded, the latest load may still show that the server has lost its GPU."""
+    log = list(server.read_log(sync=False, last=RECENT_LINES))
+    loads = {name: last_load_in(log, names.weights(name), of_all=True) for name in wanted}
+    return {name: load for name, load in loads.items() if load}
 
 
 def look_at_server(server: Server, api: Api, ours: Iterable[str]) -> tuple[Names | None, Facts]:

@@ -16,6 +16,8 @@ TELLING = re.compile(
     r"|msg=load |starting llama-server|buffer size|llama_kv_cache|n_seq_max|n_ctx|offloaded"
     r'|overflowing|msg="(model weights|kv cache|compute graph|total memory)"|[Ee]rror'
     r"|failed to (initialize|allocate)|(alloc|Malloc|allocation) failed"
+    r"|using device|Device \d+: |ggml_vulkan: (\d+ = |No devices)|no usable GPU|CLIP using"
+    r'|msg="gpu memory"|out of memory|-capable device'
 )
 START = re.compile(rf'msg="starting (?:runner|llama-server)".*{ARGUMENTS.pattern}')
 _END = re.compile(r'msg="llama(?: runner|-server) started in ([\d.]+) seconds"')
@@ -39,9 +41,13 @@ def load_of(server: Server, runner: Runner) -> list[str] | None:
     return None
 
 
-def last_load_in(log: list[str], weights: Collection[str]) -> list[str] | None:
-    """For a runner that has gone."""
-    starts = (found for line in reversed(log) if (found := START.search(line)))
+def last_load_in(
+    log: list[str], weights: Collection[str], of_all: bool = False
+) -> list[str] | None:
+    """For a runner that has gone. With `of_all`, only if no other model was loaded after it."""
+    starts = [found for line in reversed(log) if (found := START.search(line))][
+        : 1 if of_all else None
+    ]
     port = next((int(found[2]) for found in starts if f"sha256:{found[1]}" in weights), None)
     return cut_load(log, weights, port) if port else None
 

@@ -109,7 +109,9 @@ class Server:
             "environment": {name: shown(name, value) for name, value in environment.items()},
         }
 
-    def read_log(self, since: float | None = None, *, sync: bool = True) -> Iterator[str]:
+    def read_log(
+        self, since: float | None = None, *, sync: bool = True, last: int | None = None
+    ) -> Iterator[str]:
         """This run's output, read only as far as it is used; with `since`, from that moment."""
         if self.in_container:
             command = [
@@ -124,6 +126,8 @@ class Server:
                 attempt("journalctl", "--sync")
             scope = f"--since=@{since:.6f}" if since else f"_SYSTEMD_INVOCATION_ID={self.run_id}"
             command = ["journalctl", "--quiet", "--output=cat", f"--unit={UNIT}", scope]
+        if last:
+            command.append(f"-n{last}")
         with subprocess.Popen(
             command,
             stdout=subprocess.PIPE,

@@ -44,9 +44,10 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils import checkpoint, machine, processes, stored
 from ..module_utils.amd import amd_facts
 from ..module_utils.api import Api, ApiError
+from ..module_utils.gpu_history import gpu_history
 from ..module_utils.last_pass import standing_pass
 from ..module_utils.layout import GENERATION
-from ..module_utils.live import look_at_server
+from ..module_utils.live import last_loads, look_at_server
 from ..module_utils.names import Names
 from ..module_utils.nvidia import nvidia_facts
 from ..module_utils.ownership import account_facts
@@ -70,6 +71,8 @@ def ask_server(server: Server, record: Facts) -> tuple[Names | None, Facts]:
     if names:
         with suppress(ApiError):
             facts.update(loaded=names.api.loaded(), last_pass=standing_pass(server, names) or {})
+            if record.get("backend") and not facts["loaded"]:
+                facts["live"]["last_loads"] = last_loads(server, names, served_names(record))
     return names, facts
 
 
@@ -108,6 +111,7 @@ def survey(params: Facts) -> Facts:
         "gpus": gpus,
         "amd": amd_facts(gpus, account),
         "nvidia": nvidia_facts(gpus),
+        "gpu_history": gpu_history(server, record),
         "account": account,
         "unit_commands": unit.commands,
         "unit_masked": unit.exists and not read_text(unit.files[0]),

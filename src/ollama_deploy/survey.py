@@ -74,6 +74,14 @@ class ServerFacts(Frozen):
     last_pass: dict[str, Any] = {}  # the last passed verification, if nothing has changed since
 
 
+class GpuHistory(Frozen):
+    """Empty if the record names the backend."""
+
+    configured: bool = False  # by our own files
+    library: str | None = None  # their OLLAMA_LLM_LIBRARY
+    devices: tuple[tuple[str, str], ...] = ()  # library and name, as an adopted server logged them
+
+
 class Docker(Frozen):
     installed: bool = False
     compose: bool = False
@@ -114,6 +122,7 @@ class Survey(Frozen):
     gpus: tuple[PciDevice, ...] = ()
     amd: dict[str, Any] | None = None  # typed by the platform that reads it
     nvidia: dict[str, Any] | None = None
+    gpu_history: GpuHistory = GpuHistory()
     account: Account
     unit_masked: bool = False
     unit_commands: tuple[str, ...] = ()  # the user's own, each as "ExecStartPre in FILE"

@@ -13,6 +13,7 @@ from ollama_deploy.deploy.installation import (
     require_supported,
 )
 from ollama_deploy.deploy.load_timeout import choose_load_timeout
+from ollama_deploy.deploy.platform_choice import choose_platform
 from ollama_deploy.deploy.pruning import Pruning, choose_pruning
 from ollama_deploy.deploy.record import Record, digest, inputs_digest, read_record
 from ollama_deploy.deploy.served import ServedModel, require_free_names, serve
@@ -23,7 +24,7 @@ from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.bind import Bind
 from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.models.description import Description
-from ollama_deploy.platforms import Platform, assess, review
+from ollama_deploy.platforms import Platform, review
 from ollama_deploy.sizing.plan import Plan
 from ollama_deploy.survey import Survey
 from ollama_deploy.versions import parse_version
@@ -51,6 +52,7 @@ class Deployment(Frozen):
     names_to_save: tuple[str, ...]  # at the checkpoint, while the older release still runs
     notes: tuple[str, ...]
     record: Record  # to store when the run ends
+    is_deployed: bool = False  # the host's record has the same choices, for the same hardware
     is_in_place: bool = False  # the host passed verification in this state, and is unchanged
     problems: tuple[str, ...] = ()  # that the survey's look at the running server shows
     last_speeds: dict[str, float] = {}  # in tokens a second, by served name
@@ -108,7 +110,7 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
     require_supported(survey)
     bind, store = choose_bind(survey, settings), choose_store(survey, settings)
     _require_able_to_start(survey, settings, bind)
-    platform = assess(survey, settings)
+    platform = choose_platform(survey, settings, descriptions, store)
     installation = choose_installation(survey, settings, platform.hardware.backend, store)
 
     request = planning.build_request(survey, settings, installation.version)
@@ -136,6 +138,7 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
         version=installation.version,
         store=store.path,
         store_mount_point=store.mount_point,
+        backend=platform.hardware.backend if platform.hardware.backend != "cpu" else None,
     )
     with_notes = (settings, survey, platform, store, pruning, environment, service)
     made = Deployment(
@@ -157,6 +160,7 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
         names_to_save=_names_to_save(survey, installation.version, models),
         notes=tuple(note for part in with_notes for note in part.notes),
         record=record,
+        is_deployed=kept == chosen.choices(),
         last_speeds={
             model.serve_as: speed["tokens_per_second"]
             for model in models

@@ -14,6 +14,7 @@ from ollama_deploy.ssh.login import forward_command
 from ollama_deploy.units import format_bytes
 from ollama_deploy.verify.evidence import NANOSECONDS, Evidence, ModelEvidence
 from ollama_deploy.verify.logs import Load, read_load
+from ollama_deploy.verify.speed import speed_warning
 
 
 def outcome_lines(outcome: Mapping[str, Any], *, was_checked: bool) -> list[str]:
@@ -44,6 +45,9 @@ def summary_lines(
         lines.append(f"{served.serve_as}: {planned.quant}, {setting_summary(planned)}")
         if found := probed.get(served.serve_as):
             lines += [f"  {line}" for line in _measurements(planned, served, found)]
+            last = deployment.last_speeds.get(served.serve_as)
+            if warning := speed_warning(planned, found.speed_alone or 0, last):
+                lines += wrapped([f"WARNING: {warning}"])
     return [*lines, *_how_to_connect(deployment, login)]
 
 

@@ -29,7 +29,7 @@ def memory_parts(estimate: Estimate) -> list[tuple[str, int]]:
 def usage_lines(fit: Fit | PlannedModel, *, shared: bool = False) -> Iterator[str]:
     """How much of the machine is taken and, if it has several cards, of which."""
     share = f" ({fit.required_bytes / fit.usable_bytes:.0%})" if fit.usable_bytes else ""
-    company = " and the other resident models" if shared else ""
+    company = " and the resident models" if shared else ""
     required, usable = format_bytes(fit.required_bytes), format_bytes(fit.usable_bytes)
     yield f"with safety margins{company}, {required} of {usable}{share}"
     if len(fit.gpu_bytes) > 1:

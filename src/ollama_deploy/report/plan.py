@@ -45,7 +45,7 @@ def model_lines(plan: Plan, model: PlannedModel) -> Iterator[str]:
     yield f"{model.quant}{source}: {phrases.setting_summary(model)}"
     parts = (f"{name} {format_bytes(size)}" for name, size in phrases.memory_parts(model))
     yield f"{' + '.join(parts)} = {format_bytes(model.total_bytes)}"
-    shared = model.resident and any(other.resident for other in plan.models if other is not model)
+    shared = any(other.resident for other in plan.models if other is not model)
     yield from phrases.usage_lines(model, shared=shared)
     if speed := phrases.speed_summary(model):
         yield speed

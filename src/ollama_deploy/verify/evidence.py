@@ -83,6 +83,7 @@ class Evidence(Frozen):
     api_error: str | None = None  # from listing its models
     unreadable: tuple[str, ...] = ()  # names
     loaded: tuple[LoadedModel, ...] = ()  # before anything was loaded for verification
+    last_loads: dict[str, tuple[str, ...]] = {}  # by name, where nothing at all is loaded now
     has_other_models: bool = False  # loaded beside those
     start_log: tuple[str, ...] = ()
     hung_tasks: tuple[str, ...] = ()

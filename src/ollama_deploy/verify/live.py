@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from ollama_deploy.deploy.deployment import Deployment
 from ollama_deploy.verify import offload
-from ollama_deploy.verify.evidence import Evidence
+from ollama_deploy.verify.causes import LOST_GPU
+from ollama_deploy.verify.evidence import Evidence, Placement
 
 RESTART = "Restart Ollama, as site.yml does."
 
@@ -38,13 +39,18 @@ def live_problems(deployment: Deployment, evidence: Evidence | None) -> list[str
 
 
 def _misplaced(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
+    """Of a load with other settings than the plan's, only a lost GPU counts."""
+    hardware = deployment.platform.hardware
     for planned, served in zip(deployment.plan.models, deployment.models, strict=True):
-        for found in evidence.loaded:
-            if served.stored_serve_as in found.names:
-                problems = offload.placement_problems(
-                    deployment.platform.hardware.backend, found.running, found.log or ()
-                )
-                yield from (f"{planned.serve_as} {problem}" for problem in problems)
+        for found in (found for found in evidence.loaded if served.stored_serve_as in found.names):
+            is_planned = deployment.is_deployed and found.running.context_length == planned.context
+            for problem in offload.placement_problems(hardware, planned, found):
+                if is_planned or LOST_GPU in problem:
+                    yield f"{planned.serve_as} {problem}"
+        if log := evidence.last_loads.get(served.stored_serve_as):
+            for problem in offload.placement_problems(hardware, planned, Placement(log=log)):
+                if LOST_GPU in problem:
+                    yield f"At its last load, {planned.serve_as} {problem}"
 
 
 def _not_preloaded(deployment: Deployment, evidence: Evidence) -> Iterator[str]:

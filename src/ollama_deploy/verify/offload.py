@@ -1,14 +1,14 @@
 """Whether the server found the planned GPU, and put all of a model on it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ollama_deploy.sizing.hardware import Backend, Hardware
 from ollama_deploy.sizing.plan import PlannedModel
 from ollama_deploy.tables import letters
 from ollama_deploy.units import MIB, format_bytes
 from ollama_deploy.verify.causes import LOST_GPU, cause_at_start, cause_in
-from ollama_deploy.verify.evidence import Evidence, Running
+from ollama_deploy.verify.evidence import Evidence, Placement, Running
 from ollama_deploy.verify.logs import EMULATED, Load, libraries_found, read_load
 
 _MAKE_ROOM = "Stop other programs that use the GPU, or lower its `context` or `quant`."
@@ -43,14 +43,15 @@ def driver_problems(backend: Backend, evidence: Evidence) -> Iterator[str]:
 
 
 def placement_problems(
-    hardware: Hardware, planned: PlannedModel, running: Running, log: Sequence[str]
+    hardware: Hardware, planned: PlannedModel, found: Placement
 ) -> Iterator[str]:
-    """At most one, to follow the model's name. `log` is of the load that `running` shows.
+    """At most one, to follow the model's name.
 
     No one signal is enough: /api/ps shows full offload when it cannot parse the runner's log.
     """
+    running, log = found.running, found.log or ()
     if hardware.backend == "cpu":
-        if running.size_vram:
+        if running and running.size_vram:
             yield "is on a GPU, but the plan is for the CPU. Run site.yml."
         return
     load = read_load(log)
@@ -59,6 +60,9 @@ def placement_problems(
     elif spilled := _spilled(running, load):
         lost = _seems_lost(planned, running, load)
         yield f"{spilled}. {cause_in(log, hardware.backend) or (LOST_GPU if lost else _MAKE_ROOM)}"
+    elif found.log is None:
+        if not found.holds_gpu:
+            yield f"is run by a process that has no GPU open. {LOST_GPU}"
     elif not (load.gpus or load.offloaded_layers):
         yield (
             "cannot be shown to be on the GPU: the server's log has no line on the load. Check "
@@ -107,12 +111,12 @@ def _is_planned(name: str, hardware: Hardware) -> bool:
     return found in planned
 
 
-def _spilled(running: Running, load: Load) -> str | None:
+def _spilled(running: Running | None, load: Load) -> str | None:
     done, layers = load.offloaded_layers or (0, 0)
     caches = [buffer for buffer in load.buffers if buffer.kind in ("KV", "RS")]
-    if running.size_vram == 0 or (load.buffers and not load.gpus):
+    if (running and running.size_vram == 0) or (load.buffers and not load.gpus):
         return "fell back to the CPU"
-    if running.size_vram < running.size:
+    if running and running.size_vram < running.size:
         return f"has {format_bytes(running.size - running.size_vram)} on the CPU"
     if done < layers:
         return f"has only {done} of {layers} layers on the GPU"
@@ -123,9 +127,9 @@ def _spilled(running: Running, load: Load) -> str | None:
     return None
 
 
-def _seems_lost(planned: PlannedModel, running: Running, load: Load) -> bool:
+def _seems_lost(planned: PlannedModel, running: Running | None, load: Load) -> bool:
     """Wholly on the CPU, with no sign of short memory."""
-    if running.size_vram and (load.gpus or not load.buffers):
+    if (running is None or running.size_vram) and (load.gpus or not load.buffers):
         return False
     return not (load.ran_out_of_memory or 0 < load.free_gpu_bytes < planned.required_bytes)
 

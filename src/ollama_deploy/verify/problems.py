@@ -10,6 +10,7 @@ from ollama_deploy.inventory.bind import is_loopback
 from ollama_deploy.sizing.hardware import Backend
 from ollama_deploy.sizing.plan import PlannedModel
 from ollama_deploy.verify import live, offload
+from ollama_deploy.verify.causes import LOST_GPU, cause_in
 from ollama_deploy.verify.evidence import Evidence, ModelEvidence
 from ollama_deploy.verify.logs import read_load
 
@@ -34,20 +35,25 @@ def find_problems(deployment: Deployment, evidence: Evidence) -> list[str]:
 
 def restart_reason(deployment: Deployment, evidence: Evidence) -> str | None:
     """For a failed verification that a fresh process might pass."""
-    backend = deployment.platform.hardware.backend
+    hardware = deployment.platform.hardware
     if evidence.hung_tasks or not evidence.pid:
         return None
     if not evidence.version or evidence.api_error:
         return "it did not answer"
     if any(found.state in ("hung", "failing") for found in evidence.loaded):
         return "a loaded model gave no token"
-    if any(offload.driver_problems(backend, evidence)):
+    if any(offload.driver_problems(hardware.backend, evidence)):
         return "it found no GPU and looks for one only as it starts"
-    for found in evidence.models:
-        if found.running and any(
-            offload.placement_problems(backend, found.running, found.log or ())
-        ):
-            return f"{found.serve_as} was not where the plan puts it"
+    planned = {model.serve_as: model for model in deployment.plan.models}
+    for found in (found for found in evidence.models if not found.was_left_to_clients):
+        if found.error:
+            wrong = cause_in(found.log or (), hardware.backend)
+        else:
+            wrong = next(offload.placement_problems(hardware, planned[found.serve_as], found), None)
+        if wrong and LOST_GPU in wrong:
+            return "it had lost its GPU"
+        if wrong and not found.error and found.load_seconds is None:  # The cause may have passed.
+            return f"{found.serve_as} had been loaded elsewhere than the plan puts it"
     return None
 
 
@@ -85,18 +91,18 @@ def _server_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str
 
 def _model_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
     probed = {found.serve_as: found for found in evidence.models}
-    backend = deployment.platform.hardware.backend
+    hardware, backend = deployment.platform.hardware, deployment.platform.hardware.backend
     for planned, served in zip(deployment.plan.models, deployment.models, strict=True):
         found = probed.get(served.serve_as)
         if found is None:
             problems = ["was not checked."]
         elif found.was_left_to_clients:
             problems = []
-        elif found.error or found.running is None:
+        elif found.error:
             problems = [_failure(found, backend)]
         else:
             problems = [
-                *offload.placement_problems(backend, found.running, found.log or ()),
+                *offload.placement_problems(hardware, planned, found),
                 *_setting_problems(planned, found),
                 *_answer_problems(served, found, backend),
             ]
@@ -116,10 +122,10 @@ def _failure(found: ModelEvidence, backend: Backend) -> str:
     errors = [line for line in found.log or () if FAULT.search(line)]
     return "\n".join(
         [
-            f"did not load and answer: {found.error or 'it was gone right after loading'}.",
+            f"did not load and answer: {found.error}.",
             *errors[:1],  # The first error is the cause, and the last two are its effects.
             *errors[1:][-2:],
-            offload.cause_in(found.log or (), backend)
+            cause_in(found.log or (), backend)
             or "If memory ran out, stop other programs or lower its `context`. If its files are "
             "missing or damaged, run site.yml with -e ollama_full_check=true.",
         ]

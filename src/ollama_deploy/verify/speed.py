@@ -22,6 +22,6 @@ def speed_warning(
         return None
     return (
         f"{planned.serve_as} is slow: it generated {tokens_per_second:.1f} tokens/s, far below "
-        f"{' and '.join(below)}. Unless clients were using it, look for other busy programs, "
+        f"{' and '.join(below)}. Look for other busy programs, "
         "a power or heat limit, and swapping."
     )

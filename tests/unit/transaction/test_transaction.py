@@ -21,13 +21,15 @@ ALL = ["server", "models", "verify"]
 
 
 class Controller(Job):
+    restart_reason = None
+
     def __init__(self, problems, check_mode):
         super().__init__(check_mode=check_mode)
         self.problems = problems
 
     def ask(self, question):
         measured = {"measured_bytes": {}, "speeds": {}, "unchecked": []}
-        return {"problems": self.problems, "restart_reason": None, **measured}
+        return {"problems": self.problems, "restart_reason": self.restart_reason, **measured}
 
 
 @pytest.fixture
@@ -69,6 +71,7 @@ def host(tmp_path, monkeypatch, put_release):
         transaction: {
             "GENERATION": tmp_path / "generation",
             "run_server": run_server,
+            "restart": restart,
             "drained": lambda *arguments: nullcontext(),
             "LAST_PASS": tmp_path / "last-pass",
             "RECORD": replace(transaction.RECORD, path=host.record),
@@ -129,6 +132,15 @@ def test_a_failure_restores_each_file_and_removes_the_new_ones(host):
 
 def test_a_failure_with_nothing_written_restarts_nothing(host):
     assert (host.run("old", problems=["It is wrong."])["msg"], host.restarts) == ("It is wrong.", 0)
+
+
+def test_a_restart_that_might_cure_is_tried_once(host, monkeypatch):
+    monkeypatch.setattr(Controller, "restart_reason", "it hung")
+    message = host.run("old", problems=["It is hung."])["msg"]
+    assert (message, host.restarts) == (
+        "It is hung.\nThis run restarted Ollama, which did not help.",
+        1,
+    )
 
 
 def fail_with(message):

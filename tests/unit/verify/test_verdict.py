@@ -7,7 +7,7 @@ import pytest
 from ollama_deploy.deploy.questions import questions_for
 from ollama_deploy.report.deployment import summary_lines
 from ollama_deploy.verify.evidence import Evidence
-from ollama_deploy.verify.problems import find_problems
+from ollama_deploy.verify.problems import find_problems, restart_reason
 from tests.unit.deploy.builders import deployment
 from tests.unit.strix_halo.machines import tuned
 from tests.unit.verify import server_logs as logs
@@ -183,6 +183,54 @@ def test_a_model_may_spend_its_tokens_on_thinking():
     replies = [reply("", thinking=f"It must be {word}, but") for word in ("Paris", "marigold")]
 
     assert find_problems(planned("vulkan"), evidence("vulkan", replies=replies)) == []
+
+
+def test_a_reply_with_another_requests_word_fails():
+    assert "ollama_parallel: 1" in problem(slot_replies=[reply("walrus"), reply("saffron, walrus")])
+    assert "failed the simultaneous" in problem(slot_replies=[reply("walrus"), reply("rope")])
+
+
+def summary(made=None, **changes):
+    lines = summary_lines(made or planned("vulkan"), evidence("vulkan", **changes), {"name": "gpu"})
+    return " ".join(" ".join(lines).split())
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        (
+            {"tool_calls": [{"function": {"name": "get_weather", "arguments": {"city": "Paris"}}}]},
+            'it called get_weather({"city": "Paris"})',
+        ),
+        ({"content": "Sunny."}, "did not call the one offered: it said 'Sunny.'"),
+        ({"error": "error parsing tool call"}, "Ollama said 'error parsing tool call'"),
+    ],
+)
+def test_a_tool_call_is_reported_and_fails_nothing(message, shown):
+    assert shown in summary(tool_reply=message)
+    assert find_problems(planned("vulkan"), evidence("vulkan", tool_reply=message)) == []
+
+
+def test_a_slow_model_is_warned_of_unless_clients_shared_it():
+    crawling = [reply("Paris", eval_duration=80 * 10**9), reply("Marigold")]
+    was_faster = planned("vulkan").replace(last_speeds={"qwen3:8b-fit": 100})
+
+    assert "WARNING: qwen3:8b-fit is slow: it generated 0.3" in summary(replies=crawling)
+    assert "the 100.0 of this host's last pass" in summary(was_faster)
+    assert "WARNING" not in summary() + summary(replies=crawling, had_clients=True)
+
+
+def test_a_restart_is_tried_only_where_it_might_help():
+    def reason(**changes):
+        return restart_reason(planned("vulkan"), evidence("vulkan", **changes))
+
+    spilled = logs.llama_server(name="some-layers")
+    assert (
+        reason(log=logs.recorded("ollama-0.33-llvmpipe"), load_seconds=3) == "it had lost its GPU"
+    )
+    assert "had been loaded elsewhere" in reason(log=spilled)
+    assert reason(log=spilled, load_seconds=3) is None
+    assert reason(replies=[reply("Rome"), reply("Rope")]) is None
 
 
 def test_a_small_model_may_be_weak_but_not_broken():
