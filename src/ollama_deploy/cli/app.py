@@ -9,7 +9,7 @@ import typer
 from ollama_deploy.errors import DeployError
 
 # Each is the function of that name in the module of that name.
-COMMANDS = ("init", "plan", "estimate", "compare", "cost", "tunnel", "hardware")
+COMMANDS = ("init", "plan", "estimate", "compare", "cost", "status", "tunnel", "hardware")
 
 
 def main() -> None:

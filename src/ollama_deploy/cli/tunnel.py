@@ -12,7 +12,8 @@ from typing import Annotated
 
 import typer
 
-from ollama_deploy.cli.options import Text, option, switch
+from ollama_deploy.cli.hosts import VariableOptions
+from ollama_deploy.cli.options import option, with_groups
 from ollama_deploy.errors import BadInputError, DeployError, NeedsSshError
 from ollama_deploy.inventory.bind import DEFAULT_PORT, Bind
 from ollama_deploy.ssh.endpoint import resolve
@@ -22,29 +23,19 @@ from ollama_deploy.ssh.tunnel.inventory import find_host
 USUAL_PORTS = range(DEFAULT_PORT, DEFAULT_PORT + 10)
 
 
+@with_groups()
 def tunnel(
     host: Annotated[str, typer.Argument(metavar="HOST", help="The host's name in the inventory.")],
     inventory: Annotated[
         list[str], option("INVENTORY", "As for ansible-playbook.", "--inventory", "-i")
     ],
-    extra_vars: Annotated[
-        list[str] | None, option("KEY=VALUE", "Override a variable.", "--extra-vars", "-e")
-    ] = None,
+    variables: VariableOptions,
     local_port: Annotated[
         int | None, option("N", "Default: 11434, or the next free port.", min=1, max=65535)
     ] = None,
-    ask_vault_pass: Annotated[
-        bool, switch("--ask-vault-pass", "Ask for the vault's password.")
-    ] = False,
-    vault_password_file: Annotated[
-        Text, option("FILE", "Read the vault's password from a file.")
-    ] = None,
 ) -> None:
     """Reach a host's Ollama from this machine, through SSH."""
-    options = [_extra_vars_option(text) for text in extra_vars or ()]
-    options += ["--ask-vault-pass"] if ask_vault_pass else []
-    options += [f"--vault-password-file={vault_password_file}"] if vault_password_file else []
-    login, bind = find_host(host, inventory, options)
+    login, bind = find_host(host, inventory, variables.for_ansible())
     if login.is_local:
         raise BadInputError(f"{login.name} is this machine, so it needs no tunnel. Use {bind.url}.")
     if not login.is_ssh:
@@ -61,15 +52,6 @@ def tunnel(
         except NeedsSshError as error:
             command = forward_command(asdict(login), bind, port)
             raise DeployError(f"{error}\nThe same tunnel with ssh:\n  {command}") from None
-
-
-def _extra_vars_option(text: str) -> str:
-    """Ansible would blame the inventory for a missing file, and take a bare word in silence."""
-    if text.startswith("@") and not os.path.exists(os.path.expanduser(text[1:])):
-        raise BadInputError(f"-e '{text}' names no file. Correct the path.")
-    if "=" not in text and not text.startswith(("@", "{")):
-        raise BadInputError(f"-e '{text}' sets nothing. Write KEY=VALUE, JSON or @FILE.")
-    return f"--extra-vars={text}"
 
 
 def _forward(login: Login, bind: Bind, listener: socket.socket) -> None:

@@ -2,15 +2,14 @@
 
 import base64
 import json
-import os
 import re
 import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ollama_deploy.errors import BadInputError, did_you_mean
 from ollama_deploy.inventory.bind import Bind, parse_bind
+from ollama_deploy.ssh.ansible_command import inventory_options, run_ansible, with_vault_advice
 from ollama_deploy.ssh.login import Login, option_names
 
 # `debug` renders this on the controller and connects to nothing. Only the settings named here
@@ -30,12 +29,7 @@ _ANSWER = re.compile(r"<<([A-Za-z0-9+/=]+)>>")
 _ENVIRONMENT = {
     "ANSIBLE_ASK_PASS": "0",
     "ANSIBLE_BECOME_ASK_PASS": "0",
-    "ANSIBLE_NO_LOG": "0",
-    "ANSIBLE_NOCOLOR": "1",
-    "ANSIBLE_FORCE_COLOR": "0",
     "ANSIBLE_LOAD_CALLBACK_PLUGINS": "0",
-    "ANSIBLE_HOST_PATTERN_MISMATCH": "ignore",
-    "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "1",
 }
 
 
@@ -48,11 +42,8 @@ def find_host(host: str, sources: Sequence[str], options: Sequence[str] = ()) ->
     """`options` are more of Ansible's own, such as --extra-vars. A group of one names its host."""
     if not host.strip():
         raise BadInputError("HOST is empty. Give the host's name in the inventory.")
-    for source in sources:
-        if "," not in source and not os.path.exists(source):
-            raise BadInputError(f"There is no inventory at '{source}'. Give its folder or file.")
     # As for a site.yml in this folder, whose group_vars and host_vars count too.
-    common = [*(f"--inventory={source}" for source in sources), "--playbook-dir=.", *options]
+    common = [*inventory_options(sources), "--playbook-dir=.", *options]
     query = ["--module-name=ansible.builtin.debug", f"--args={json.dumps({'msg': _QUERY})}"]
     encoded = _ANSWER.findall(_ansible(*common, *query, "--", host))
     answers = (json.loads(base64.b64decode(answer)) for answer in encoded)
@@ -81,13 +72,7 @@ def _bind(addresses: Mapping[str, Any]) -> Bind:
 
 
 def _ansible(*arguments: str) -> str:
-    run = subprocess.run(
-        [sys.executable, "-P", "-m", "ansible", "adhoc", *arguments],
-        env=os.environ | _ENVIRONMENT,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-    )
+    run = run_ansible("adhoc", arguments, _ENVIRONMENT)
     if run.returncode:
         raise BadInputError(f"Ansible could not read the inventory.\n{_complaint(run)}")
     return run.stdout
@@ -97,7 +82,4 @@ def _complaint(run: subprocess.CompletedProcess[str]) -> str:
     """A failed task's message if there is one, since the rest quotes our query."""
     failed = re.search(r'^ *"msg": (".*"),?$', run.stdout.partition("FAILED!")[2], re.MULTILINE)
     said = str(json.loads(failed[1])) if failed else run.stderr.strip() or run.stdout.strip()
-    said = said.rpartition("Error while resolving value for 'msg': ")[2]
-    if re.search("vault|decrypt", said, re.IGNORECASE):
-        return f"{said}\nGive the vault's password with --ask-vault-pass or --vault-password-file."
-    return said
+    return with_vault_advice(said.rpartition("Error while resolving value for 'msg': ")[2])

@@ -1,0 +1,25 @@
+---
+# Connect and survey, for a command that only looks. Unlike a run, it waits for no boot, replaces no
+# host key, and goes on past a mistake in the inventory. The timeouts keep one host from holding up all.
+- name: Read the settings
+  block:
+    - name: Check the inventory
+      ollama_deploy.core.ollama_answer:
+        needs_models: false
+      register: __ollama_settings
+  rescue:
+    - name: Look only where the host says that its models are
+      ansible.builtin.set_fact:
+        __ollama_settings: {store: null, volume: null, volume_mount: /mnt/ollama}
+
+- name: Reach the host
+  become: true
+  become_user: root
+  ollama_deploy.core.ollama_connect:
+    wait_seconds: 0
+  register: __ollama_contact
+  timeout: 30
+
+- name: Survey
+  ansible.builtin.import_tasks: survey.yml
+  timeout: 75

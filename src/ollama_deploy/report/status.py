@@ -1,0 +1,123 @@
+"""A fleet's status: tables of its hosts, models and disks, then what needs a sentence."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from ollama_deploy.report.plain import columns
+from ollama_deploy.units import format_bytes, format_count, format_tokens
+
+Entry = Mapping[str, Any]
+
+_CAUSES = {
+    "num_ctx": "a request asked for another num_ctx",
+    "keep_alive": "its keep-alive ran out",
+    "evicted": "evicted by {}",
+    "crash": "its runner crashed",
+    "failed_load": "the load before failed",
+    "restart": "the server restarted",
+    "unknown": "cause unknown",
+}
+_HEADINGS: tuple[str, ...] = ("Host", "Ollama", "Health", "Loaded", "Drift", "Reloads")
+_DISK = ("planned", "own", "dropped", "stranded", "other", "free")
+
+
+def status_lines(hosts: Sequence[Entry], width: int) -> list[str]:
+    """No word is broken, however narrow the terminal."""
+    summary = [_HEADINGS, *map(_host_row, hosts)]
+    models = [("Model", "Loaded on", "Size", "Context", "Tokens/s", "Measured")]
+    for host in (host for host in hosts if host["models"]):
+        models += [(host["name"], "", "", "", "", ""), *map(_model_row, host["models"])]
+    disks = [("Disk", *map(str.capitalize, _DISK))]
+    disks += [
+        (host["name"], *(_size(disk[f"{kind}_bytes"]) for kind in _DISK))
+        for host in hosts
+        if (disk := host["disk"]) and disk["total_bytes"]
+    ]
+    parts = [_table(rows, width) for rows in (summary, models, disks) if len(rows) > 1]
+    for host in hosts:
+        if details := [line for text in _details(host) for line in _paragraph(text, width)]:
+            parts.append([host["name"], *details])
+    return [line for part in parts for line in ("", *part)][1:]
+
+
+def _host_row(host: Entry) -> tuple[str, ...]:
+    drift, reloads, models = host["drift"], host["reloads"], host["models"]
+    return (
+        host["name"],
+        host["version"] or "-",
+        host["health"],
+        f"{sum(model['loaded'] for model in models)} of {len(models)}" if models else "-",
+        "unknown" if drift is None else format_count(len(drift), "change") if drift else "none",
+        "-" if reloads is None else str(len(reloads)),
+    )
+
+
+def _model_row(model: Entry) -> tuple[str, ...]:
+    speed, measured_at = model["tokens_per_second"], model["measured_at"]
+    return (
+        f"  {model['name']}{' (not planned)' * (model['loaded'] and not model['served'])}",
+        _place(model["gpu_bytes"] or 0, model["size_bytes"]) if model["loaded"] else "-",
+        _size(model["size_bytes"]),
+        format_tokens(model["context"]) if model["context"] else "-",
+        f"{speed:.1f}" if speed else "-",
+        _local(measured_at, "%Y-%m-%d") if measured_at else "-",
+    )
+
+
+def _place(gpu_bytes: int, size_bytes: int) -> str:
+    """
+    >>> _place(0, 1000), _place(999, 1000), _place(1000, 1000)
+    ('CPU', '99% GPU', 'GPU')
+    """
+    if not gpu_bytes:
+        return "CPU"
+    return "GPU" if gpu_bytes >= size_bytes else f"{gpu_bytes * 100 // size_bytes}% GPU"
+
+
+def _details(host: Entry) -> Iterator[str]:
+    yield from (f"Problem: {problem}" for problem in host["problems"])
+    yield from (f"A run would {action}" for action in host["drift"] or ())
+    if host["drift_unknown"]:
+        yield f"Drift is unknown: {host['drift_unknown']}"
+    reloads = host["reloads"] or ()
+    kinds = [(reload["model"], reload["cause"], reload["evicted_by"]) for reload in reloads]
+    for kind, count in Counter(kinds).items():
+        model, cause, rival = kind
+        at = _local(reloads[kinds.index(kind)]["at"], "%b %d %H:%M")
+        when = f"on {at}" if count == 1 else f"{count} times, last on {at}"
+        yield f"Reloaded {model} {when}: {_CAUSES[cause].format(rival)}"
+
+
+def _size(size_bytes: int | None) -> str:
+    return "-" if size_bytes is None else format_bytes(size_bytes)
+
+
+def _local(iso_time: str, form: str) -> str:
+    return datetime.fromisoformat(iso_time).astimezone().strftime(form)
+
+
+def _table(rows: Sequence[Sequence[str]], width: int) -> list[str]:
+    """A name that leaves the other columns no room gets a line of its own."""
+    room = width - max(map(len, columns([("", *row[1:]) for row in rows])))
+    fitted = columns([(name if len(name) <= room else "", *rest) for name, *rest in rows])
+    return [
+        line
+        for (name, *_), text in zip(rows, fitted, strict=True)
+        for line in (name * (len(name) > room), text)
+        if line
+    ]
+
+
+def _paragraph(text: str, width: int) -> Iterator[str]:
+    for number, line in enumerate(text.splitlines()):
+        yield from textwrap.wrap(
+            line,
+            width,
+            initial_indent="    " if number else "  ",
+            subsequent_indent="    ",
+            break_long_words=False,
+            break_on_hyphens=False,
+        )

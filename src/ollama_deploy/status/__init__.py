@@ -1,0 +1,1 @@
+"""What `ollama-deploy status` makes of a surveyed host."""

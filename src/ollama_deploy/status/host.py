@@ -1,0 +1,168 @@
+"""One host's status, from its survey and from its plan, if the inventory gave one."""
+
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from ollama_deploy.deploy.pruning import sees_every_name
+from ollama_deploy.deploy.record import read_record
+from ollama_deploy.errors import DeployError
+from ollama_deploy.inventory.settings import parse_settings
+from ollama_deploy.models.names import stored_name
+from ollama_deploy.platforms import assess
+from ollama_deploy.status.disk import disk_use
+from ollama_deploy.status.reloads import find_reloads
+from ollama_deploy.survey import Survey
+from ollama_deploy.verify.live import faults
+
+Data = Mapping[str, Any]
+
+RECENT_SECONDS = 24 * 3600
+RUN = "Run site.yml"
+
+
+def host_status(survey: Data, usage: Data, variables: Data | None, planned: Data) -> Data:
+    """`to_preview` is the plan, if only the host can tell what a run would change."""
+    host = Survey.model_validate(survey)
+    plan = None if planned["refusal"] else planned
+    served = {name: name for name in usage["served"] if name in (usage["names"] or ())}
+    served |= {model["stored_serve_as"]: model["serve_as"] for model in _planned_models(plan)}
+    health, problems = _health(host, usage, variables, plan)
+    is_hung = host.server.pids and not host.server.version  # A preview would wait for it in vain.
+    needs_preview = plan and not plan["is_in_place"] and host.record and not is_hung
+    drift, why_unknown = list(_preparations(host, plan)) if plan else None, planned["refusal"]
+    if not host.record and plan:
+        drift = ["deploy Ollama"]
+    elif is_hung and plan:
+        drift, why_unknown = None, "The server does not answer."
+    status = {
+        "health": health,
+        "problems": problems,
+        "version": host.server.version or host.installed_version,
+        "route": host.server.route if host.installed_version else None,
+        "models": list(_models(host, usage, served)),
+        "drift": drift,
+        "drift_unknown": why_unknown,
+        "reloads": _reloads(usage, served) if usage["log_since"] else None,
+        "reloads_since": usage["log_since"] and _iso(_window_start(usage)),
+        "disk": _disk(host, usage, plan),
+    }
+    return {"status": status, "to_preview": plan if needs_preview else None}
+
+
+def _planned_models(plan: Data | None) -> list[Data]:
+    return list(plan["models"]) if plan else []
+
+
+def _health(
+    host: Survey, usage: Data, variables: Data | None, plan: Data | None
+) -> tuple[str, list[str]]:
+    if not host.record:
+        return "not deployed", [f"ollama-deploy has deployed nothing here. {RUN}."]
+    if not host.server.pids:
+        return "stopped", [f"Ollama is not running. {RUN}, which starts it or says why it cannot."]
+    if plan:
+        problems = [*plan["problems"], *filter(None, [plan["platform"]["stop"]])]
+    else:
+        problems = [*faults(host.server.live), *_hardware_refusal(host, variables)]
+    problems += _lost_names(host, usage, plan)
+    return "unhealthy" if problems else "healthy", problems
+
+
+def _hardware_refusal(host: Survey, variables: Data | None) -> list[str]:
+    """A plan that is refused for its GPU is a fault of the host, unlike one for its models."""
+    try:
+        settings = parse_settings(variables or {}, needs_models=False)
+    except DeployError:
+        settings = parse_settings({}, needs_models=False)
+    try:
+        return list(filter(None, [assess(host, settings).stop]))
+    except DeployError as error:
+        return [str(error)]
+
+
+def _lost_names(host: Survey, usage: Data, plan: Data | None) -> list[str]:
+    """A name that was never served is only drift. One that clients had is a fault."""
+    if (names := usage["names"]) is None:
+        return []
+    lost, record = set(usage["served"]) - names.keys(), read_record(host)
+    if plan:
+        lost &= {model["stored_serve_as"] for model in plan["models"]}
+    elif record and len(usage["served"]) - len(lost) >= len(record.choices.models):
+        return []  # They had been dropped from the plan.
+    return [
+        f"{name.rpartition('/')[2]} was served, and the server no longer has it. {RUN}."
+        for name in sorted(lost)
+    ]
+
+
+def _preparations(host: Survey, plan: Data) -> Iterator[str]:
+    """What a run would do before its transaction."""
+    if plan["packages"]:
+        yield f"install {', '.join(plan['packages'])}"
+    if plan["platform"]["tasks"]:
+        yield "prepare the GPU"
+    if plan["platform"]["reboot"]:
+        yield "reboot"
+    if host.volume and not host.volume.mounted:
+        yield "mount the volume"
+
+
+def _models(host: Survey, usage: Data, served: Mapping[str, str]) -> Iterator[Data]:
+    """The served names, then whatever else is loaded."""
+    names = usage["names"] or {}
+    loaded = {stored_name(row["name"]): row for row in host.server.loaded}
+    speeds = {stored_name(name): speed for name, speed in host.speeds.items()}
+    for name in dict.fromkeys([*served, *loaded]):
+        row, speed = loaded.get(name, {}), speeds.get(name, {})
+        spelling = names[name]["spelling"] if name in names else served.get(name) or row["name"]
+        if row or name in names or usage["names"] is None:
+            yield {
+                "name": spelling,
+                "served": name in served and name in names,
+                "loaded": bool(row),
+                "size_bytes": row.get("size"),
+                "gpu_bytes": row.get("size_vram"),
+                "context": row.get("context_length"),
+                "tokens_per_second": speed.get("tokens_per_second"),
+                "measured_at": speed.get("measured_at"),
+            }
+
+
+def _reloads(usage: Data, served: Mapping[str, str]) -> list[Data]:
+    """Newest first. The log names only the weights, for which a served name is preferred."""
+    by_weights = {
+        version[0]: found["spelling"]
+        for _, found in sorted((usage["names"] or {}).items(), key=lambda item: item[0] in served)
+        for version in found["files"]
+        if version
+    }
+    return [
+        {
+            "at": _iso(reload.at),
+            "model": by_weights.get(reload.weights, reload.weights[:19]),
+            "cause": reload.cause,
+            "evicted_by": (rival := reload.evicted_by) and by_weights.get(rival, rival[:19]),
+        }
+        for reload in find_reloads(usage["events"], usage["keep_alive"], usage["most_loaded"])[::-1]
+        if reload.at >= _window_start(usage)
+    ]
+
+
+def _window_start(usage: Data) -> float:
+    return float(max(usage["log_since"], usage["now"] - RECENT_SECONDS))
+
+
+def _disk(host: Survey, usage: Data, plan: Data | None) -> Data:
+    store, names = host.stores[usage["store"]], usage["names"]
+    keys = ("stored_tag", "stored_serve_as")
+    planned = [model[key] for model in _planned_models(plan) for key in keys]
+    if not plan:  # What the last run put there stands in for it.
+        planned = [name for name, found in (names or {}).items() if found["is_ours"]]
+    sees_all = bool(host.server.version and sees_every_name(store, host.server.version))
+    use = disk_use(store, usage["blob_sizes"], names, planned, sees_every_name=sees_all)
+    return {"store": usage["store"], **use}
+
+
+def _iso(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds")
