@@ -14,7 +14,7 @@ class ActionModule(ActionBase):
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        survey, usage = plain(self._task.args["survey"]), self._task.args["usage"]
+        survey = plain(self._task.args["survey"])
         try:
             variables = plain(ollama_variables(self._templar, task_vars or {}))
         except AnsibleError as error:  # A variable that is undefined, or still encrypted.
@@ -22,4 +22,4 @@ class ActionModule(ActionBase):
         else:
             described = from_core("playbook", "describe")(variables, survey)
             planned = from_core("playbook", "plan_deployment")(survey, variables, described)
-        return dict(from_core("status.host", "host_status")(survey, usage, variables, planned))
+        return dict(from_core("status.host", "host_status")(survey, variables, planned))

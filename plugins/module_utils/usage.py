@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 from . import processes
+from .load_log import START
 from .names import COPY_PREFIX, Names
 from .server import Server
 from .store import Store
@@ -20,8 +21,7 @@ LOG_LINES = 5000  # so that a log of months takes no longer than one of an hour
 EVENTS = {
     "start": r'msg="server config"(?:.*OLLAMA_KEEP_ALIVE:(?P<keep_alive>[\w.]+))?'
     r"(?:.*OLLAMA_MAX_LOADED_MODELS:(?P<most_loaded>\d+))?",
-    "load": r'msg="starting (?:runner|llama-server)".* --model .*?sha256-(?P<weights>[0-9a-f]{64})'
-    r"(?:.* -c (?P<context>\d+))?",
+    "load": START.pattern + r"(?:.* -c (?P<context>\d+))?",
     "context": r"msg=load request=.*? KvSize:(?P<context>\d+)",  # before 0.30
     "loaded": r'msg="loaded runners" count=(?P<count>\d+)',
     "evicting": r'msg="[^"]*\bevicting\b',
@@ -33,17 +33,21 @@ EVENTS = {
     "create": r'\[GIN\].* POST +"/api/(?:create|pull|copy)',
 }
 _PATTERNS = {kind: re.compile(pattern) for kind, pattern in EVENTS.items()}
-OLLAMAS_OWN = re.compile(r"^(\d+\.\d+) .*?: (time=\S+ level=.*|\[GIN\].*)", re.MULTILINE)
+# Compose starts each line with a terminal's escape, and so journalctl needs --all to show it.
+OLLAMAS_OWN = re.compile(
+    r"^(\d+\.\d+) .*?: (?:\s|\x1b\[2K)*(time=\S+ level=.*|\[GIN\].*)", re.MULTILINE
+)
 
 
-def usage_facts(server: Server, names: Names | None, stores: Iterable[str], usual: str) -> Facts:
+def usage_facts(server: Server, names: Names | None, stores: Set[str | None], usual: str) -> Facts:
     """`usual` is the store to look at if the server uses none of `stores`."""
     store = Store(next((path for path in stores if path and server.uses_store(Path(path))), usual))
-    described = None
-    with suppress(HostError):  # a ledger that cannot be read, of which the plan tells
-        described = _describe_names(names, store) if names else None
-    lines = _log_tail(server)
-    settings = processes.environment(server.pid)
+    settings, described = processes.environment(server.pid), None
+    with ThreadPoolExecutor(4) as pool:
+        tail = pool.submit(_log_tail, server)
+        with suppress(HostError):  # a ledger that cannot be read, of which the plan tells
+            described = _describe_names(names, store, pool) if names else None
+    lines = tail.result()
     return {
         "now": time.time(),
         "log_since": float(lines[0][0]) if lines else None,
@@ -59,7 +63,7 @@ def usage_facts(server: Server, names: Names | None, stores: Iterable[str], usua
 
 def _log_tail(server: Server) -> list[tuple[str, str]]:
     """On the Docker route too the unit's journal has the log, and it outlasts the container."""
-    tail = ("--quiet", "--output=short-unix", f"--lines={LOG_LINES}", f"--unit={server.unit}")
+    tail = ("--all", "--output=short-unix", f"--lines={LOG_LINES}", f"--unit={server.unit}")
     return OLLAMAS_OWN.findall(attempt("journalctl", *tail, timeout=10).stdout)
 
 
@@ -78,15 +82,16 @@ def _matches(lines: Iterable[tuple[str, str]]) -> Iterator[Facts]:
         for kind, pattern in _PATTERNS.items():
             if found := pattern.search(line):
                 values = {name: value for name, value in found.groupdict().items() if value}
+                if kind == "load":
+                    values["weights"] = found[1]
                 yield {"at": float(at), "kind": kind, **values}
                 break
 
 
-def _describe_names(names: Names, store: Store) -> Facts:
+def _describe_names(names: Names, store: Store, pool: ThreadPoolExecutor) -> Facts:
     # Asking about a cloud model would leave the host.
     local = [name for name in names.all() if not names.row(name).get("remote_host")]
-    with ThreadPoolExecutor(4) as pool:
-        versions = dict(zip(local, pool.map(names.versions, local), strict=True))
+    versions = dict(zip(local, pool.map(names.versions, local), strict=True))
     records = store.ledger.tags | store.ledger.served
     changed = {
         name for name in records.keys() & local if not names.still_holds(name, records[name])

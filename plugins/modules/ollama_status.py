@@ -8,13 +8,11 @@ description:
   - Internal to C(ollama-deploy status).
 author: The ollama-deploy maintainers (!UNKNOWN)
 options:
-  survey: {description: From M(ollama_deploy.core.ollama_survey)., type: dict, required: true}
-  usage: {description: From the same call., type: dict, required: true}
+  survey: {description: A survey that has C(usage)., type: dict, required: true}
 """
 
 EXAMPLES = r"""
 - name: Judge the host
   ollama_deploy.core.ollama_status:
     survey: "{{ surveyed.survey }}"
-    usage: "{{ surveyed.usage }}"
 """

@@ -92,6 +92,16 @@ def test_health_is_shown_with_a_mistake_in_the_inventory(served, status, mistake
     assert found["drift_unknown"]
 
 
+def test_a_hung_runner_is_unhealthy_even_with_no_plan(served, status):
+    served.api("/api/generate", {"model": SERVED})
+    runner = served.run("grep -la 'blobs/sha256[-]' /proc/[0-9]*/cmdline").stdout.split("/")[2]
+    served.run(f"kill -STOP {runner}")
+    code, found = status(served, ollama_parallel="many")
+    served.run(f"kill -CONT {runner}")
+    assert (code, found["health"]) == (1, "unhealthy")
+    assert "hung" in found["problems"][0]
+
+
 def test_health_is_shown_with_the_registry_down(module_lab, served, status, tmp_path):
     with module_lab.server.down():
         code, found = status(served, cache=tmp_path / "empty")

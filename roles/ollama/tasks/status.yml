@@ -7,7 +7,6 @@
 - name: Judge the host
   ollama_deploy.core.ollama_status:
     survey: "{{ __ollama_host.survey }}"
-    usage: "{{ __ollama_host.usage }}"
   register: __ollama_status
   tags: [result]
 

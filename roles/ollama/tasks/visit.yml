@@ -1,6 +1,6 @@
 ---
 # Connect and survey, for a command that only looks. Unlike a run, it waits for no boot, replaces no
-# host key, and goes on past a mistake in the inventory. The timeouts keep one host from holding up all.
+# host key, and goes on past a mistake in the inventory. Timeouts keep one host from holding up all.
 - name: Read the settings
   block:
     - name: Check the inventory
@@ -22,4 +22,4 @@
 
 - name: Survey
   ansible.builtin.import_tasks: survey.yml
-  timeout: 75
+  timeout: 100  # A runner that may only be slow is given over a minute.

@@ -1,6 +1,7 @@
 """A fleet's status: tables of its hosts, models and disks, then what needs a sentence."""
 
 import textwrap
+import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
@@ -20,14 +21,15 @@ _CAUSES = {
     "restart": "the server restarted",
     "unknown": "cause unknown",
 }
-_HEADINGS: tuple[str, ...] = ("Host", "Ollama", "Health", "Loaded", "Drift", "Reloads")
 _DISK = ("planned", "own", "dropped", "stranded", "other", "free")
 
 
 def status_lines(hosts: Sequence[Entry], width: int) -> list[str]:
     """No word is broken, however narrow the terminal."""
-    summary = [_HEADINGS, *map(_host_row, hosts)]
-    models = [("Model", "Loaded on", "Size", "Context", "Tokens/s", "Measured")]
+    summary = [("Host", "Ollama", "Health", "Loaded", "Drift", "Reloads"), *map(_host_row, hosts)]
+    models: list[tuple[str, ...]] = [
+        ("Model", "Loaded on", "Size", "Context", "Tokens/s", "Measured")
+    ]
     for host in (host for host in hosts if host["models"]):
         models += [(host["name"], "", "", "", "", ""), *map(_model_row, host["models"])]
     disks = [("Disk", *map(str.capitalize, _DISK))]
@@ -51,7 +53,7 @@ def _host_row(host: Entry) -> tuple[str, ...]:
         host["health"],
         f"{sum(model['loaded'] for model in models)} of {len(models)}" if models else "-",
         "unknown" if drift is None else format_count(len(drift), "change") if drift else "none",
-        "-" if reloads is None else str(len(reloads)),
+        "-" if reloads is None else f"{len(reloads)} in {_age(host['reloads_since'])}",
     )
 
 
@@ -89,6 +91,11 @@ def _details(host: Entry) -> Iterator[str]:
         at = _local(reloads[kinds.index(kind)]["at"], "%b %d %H:%M")
         when = f"on {at}" if count == 1 else f"{count} times, last on {at}"
         yield f"Reloaded {model} {when}: {_CAUSES[cause].format(rival)}"
+
+
+def _age(iso_time: str) -> str:
+    minutes = max(round((time.time() - datetime.fromisoformat(iso_time).timestamp()) / 60), 1)
+    return f"{minutes} min" if minutes < 120 else f"{round(minutes / 60)} h"
 
 
 def _size(size_bytes: int | None) -> str:

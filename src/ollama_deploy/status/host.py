@@ -13,6 +13,7 @@ from ollama_deploy.platforms import assess
 from ollama_deploy.status.disk import disk_use
 from ollama_deploy.status.reloads import find_reloads
 from ollama_deploy.survey import Survey
+from ollama_deploy.verify.evidence import Evidence
 from ollama_deploy.verify.live import faults
 
 Data = Mapping[str, Any]
@@ -21,9 +22,10 @@ RECENT_SECONDS = 24 * 3600
 RUN = "Run site.yml"
 
 
-def host_status(survey: Data, usage: Data, variables: Data | None, planned: Data) -> Data:
+def host_status(survey: Data, variables: Data | None, planned: Data) -> Data:
     """`to_preview` is the plan, if only the host can tell what a run would change."""
     host = Survey.model_validate(survey)
+    usage = host.usage
     plan = None if planned["refusal"] else planned
     served = {name: name for name in usage["served"] if name in (usage["names"] or ())}
     served |= {model["stored_serve_as"]: model["serve_as"] for model in _planned_models(plan)}
@@ -64,21 +66,28 @@ def _health(
     if plan:
         problems = [*plan["problems"], *filter(None, [plan["platform"]["stop"]])]
     else:
-        problems = [*faults(host.server.live), *_hardware_refusal(host, variables)]
+        evidence = Evidence(**host.server.live) if host.server.live else None
+        problems = [*faults(evidence), *_gpu_faults(host, variables)]
     problems += _lost_names(host, usage, plan)
     return "unhealthy" if problems else "healthy", problems
 
 
-def _hardware_refusal(host: Survey, variables: Data | None) -> list[str]:
-    """A plan that is refused for its GPU is a fault of the host, unlike one for its models."""
+def _gpu_faults(host: Survey, variables: Data | None) -> Iterator[str]:
+    """With no plan, the GPU is held to what was deployed. Its loss is one cause of no plan."""
+    deployed = (host.record or {}).get("backend")
     try:
         settings = parse_settings(variables or {}, needs_models=False)
     except DeployError:
         settings = parse_settings({}, needs_models=False)
     try:
-        return list(filter(None, [assess(host, settings).stop]))
+        if stop := assess(host, settings.replace(backend=deployed or settings.backend)).stop:
+            yield stop
     except DeployError as error:
-        return [str(error)]
+        yield f"The GPU is gone, or cannot be used. {error}"
+    for row in host.server.loaded if deployed not in (None, "cpu") else ():
+        is_served = stored_name(row["name"]) in host.usage["served"]
+        if is_served and row.get("size_vram", 0) < row["size"]:
+            yield f"{row['name']} was deployed on the GPU, and is not wholly there. {RUN}."
 
 
 def _lost_names(host: Survey, usage: Data, plan: Data | None) -> list[str]:

@@ -24,7 +24,9 @@ def start(keep_alive="5m0s", most=0):
 
 
 def launch(weights, context=4096):
-    return f'msg="starting llama-server" cmd="x --model /a b/sha256-{weights} -c {context} -np 1"'
+    return (
+        f'msg="starting llama-server" cmd="x --model /a b/sha256-{weights} --port 9 -c {context}"'
+    )
 
 
 def load(weights, context=4096, count=1):
@@ -54,6 +56,12 @@ def test_each_cause_in_a_real_servers_journal(release):
     assert reloads[3].evicted_by not in (None, reloads[3].weights)
     assert "s3cret" in journal
     assert "s3cret" not in json.dumps(events)
+
+
+def test_the_journal_of_the_docker_route_outlasts_its_container():
+    journal = (Path(__file__).parent / "recorded/compose-2.26.txt").read_text()
+    reloads = find_reloads(usage.read_events(usage.OLLAMAS_OWN.findall(journal)), "", "")
+    assert [reload.cause for reload in reloads] == ["num_ctx", "restart"]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,44 @@
+"""The health of a simulated host whose inventory gave no plan."""
+
+import pytest
+
+from ollama_deploy.status.host import host_status
+from ollama_deploy.units import GIB
+from tests.unit.deploy.builders import STORE, deployment, survey
+
+NAME = "registry.ollama.ai/library/qwen3:8b-fit"
+STORED = {"is_ours": True, "spelling": "qwen3:8b-fit", "size_bytes": 0, "files": [], "copies": []}
+LIVE = {"pid": 7, "version": "0.33.0", "listeners": [], "environment": {}}
+
+
+def status(backend="cpu", names=(NAME,), variables=None, **server):
+    usage = {"store": STORE, "blob_sizes": {}, "log_since": None, "served": [NAME]}
+    host = survey(
+        record=deployment().record.model_dump(mode="json") | {"backend": backend},
+        server={"pids": [7], "version": "0.33.0", "live": LIVE, **server},
+        usage=usage | {"names": dict.fromkeys(names, STORED)},
+    )
+    return host_status(host.model_dump(), variables, {"refusal": "It does not fit."})["status"]
+
+
+def test_asking_for_a_gpu_that_the_host_never_had_is_no_fault_of_the_host():
+    found = status(variables={"ollama_backend": "cuda"})
+    assert (found["health"], found["drift_unknown"]) == ("healthy", "It does not fit.")
+
+
+@pytest.mark.parametrize(
+    ("state", "problem"),
+    [
+        ({"backend": "cuda"}, "The GPU is gone"),
+        (
+            {"backend": "cuda", "loaded": [{"name": "qwen3:8b-fit", "size": GIB}]},
+            "not wholly",
+        ),
+        ({"names": ()}, "qwen3:8b-fit was served"),
+        ({"live": None, "version": None}, "not answering"),
+    ],
+)
+def test_a_refused_plan_hides_no_fault(state, problem):
+    found = status(**state)
+    assert found["health"] == "unhealthy"
+    assert problem in " ".join(found["problems"])
