@@ -7,11 +7,12 @@ from collections.abc import Iterable
 
 from . import processes
 from .api import Api, ApiError, NoReplyError
+from .layout import PRELOAD_PLAN
 from .load_log import last_load_in, load_of
 from .names import Names
 from .runners import Loaded, Runner, find_loaded, find_runners
 from .server import Server
-from .system import Facts, without_credentials
+from .system import Facts, read_json, without_credentials
 from .traffic import Traffic
 
 # Under the 10 s after which Ollama would replace a silent runner, and so load the model again.
@@ -97,6 +98,8 @@ def last_loads(server: Server, names: Names, wanted: Iterable[str]) -> Facts:
 def look_at_server(server: Server, api: Api, ours: Iterable[str]) -> tuple[Names | None, Facts]:
     """`ours` are the names that a plan has used."""
     evidence, names = server.evidence(api, timeout=PATIENT_SECONDS / 2), None
+    kept = read_json(PRELOAD_PLAN).get("models", [])
+    evidence["preloaded"] = [model["stored_serve_as"] for model in kept if model["preload"]]
     if evidence["version"]:
         try:
             names = Names(api)

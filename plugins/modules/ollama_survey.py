@@ -21,6 +21,10 @@ options:
     description: Where O(volume) should be mounted.
     type: str
     default: /mnt/ollama
+  usage:
+    description: Whether to add C(survey.usage), from the log and each name, for C(status).
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -58,6 +62,7 @@ from ..module_utils.store import Store
 from ..module_utils.store_facts import store_facts
 from ..module_utils.system import Facts, HostError, explain, read_text
 from ..module_utils.unit_files import read_unit
+from ..module_utils.usage import usage_facts
 from ..module_utils.volume import volume_facts
 
 
@@ -102,7 +107,7 @@ def survey(params: Facts) -> Facts:
     default_store = f"{home.rstrip('/')}/.ollama/models"
     named = [found.value for found in unit.assignments if found.name == "OLLAMA_MODELS"]
     stores = {default_store, params["models_dir"], record.get("store"), *named}
-    homes = machine.login_homes()
+    homes, usual = machine.login_homes(), record.get("store") or default_store
     stores.update(str(path) for home in homes for path in Path(home).glob(".ollama/models"))
     return {
         "system": machine.operating_system(),
@@ -130,6 +135,7 @@ def survey(params: Facts) -> Facts:
         "volume": params["volume"] and volume_facts(params["volume"], params["volume_mount"]),
         "record": record or None,
         "speeds": last_speeds(),
+        "usage": usage_facts(server, names, stores, usual) if params["usage"] else {},
         "generation": generation,
         "checkpoint_damage": checkpoint_damage(),
         "notes": list(stored.damage_notes.values()),  # last, once every file has been read
@@ -142,6 +148,7 @@ def main() -> None:
             "models_dir": {"type": "str"},
             "volume": {"type": "str"},
             "volume_mount": {"type": "str", "default": "/mnt/ollama"},
+            "usage": {"type": "bool", "default": False},
         },
         supports_check_mode=True,
     )

@@ -137,6 +137,7 @@ class Survey(Frozen):
     volume: Volume | None = None
     record: dict[str, Any] | None = None
     speeds: dict[str, dict[str, Any]] = {}  # by served name, as last measured
+    usage: dict[str, Any] = {}  # gathered only for `status`
     notes: tuple[str, ...] = ()  # on stored files that are damaged, and can be made again
     checkpoint_damage: str | None = None
     generation: str = ""  # shows whether another run has used the host since this survey

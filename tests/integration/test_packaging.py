@@ -1,5 +1,6 @@
 """The project as people get it outside a checkout: from a wheel, and from a git URL."""
 
+import os
 import subprocess
 import sys
 import venv
@@ -36,6 +37,9 @@ def test_init_then_site_provisions_a_host(lab, host, wheel, tmp_path, source):
     assert run.rc == 0
     assert str(PROJECT) not in run.output
     assert "Paris" in answer(host)
+    status = [environment / "bin/ollama-deploy", "status", "-i", lab.inventory(host, **SMALL)]
+    cache = {"XDG_CACHE_HOME": str(lab.directory / "cache")}
+    assert subprocess.run(status, cwd=tmp_path, env=os.environ | cache).returncode == 0
 
 
 def test_the_local_inventory_provisions_the_machine_that_it_runs_on(lab, wheel, tmp_path):

@@ -9,4 +9,5 @@
     models_dir: "{{ __ollama_settings.store }}"
     volume: "{{ __ollama_settings.volume }}"
     volume_mount: "{{ __ollama_settings.volume_mount }}"
+    usage: "{{ __ollama_wants_usage | default(false) }}"
   register: __ollama_host

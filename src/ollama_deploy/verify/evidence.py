@@ -85,6 +85,7 @@ class Evidence(Frozen):
     loaded: tuple[LoadedModel, ...] = ()  # before anything was loaded for verification
     last_loads: dict[str, tuple[str, ...]] = {}  # by name, where nothing at all is loaded now
     has_other_models: bool = False  # loaded beside those
+    preloaded: tuple[str, ...] = ()  # the names that the host has been told to keep loaded
     start_log: tuple[str, ...] = ()
     hung_tasks: tuple[str, ...] = ()
     models: tuple[ModelEvidence, ...] = ()

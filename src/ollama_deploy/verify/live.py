@@ -55,9 +55,9 @@ def _misplaced(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
 
 def _not_preloaded(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
     """Beside a client's model, the preloader may be waiting for room."""
-    loaded = {name for found in evidence.loaded for name in found.names}
+    missing = set(evidence.preloaded).difference(*(found.names for found in evidence.loaded))
     for model in deployment.models:
-        if model.preload and model.stored_serve_as not in loaded and not evidence.has_other_models:
+        if model.preload and model.stored_serve_as in missing and not evidence.has_other_models:
             yield (
                 f"{model.serve_as} is to be preloaded, but is not loaded. `journalctl -u "
                 "ollama-preload` says why. Run site.yml."
