@@ -7,10 +7,15 @@ from pathlib import Path
 
 from .jobs import Job
 from .layout import RUN_DIR
+from .secrecy import MASK, is_secret
 from .system import Facts, HostError, attempt, excerpt, read_text, write_file
 
-# Someone may have added a secret by hand to a file that has none from us.
-SECRET = re.compile(r":\S+@|KEY|TOKEN|SECRET|PASS|AUTH|Bearer")
+# The lines that a run writes, and that differ from one run to the next.
+VARIABLE = re.compile(r'Environment=(\w+)=(\S*)|Environment="(\w+)=([^"]*)"|"(\w+)": "([^"]*)"')
+SETTING = re.compile(
+    r"(?!Environment=|Exec|SetCred|StandardInput)([A-Z][a-z]+)+=.*|(image|source): \S+|\W*"
+    r'|- "[\d.:a-f\[\]]+"|ip6? saddr \S+ accept|tcp dport \d+ jump \w+'
+)
 
 
 def write_files(job: Job, files: list[Facts], before_change: Callable[[], None]) -> bool:
@@ -22,11 +27,10 @@ def write_files(job: Job, files: list[Facts], before_change: Callable[[], None])
         if before == text and (text is None or _owner_and_mode(path) == (0, mode)):
             continue
         needs_restart |= file["restarts"]
-        hidden = file["secret"] or SECRET.search(before or "")
         job.diffs.append(
             {"prepared": f"{path} changes. It may hold secrets, so its text is not shown."}
-            if hidden
-            else {"before": before or "", "after": text or ""}
+            if file["secret"]
+            else {"before": without_secrets(before or "", text or ""), "after": text or ""}
             | dict.fromkeys(("before_header", "after_header"), str(path))
         )
         if not job.will(f"{'remove' if text is None else 'write'} {path}"):
@@ -39,6 +43,21 @@ def write_files(job: Job, files: list[Facts], before_change: Callable[[], None])
         else:
             write_file(path, text, mode)
     return needs_restart
+
+
+def without_secrets(before: str, after: str) -> str:
+    """Someone may have added anything by hand, so a line is shown only if known to be harmless."""
+
+    def is_harmless(line: str) -> bool:
+        if variable := VARIABLE.fullmatch(line):
+            return not is_secret(*(part for part in variable.groups() if part is not None))
+        return bool(SETTING.fullmatch(line))
+
+    kept = set(after.splitlines())
+    return "".join(
+        f"{line if line in kept or is_harmless(line.strip()) else MASK}\n"
+        for line in before.splitlines()
+    )
 
 
 def _owner_and_mode(path: Path) -> tuple[int, int]:

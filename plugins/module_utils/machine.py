@@ -14,6 +14,7 @@ PACKAGES_OF_INTEREST = re.compile(
     r"|firmware-amd-graphics|linux-modules-nvidia-.*"
 )
 PCI_DEVICES = Path("/sys/bus/pci/devices")
+ARC_STATS = Path("/proc/spl/kstat/zfs/arcstats")
 DISPLAY_CLASS = "0x03"
 CAP_SYS_ADMIN = 1 << 21
 
@@ -35,11 +36,13 @@ def operating_system() -> Facts:
 
 def memory() -> Facts:
     """A container's limit counts as its RAM."""
-    rows = re.findall(r"^(\w+):\s+(\d+) kB", read_text("/proc/meminfo"), re.MULTILINE)
+    text = read_text("/proc/meminfo")
+    rows = re.findall(r"^(\w+):\s+(\d+) kB", text, re.MULTILINE)
     meminfo = {key: int(kibibytes) * 1024 for key, kibibytes in rows}
     total, available = meminfo.get("MemTotal", 0), meminfo.get("MemAvailable", 0)
     for folder, limit_file, used_key in (
         ("/sys/fs/cgroup", "memory.max", "anon"),
+        ("/sys/fs/cgroup", "memory.high", "anon"),
         ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss"),
     ):
         limit = read_text(f"{folder}/{limit_file}").strip()
@@ -51,7 +54,28 @@ def memory() -> Facts:
         "total_bytes": total,
         "available_bytes": available,
         "cma_free_bytes": meminfo.get("CmaFree", 0),
+        "set_aside": set_aside(text, read_text(ARC_STATS)),
     }
+
+
+def set_aside(meminfo: str, arc_stats: str) -> list[Facts]:
+    """RAM that the kernel keeps for one use, with how much of it MemAvailable lacks already."""
+
+    def number(key: str, text: str) -> int:
+        found = re.search(rf"^{key}\b.*?(\d+)( kB)?$", text, re.MULTILINE)
+        return int(found[1]) * (1024 if found[2] else 1) if found else 0
+
+    usual_pages = number("HugePages_Total", meminfo) * number("Hugepagesize", meminfo)
+    huge = max(number("Hugetlb", meminfo), usual_pages)
+    pools = {
+        "huge pages (vm.nr_hugepages)": (huge, huge),
+        "the ZFS cache (zfs_arc_min)": (number("c_min", arc_stats), number("size", arc_stats)),
+    }
+    return [
+        {"use": use, "size_bytes": size, "taken_bytes": taken}
+        for use, (size, taken) in pools.items()
+        if size
+    ]
 
 
 def installed_packages() -> dict[str, str]:

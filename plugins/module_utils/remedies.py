@@ -28,9 +28,9 @@ _FOR_REFUSAL = {
 
 
 def explain_request(error: HostError) -> str:
-    if not isinstance(error, ApiError):
-        return str(error)  # Ours, which have their remedy already.
     cause = without_credentials(str(error))
+    if not isinstance(error, ApiError):
+        return cause  # Ours, which have their remedy already.
     remedies = _FOR_NO_REPLY if isinstance(error, NoReplyError) else _FOR_REFUSAL
     remedy = next(text for sign, text in remedies.items() if sign in cause.lower())
     return f"The request failed: {cause.rstrip('.')}. {remedy}"

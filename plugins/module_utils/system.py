@@ -13,6 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from . import secrecy
+
 Facts = dict[str, Any]
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -105,7 +107,7 @@ def binary_version(binary: str | Path) -> str | None:
 
 def excerpt(text: str, count: int = 6) -> str:
     """The last lines of a program's output, after its first fatal line if that came earlier."""
-    lines = [line[:400] for line in text.strip().splitlines()]
+    lines = [line[:400] for line in without_credentials(text).strip().splitlines()]
     fatal = next((line for line in lines if FATAL.search(line)), None)
     last = lines[-count:]
     return "\n".join(last if fatal in (None, *last) else [str(fatal), "...", *last])
@@ -113,7 +115,8 @@ def excerpt(text: str, count: int = 6) -> str:
 
 def without_credentials(text: str) -> str:
     """Ollama and curl both print proxy URLs whole."""
-    return re.sub(r"[^\s/:@]+:[^\s/]*@|(?<=://)[^\s/]+@", "***@", text)
+    secrecy.hide(proxies())
+    return secrecy.without_credentials(text)
 
 
 def read_text(path: str | Path) -> str:

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from ollama_deploy.frozen import Frozen
+from ollama_deploy.inventory.meaning import is_true, trimmed
 
 
 class System(Frozen):
@@ -15,10 +16,32 @@ class System(Frozen):
     init_is_admin: bool = True  # false in most containers
 
 
+class SetAside(Frozen):
+    use: str
+    size_bytes: int
+    taken_bytes: int  # missing from the available memory already
+
+
 class Memory(Frozen):
     total_bytes: int
     available_bytes: int
     cma_free_bytes: int = 0
+    set_aside: tuple[SetAside, ...] = ()
+
+
+class MemoryCap(Frozen):
+    setting: str  # such as MemoryMax
+    unit: str  # the service, or a slice above it
+    size_bytes: int
+
+
+class Obstacle(Frozen):
+    """Something of the wrong kind, at a path that a run writes."""
+
+    blocks: str  # "server", "release", or the path of a store
+    path: str
+    found: str
+    needed: str
 
 
 class PciDevice(Frozen):
@@ -43,7 +66,9 @@ class UnitVariable(Frozen):
     value: str | None  # None where it may be a secret
     file: str
     ours: bool = False
-    beats_ours: bool = False
+    inherited: bool = False  # from systemd itself, like every service
+    beats_ours: bool = False  # the variables in our drop-in
+    beats_secrets: bool = False  # those in our environment file
 
 
 class ReleaseFacts(Frozen):
@@ -109,12 +134,16 @@ class Volume(Frozen):
 class Survey(Frozen):
     system: System
     memory: Memory
+    memory_caps: dict[str, tuple[MemoryCap, ...]] = {}  # by route
     packages: dict[str, str] = {}  # installed, of those that we care about
     gpus: tuple[PciDevice, ...] = ()
     amd: dict[str, Any] | None = None  # typed by the platform that reads it
     nvidia: dict[str, Any] | None = None
     account: Account
     unit_masked: bool = False
+    unit_is_invalid: bool = False
+    unit_emptied: dict[str, str] = {}  # lists such as Environment, with the later file that does it
+    unit_unset: tuple[UnitVariable, ...] = ()  # by hand; with a value, only if it has that one
     unit_commands: tuple[str, ...] = ()  # the user's own, each as "ExecStartPre in FILE"
     assignments: tuple[UnitVariable, ...] = ()  # the last of a name wins
     release: ReleaseFacts
@@ -123,6 +152,7 @@ class Survey(Frozen):
     homes: tuple[str, ...] = ()  # of the users who can log in
     default_store: str
     stores: dict[str, StoreFacts]  # by path: those that are named anywhere, and those in homes
+    obstacles: tuple[Obstacle, ...] = ()
     unmounted: tuple[str, ...] = ()
     volume: Volume | None = None
     record: dict[str, Any] | None = None
@@ -136,11 +166,17 @@ class Survey(Frozen):
         return {found.name: found for found in self.assignments if not found.ours}
 
     def hand_set_value(self, name: str) -> str | None:
-        return self.hand_set[name].value if name in self.hand_set else None
+        """As Ollama reads it. None if it is not set, or is a secret."""
+        value = self.hand_set[name].value if name in self.hand_set else None
+        return value and trimmed(value)
 
     def hand_set_flag(self, name: str) -> bool:
-        """As Ollama reads it: any text but these is true."""
-        return (self.hand_set_value(name) or "0").lower() not in ("0", "f", "false")
+        return is_true(self.hand_set_value(name) or "")
+
+    def unset_by(self, name: str, value: str) -> str | None:
+        """The file whose UnsetEnvironment= would take this from the service."""
+        lines = (line for line in self.unit_unset if line.name == name)
+        return next((line.file for line in lines if line.value in (None, value)), None)
 
     @property
     def installed_version(self) -> str | None:

@@ -1,15 +1,18 @@
 """The server's environment: the plan's, the inventory's, and what someone set by hand."""
 
+import re
 from contextlib import suppress
 
 from ollama_deploy.deploy.load_timeout import LoadTimeout
 from ollama_deploy.errors import BadInputError, DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.bind import Bind, parse_bind
-from ollama_deploy.inventory.extras import DECIDED_BY_PLAN, is_secret
+from ollama_deploy.inventory.extras import DECIDED_BY_PLAN
+from ollama_deploy.inventory.meaning import same_setting
 from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.inventory.values import ollama_duration, seconds_to_ollama
-from ollama_deploy.survey import Survey
+from ollama_deploy.secrecy import is_secret
+from ollama_deploy.survey import Survey, UnitVariable
 
 DEFAULT_KEEP_ALIVE_SECONDS = 300
 # These give way to a value set by hand.
@@ -20,6 +23,8 @@ DEFAULTS = {
     # Each start would otherwise delete unfinished downloads, and blobs that lack a manifest.
     "OLLAMA_NOPRUNE": "1",
 }
+# These mean the same inside a container, where the host's paths and addresses do not.
+_PORTABLE = re.compile(r"(OLLAMA|LLAMA|GGML|HSA)_(?!.*(PATH|DIR)$).*|.*_VISIBLE_DEVICES")
 
 
 class Environment(Frozen):
@@ -29,11 +34,15 @@ class Environment(Frozen):
     keep_alive_seconds: float
     notes: tuple[str, ...]
 
+    def secrets(self, settings: Settings) -> dict[str, str]:
+        return {name: settings.environment[name] for name in self.secret_names}
+
 
 def hand_set_bind(survey: Survey) -> Bind | None:
     """Ollama's default if nobody set one, and None if theirs cannot be read."""
+    text = survey.hand_set_value("OLLAMA_HOST") if "OLLAMA_HOST" in survey.hand_set else ""
     with suppress(BadInputError):
-        return parse_bind(survey.hand_set_value("OLLAMA_HOST") or "")
+        return None if text is None else parse_bind(text)
     return None
 
 
@@ -49,7 +58,7 @@ def choose_bind(survey: Survey, settings: Settings) -> Bind:
         return by_hand
     found = survey.hand_set["OLLAMA_HOST"]  # With nothing set, the bind is private.
     raise DeployError(
-        f"{found.file} sets OLLAMA_HOST={found.value}, which opens a server with no authentication "
+        f"{found.file} sets {_written(found)}, which opens a server with no authentication "
         "to the network. To keep it open, list who may connect in ollama_allow_from. To close it, "
         "set ollama_host: 127.0.0.1."
     )
@@ -68,14 +77,24 @@ def build_environment(
         ours["OLLAMA_KEEP_ALIVE"] = ollama_duration(settings.keep_alive)
     if settings.max_queue is not None:
         ours["OLLAMA_MAX_QUEUE"] = str(settings.max_queue)
-    hand_set = survey.hand_set
+    # Each default is pinned unless the service itself, or systemd for all, is told otherwise.
+    hand_set = {
+        name: found
+        for name, found in survey.hand_set.items()
+        if not (found.inherited and same_setting(name, found.value, DEFAULTS.get(name)))
+    }
     unset = tuple(sorted(DECIDED_BY_PLAN & hand_set.keys() - ours.keys()))
     kept = {name: found for name, found in hand_set.items() if name not in (*ours, *unset)}
-    ours = {name: value for name, value in DEFAULTS.items() if name not in kept} | ours
-    notes = _replacements(survey, settings, ours, unset)
+    defaults = (name for name in DEFAULTS if name not in kept)
+    ours = {n: DEFAULTS[n] for n in defaults if not survey.unset_by(n, DEFAULTS[n])} | ours
+    secret = [name for name, value in settings.environment.items() if is_secret(name, value)]
+    notes = _replacements(survey, ours, unset, secret)
 
-    if settings.route == "docker":  # The container does not read the unit's files.
-        ours |= {name: found.value for name, found in kept.items() if found.value is not None}
+    if settings.route == "native":
+        _require_last_word(survey, ours, secret)
+    else:  # The container does not read the unit's files.
+        portable = (found for found in kept.values() if _PORTABLE.fullmatch(found.name))
+        ours |= {found.name: found.value for found in portable if found.value is not None}
         ours |= {"OLLAMA_HOST": "0.0.0.0:11434", "OLLAMA_MODELS": "/models"}
         if lost := [name for name in kept if name not in (*ours, "PATH", "HOME")]:
             notes.append(
@@ -83,7 +102,6 @@ def build_environment(
             )
     ours |= load_timeout.variables
     notes += load_timeout.notes
-    secret = [name for name, value in settings.environment.items() if is_secret(name, value)]
     keep_alive = ours.get("OLLAMA_KEEP_ALIVE") or survey.hand_set_value("OLLAMA_KEEP_ALIVE")
     return Environment(
         public={name: value for name, value in sorted(ours.items()) if name not in secret},
@@ -95,20 +113,36 @@ def build_environment(
 
 
 def _replacements(
-    survey: Survey, settings: Settings, ours: dict[str, str], unset: tuple[str, ...]
+    survey: Survey, ours: dict[str, str], unset: tuple[str, ...], secret: list[str]
 ) -> list[str]:
     notes = []
     for name, found in survey.hand_set.items():
-        by_hand = str(hand_set_bind(survey)) if name == "OLLAMA_HOST" else found.value
-        if name not in unset and (name not in ours or ours[name] == by_hand):
-            continue
-        was = name if found.value is None else f"{name}={found.value}"
-        # UnsetEnvironment= has the last word whichever file sets the variable.
-        if found.beats_ours and name in ours and settings.route == "native":
-            raise DeployError(
-                f"{found.file} sets {was}, and systemd lets that file override ours. "
-                "Remove the line there; the inventory and the plan set this variable."
-            )
-        now = "" if name in unset or is_secret(name, ours[name]) else f" with {ours[name]}"
-        notes.append(f"{'Drops' if name in unset else 'Replaces'} {was} (from {found.file}){now}.")
+        was = f"{_written(found)} (from {found.file})"
+        if name in unset:  # UnsetEnvironment= has the last word whichever file sets the variable.
+            notes.append(f"Drops {was}.")
+        elif name in ours and not same_setting(name, found.value, ours[name]):
+            notes.append(f"Replaces {was}{'' if name in secret else f' with {ours[name]}'}.")
     return notes
+
+
+def _require_last_word(survey: Survey, ours: dict[str, str], secret: list[str]) -> None:
+    faults = [
+        f"{survey.unit_emptied[key]} has an empty {key}="
+        for key in ("Environment", *["EnvironmentFile"] * bool(secret))
+        if key in survey.unit_emptied
+    ]
+    for name, value in ours.items():
+        found = survey.hand_set.get(name)
+        wins = found and (found.beats_secrets if name in secret else found.beats_ours)
+        if file := survey.unset_by(name, value):
+            faults.append(f"{file} has UnsetEnvironment={name}")
+        elif found and wins and not same_setting(name, found.value, value):
+            faults.append(f"{found.file} sets {_written(found)}")
+    if faults:
+        lines = (f"{fault}, and systemd lets that file override ours." for fault in faults)
+        remedy = "Remove the line there; the inventory and the plan set this variable."
+        raise DeployError("\n".join([*lines, remedy]))
+
+
+def _written(found: UnitVariable) -> str:
+    return found.name if found.value is None else f"{found.name}={found.value}"

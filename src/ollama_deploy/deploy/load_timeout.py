@@ -41,6 +41,8 @@ def choose_load_timeout(survey: Survey, settings: Settings, plan: Plan) -> LoadT
     seconds = _as_ollama_reads(survey.hand_set_value(NAME) or "")
     if seconds >= needed:  # setting it would only restart the server
         return LoadTimeout(seconds=seconds)
+    if settings.route == "native" and (file := survey.unset_by(NAME, wanted)):
+        return LoadTimeout(seconds=seconds, notes=(f"{file} unsets {NAME}, but {shortfall}.",))
     if found is None:
         return LoadTimeout(seconds=needed, variables={NAME: wanted})
     was = f"{NAME}={found.value} (from {found.file})"

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.frozen import Frozen
+from ollama_deploy.inventory.values import quoted
 
 DEFAULT_PORT = 11434
 _SCHEME_PORTS = {"": DEFAULT_PORT, "http": 80, "https": 443}
@@ -57,6 +58,6 @@ def parse_bind(value: object) -> Bind:
         with suppress(ValueError):
             return Bind(address=str(ipaddress.ip_address(address)), port=port)
     raise BadInputError(
-        f"'{value}' is not an IP address with an optional port from 1 to 65535. "
+        f"{quoted(value)} is not an IP address with an optional port from 1 to 65535. "
         "Write it like 127.0.0.1:11434."
     )

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from ollama_deploy.errors import BadInputError
+from ollama_deploy.inventory.meaning import same_setting
 from ollama_deploy.inventory.values import (
     UNSET,
     ollama_duration,
@@ -12,6 +14,7 @@ from ollama_deploy.inventory.values import (
     parse_text,
     structured,
 )
+from ollama_deploy.secrecy import is_secret
 from ollama_deploy.sizing.environment import PLANNED_VARIABLES
 from ollama_deploy.units import parse_bytes, parse_count
 
@@ -23,9 +26,6 @@ ALIASES = {
     "OLLAMA_MODELS": "models_dir",
 }
 DECIDED_BY_PLAN = frozenset(PLANNED_VARIABLES)
-_TUNING = re.compile(
-    r"(OLLAMA|LLAMA|GGML|HSA|CUDA)_(?!.*(KEY|TOKEN|SECRET|PASS)).*|.*_VISIBLE_DEVICES|(?i:\w+_proxy)"
-)
 SETTING_TO_USE = {
     "CUDA_VISIBLE_DEVICES": "ollama_gpus",
     "OLLAMA_CONTEXT_LENGTH": "`context` on a model in ollama_models",
@@ -71,7 +71,7 @@ def fold_aliases(given: dict[str, object]) -> dict[str, object]:
     for name, setting in ALIASES.items():
         if extras.get(name) in UNSET:
             continue
-        if given.get(setting) not in (*UNSET, extras[name]):
+        if given.get(setting) not in UNSET and not _agree(name, given[setting], extras[name]):
             raise BadInputError(
                 f"ollama_{setting} and {name} in ollama_environment set the same thing to "
                 "different values. Keep one of the two."
@@ -86,30 +86,48 @@ def parse_extras(value: object) -> dict[str, str]:
     if not isinstance(value, Mapping):
         raise BadInputError("The value is not a mapping. Write one `NAME: value` on each line.")
     extras = {}
-    for name, given in value.items():
+    for number, (name, given) in enumerate(value.items(), 1):
+        _require_a_name(str(name), given, number)
         _require_free_name(str(name))
         if name in _CONVERSIONS and given in UNSET:
             continue
         try:
             extras[name] = _CONVERSIONS.get(name, _any_value)(given)
         except BadInputError as error:
-            raise BadInputError(f"{name}: {error}") from None
+            fault = str(error)
+            if is_secret(name, str(given)):
+                fault = re.sub("^'.*' is", "The value is", fault, flags=re.DOTALL)
+            raise BadInputError(f"{name}: {fault}") from None
     return extras
 
 
-def is_secret(name: str, value: str) -> bool:
-    """Every user of a host can read a unit's Environment= lines, so only tuning goes there."""
-    return not _TUNING.fullmatch(name) or "@" in value
+def _agree(name: str, one: object, other: object) -> bool:
+    with suppress(BadInputError):
+        if name == "OLLAMA_KEEP_ALIVE":  # An inventory has more units than Ollama.
+            return parse_seconds(one) == parse_seconds(other)
+        if name == "OLLAMA_MAX_QUEUE":
+            return parse_count(one) == parse_count(other)
+        return same_setting(name, str(one), str(other))
+    return one == other
 
 
 def _any_value(value: object) -> str:
     return _flag(value) if isinstance(value, bool) else parse_text("" if value is None else value)
 
 
+def _require_a_name(key: str, given: object, number: int) -> None:
+    """A slip in YAML turns a value, or a part of one, into a key that has no value."""
+    if re.fullmatch(r"[A-Za-z_]\w*", key, re.ASCII):
+        return
+    start = r"[\w.-]+(?=[:=\s]|$)" if given is not None else r"([A-Z_]+|\w+_proxy)(?=[:=\s])"
+    named = f", which starts with '{found[0]}'," if (found := re.match(start, key)) else ""
+    raise BadInputError(
+        f"Entry {number}{named} is not a name. Write `NAME: value`, with a space after the colon "
+        "and the value in quotes."
+    )
+
+
 def _require_free_name(name: str) -> None:
-    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-        # Only up to the "=": what follows it may be a secret.
-        raise BadInputError(f"'{name.partition('=')[0]}' is not a name. Write `NAME: value`.")
     if name in DECIDED_BY_PLAN or name in SETTING_TO_USE:
         instead = f" Set {SETTING_TO_USE[name]} instead." if name in SETTING_TO_USE else ""
         raise BadInputError(

@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any
@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import yaml
 
 from ollama_deploy.errors import BadInputError, did_you_mean
+from ollama_deploy.secrecy import MASK, is_secret
 
 # A key with nothing after it, in YAML or after -e, means the default.
 UNSET = (None, "")
@@ -30,6 +31,31 @@ def word(value: object) -> str:
     return str(value).strip().lower()
 
 
+def quoted(value: object) -> str:
+    """For a message. A login, or a variable that slipped in from elsewhere, is left out.
+
+    >>> print(quoted("http://me:a/b c@proxy"), quoted([{"HF_TOKEN": "x", "context": 1}]))
+    '***@proxy' [{'HF_TOKEN': '***', 'context': '1'}]
+    """
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(quoted, value))}]"
+    if isinstance(value, Mapping):
+        pairs = (
+            f"{quoted(key)}: {quoted(MASK if _is_secret_variable(str(key), item) else item)}"
+            for key, item in value.items()
+        )
+        return f"{{{', '.join(pairs)}}}"
+    text = re.sub(r"(?s)^(?!/).*@", f"{MASK}@", str(value))
+    if (found := re.search(r"(?s)\b(\w+)[=:](.+)", text)) and _is_secret_variable(*found.groups()):
+        text = text[: found.start(2)] + MASK
+    return f"'{text}'"
+
+
+def _is_secret_variable(name: str, value: object) -> bool:
+    looks_like_one = re.fullmatch(r"[A-Z]\w*_[A-Z\d_]+|[A-Z]{3,}|\w+_proxy", name)
+    return bool(looks_like_one) and is_secret(name, str(value))
+
+
 def parse_text(value: object) -> str:
     """One line. The value is left out of the message, since it may be a secret."""
     if not isinstance(value, str | int | float) or isinstance(value, bool):
@@ -43,16 +69,15 @@ def parse_text(value: object) -> str:
 
 def parse_flag(value: object) -> bool:
     if (flag := _FLAGS.get(word(value))) is None:
-        raise BadInputError(f"'{value}' is neither true nor false. Write one of the two.")
+        raise BadInputError(f"{quoted(value)} is neither true nor false. Write one of the two.")
     return flag
 
 
 def one_of(*choices: str) -> Callable[[object], str]:
     def parse(value: object) -> str:
         if (choice := word(value)) not in choices:
-            raise BadInputError(
-                f"'{value}' is not one of {', '.join(choices)}.{did_you_mean(choice, choices)}"
-            )
+            hint = did_you_mean(choice, choices)
+            raise BadInputError(f"{quoted(value)} is not one of {', '.join(choices)}.{hint}")
         return choice
 
     return parse
@@ -91,7 +116,7 @@ def parse_seconds(value: object) -> float:
     elif text == "forever":
         return -1.0
     else:
-        raise BadInputError(f"'{value}' is not a duration. Write 30m, 2h, 1d or forever.")
+        raise BadInputError(f"{quoted(value)} is not a duration. Write 30m, 2h, 1d or forever.")
     # Go's durations end at 292 years, and Ollama would fall back to its default.
     return -1.0 if (text != magnitude and seconds) or seconds > 9e9 else seconds
 
@@ -124,7 +149,7 @@ def parse_version(value: object) -> str:
     text = word(value).removeprefix("v")
     if not re.fullmatch(r"\d+\.\d+\.\d+(-rc\d+)?", text):
         raise BadInputError(
-            f"'{value}' is not a release. Write all three numbers, such as 0.24.0, "
+            f"{quoted(value)} is not a release. Write all three numbers, such as 0.24.0, "
             "or leave it out to keep what is installed."
         )
     return text
@@ -134,7 +159,8 @@ def parse_path(value: object) -> str:
     text = parse_text(value)
     if not text.startswith("/") or ".." in text.split("/") or re.search(r"[\"'\\]", text):
         raise BadInputError(
-            f"'{text}' cannot be used. Give a full path from /, with no '..', quote or backslash."
+            f"{quoted(text)} cannot be used. Give a full path from /, with no '..', quote or "
+            "backslash."
         )
     return str(PurePosixPath("/", text.lstrip("/")))
 
@@ -151,9 +177,10 @@ def parse_url(value: object) -> str:
     text = parse_text(value).rstrip("/")
     if "@" in text:
         raise BadInputError("The URL holds credentials, which would be logged. Leave them out.")
-    if not (re.fullmatch(r"https?://\S+", text) and urlsplit(text).hostname):
-        raise BadInputError(f"'{text}' is not a URL. Start it with https:// or http://.")
-    return text
+    with suppress(ValueError):
+        if re.fullmatch(r"https?://\S+", text) and urlsplit(text).hostname:
+            return text
+    raise BadInputError(f"{quoted(text)} is not a URL. Start it with https:// or http://.")
 
 
 def parse_network(value: object) -> str:
@@ -165,19 +192,19 @@ def parse_network(value: object) -> str:
         network = ipaddress.ip_network(str(value).strip(), strict=False)
     except ValueError:
         raise BadInputError(
-            f"'{value}' is not an address or a network. Write one such as 192.168.1.0/24."
+            f"{quoted(value)} is not an address or a network. Write one such as 192.168.1.0/24."
         ) from None
     if network.prefixlen == 0 or "%" in str(network):
         raise BadInputError(
-            f"'{value}' does not limit who may connect, and Ollama has no authentication. "
+            f"{quoted(value)} does not limit who may connect, and Ollama has no authentication. "
             "List the networks that need it."
         )
     return str(network)
 
 
 def parse_image(value: object) -> str:
-    if not re.fullmatch(r"\w[\w./:@-]*", text := parse_text(value), re.ASCII):
-        raise BadInputError(f"'{text}' is not an image. Write it like ollama/ollama:0.24.0.")
+    if not re.fullmatch(r"\w[\w./:-]*(@sha\d+:\w+)?", text := parse_text(value), re.ASCII):
+        raise BadInputError(f"{quoted(text)} is not an image. Write it like ollama/ollama:0.24.0.")
     return text
 
 
@@ -203,6 +230,6 @@ def _batch_size(value: Any) -> int | str:
         return int(value)
     except (TypeError, ValueError, OverflowError):
         raise BadInputError(
-            f"'{value}' is not a number of hosts. Write a whole number such as 2, a whole "
+            f"{quoted(value)} is not a number of hosts. Write a whole number such as 2, a whole "
             "percentage such as 25%, or a list of those."
         ) from None

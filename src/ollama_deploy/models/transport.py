@@ -1,6 +1,7 @@
 """GET requests to registries: redirects, anonymous tokens, retries, and errors in plain words."""
 
 import json
+import os
 import platform
 import re
 import ssl
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 
 from ollama_deploy.errors import RegistryError
 from ollama_deploy.models.names import HUGGING_FACE_HOSTS
+from ollama_deploy.secrecy import hide, without_credentials
 from ollama_deploy.versions import Version
 
 # httpx's command line is optional, and takes longer to import than all the rest of it.
@@ -219,7 +221,9 @@ def is_download_link(url: httpx.URL) -> bool:
 
 def _explain(error: Exception, url: httpx.URL) -> RegistryError:
     host = host_of(url)
-    detail = re.sub(r"\S*(://|@)\S*", "...", str(error)).rstrip(".") or type(error).__name__
+    hide({name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")})
+    said = re.sub(r"\S*(://|@)\S*", "...", without_credentials(str(error)))  # or a signed link
+    detail = said.rstrip(".") or type(error).__name__
     if isinstance(error, httpx.TimeoutException):
         return RegistryError(f"{host} timed out. Check the network, and try again.")
     if isinstance(error, httpx.ProxyError):
