@@ -19,7 +19,15 @@ from typing import IO, Any
 
 from .layout import GENERATION, HOST_LOCK, RUN_DIR
 from .progress import Progress, duration
-from .system import BECOME_ROOT, Facts, HostError, explain, read_json, write_file
+from .system import (
+    BECOME_ROOT,
+    Facts,
+    HostError,
+    explain,
+    read_json,
+    without_credentials,
+    write_file,
+)
 
 WATCH_SECONDS = 10
 SILENT_SECONDS = 3 * WATCH_SECONDS  # after which a run counts as dead, if another is waiting
@@ -119,7 +127,7 @@ class DetachedJob(Job):
 
     def report(self, progress: str) -> None:
         self._yield_if_dead()
-        write_file(self._status, json.dumps({"progress": progress}))
+        write_file(self._status, json.dumps({"progress": without_credentials(progress)}))
 
     def ask(self, question: Facts) -> Facts:
         self._questions += 1

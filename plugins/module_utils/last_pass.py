@@ -15,6 +15,7 @@ from .names import Names
 from .ownership import is_ready
 from .preload import preloader_state
 from .release import Release, leftovers
+from .secrecy import salted_hash
 from .server import Server, inspect_server, other_route
 from .service import files_read_at_start, loaded_table
 from .store import Store
@@ -35,13 +36,14 @@ def remember_pass(plan: Facts, server: Server, names: Names, findings: Facts) ->
     files = [*plan["managed_paths"], *map(store.blob, sorted(blobs)), store.ledger_file.path]
     passed = {"plan": plan["record"]["applied"], "models": findings, "store": plan["store"]}
     passed |= {"names": planned, "files": list(map(str, files))}
+    passed["secrets"] = salted_hash(plan["secrets"])
     write_file(LAST_PASS, json.dumps(passed | {"host": _fingerprint(server, names, passed)}))
 
 
 def standing_pass(server: Server, names: Names) -> Facts | None:
     passed = read_json(LAST_PASS)
     if passed and passed["host"] == _fingerprint(server, names, passed):
-        return {"plan": passed["plan"], "models": passed["models"]}
+        return {key: passed[key] for key in ("plan", "models", "secrets") if key in passed}
     return None
 
 

@@ -10,7 +10,7 @@ from .api import Api, ApiError, NoReplyError
 from .layout import PRELOAD_PLAN
 from .load_log import last_load_in, load_of
 from .names import Names
-from .runners import Loaded, Runner, find_loaded, find_runners
+from .runners import Loaded, RunnerProcess, find_loaded, find_runners
 from .server import Server
 from .system import Facts, read_json, without_credentials
 from .traffic import Traffic
@@ -24,7 +24,7 @@ _BUSY_SECONDS = 2  # how long a runner that computes for a client is given to sh
 
 def look_at_models(server: Server, names: Names, wanted: Iterable[str]) -> list[Facts]:
     """Those of the wanted names that are loaded. Names that share weights share an entry."""
-    found: dict[Runner, Facts] = {}
+    found: dict[RunnerProcess, Facts] = {}
     for name in wanted:
         if loaded := find_loaded(server.pid, names, name):
             running, runner = loaded
@@ -41,7 +41,7 @@ def where_it_runs(server: Server, loaded: Loaded) -> Facts:
     return {"running": running, "log": load_of(server, runner), "holds_gpu": runner.holds_gpu}
 
 
-def _sign_of_life(traffic: Traffic, api: Api, runner: Runner, running: Facts) -> Facts:
+def _sign_of_life(traffic: Traffic, api: Api, runner: RunnerProcess, running: Facts) -> Facts:
     """A client's tokens are proof enough, and a request of ours would only queue behind them."""
     began, has_computed = time.monotonic(), False
     while not processes.is_stopped(runner.pid):
@@ -57,7 +57,7 @@ def _sign_of_life(traffic: Traffic, api: Api, runner: Runner, running: Facts) ->
     return {"state": "hung"}
 
 
-def _ask_for_token(traffic: Traffic, api: Api, runner: Runner, running: Facts) -> Facts:
+def _ask_for_token(traffic: Traffic, api: Api, runner: RunnerProcess, running: Facts) -> Facts:
     for seconds in (TOKEN_SECONDS, PATIENT_SECONDS):
         used = processes.cpu_seconds(runner.pid)
         try:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from datetime import datetime
 
 from . import processes
-from .runners import ARGUMENTS, Runner
+from .runners import ARGUMENTS, RunnerProcess
 from .server import Server
 from .system import FATAL, without_credentials
 
@@ -30,7 +30,7 @@ def telling_lines(log: Iterable[str]) -> list[str]:
     return [without_credentials(line)[:2000] for line in telling]
 
 
-def load_of(server: Server, runner: Runner) -> list[str] | None:
+def load_of(server: Server, runner: RunnerProcess) -> list[str] | None:
     """None if the log no longer goes back that far, or has another load mixed into this one."""
     started_at = processes.started_at(runner.pid)
     for is_synced in (False, True):

@@ -19,7 +19,7 @@ from .loading import load
 from .names import Names, is_kept_loaded
 from .progress import Progress
 from .room import has_room, is_as_planned
-from .runners import Runner, find_loaded, find_runners
+from .runners import RunnerProcess, find_loaded, find_runners
 from .server import Server, inspect_server
 from .system import Facts, HostError, explain, read_json
 from .traffic import Traffic
@@ -59,7 +59,7 @@ class Preloader:
         self._backoffs: dict[str, Backoff] = {}
         self._said: dict[str, str] = {}
         self._server: Server | None = None
-        self._seen: tuple[Facts, list[Runner]] | None = None
+        self._seen: tuple[Facts, list[RunnerProcess]] | None = None
         self._asked_at = self._changed_at = clock()
 
     def step(self) -> None:

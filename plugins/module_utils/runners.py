@@ -14,7 +14,7 @@ ARGUMENTS = re.compile(r"--model .*?sha256-([0-9a-f]{64}).* --port (\d+)")
 _GPU_DEVICE = re.compile(r"/dev/(nvidia\d|kfd|dri/|dxg)")
 
 
-class Runner(NamedTuple):
+class RunnerProcess(NamedTuple):
     pid: int
     weights: str  # the digest
     port: int
@@ -24,17 +24,17 @@ class Runner(NamedTuple):
         return any(map(_GPU_DEVICE.match, processes.open_files(self.pid)))
 
 
-def find_runners(server_pid: int) -> list[Runner]:
+def find_runners(server_pid: int) -> list[RunnerProcess]:
     runners = []
     for pid in processes.family(server_pid)[1:]:
         if found := ARGUMENTS.search(read_text(f"/proc/{pid}/cmdline").replace("\0", " ")):
-            runners.append(Runner(pid, f"sha256:{found[1]}", int(found[2])))
+            runners.append(RunnerProcess(pid, f"sha256:{found[1]}", int(found[2])))
     return runners
 
 
 class Loaded(NamedTuple):
     row: Facts  # of `/api/ps`
-    runner: Runner
+    runner: RunnerProcess
 
 
 def find_loaded(server_pid: int, names: Names, name: str) -> Loaded | None:

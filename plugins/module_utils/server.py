@@ -16,12 +16,14 @@ from . import processes
 from .api import Api, ApiError
 from .layout import COMPOSE_UNIT, CONTAINER, UNIT
 from .names import Names
+from .secrecy import hide, shown
 from .system import Facts, HostError, attempt, command_environment, excerpt, run
-from .unit_files import shown
+from .systemd import serving_process
 
 START_SECONDS = 180  # a bounded wait for GPU device nodes, then 30 s to probe each library
 PROPERTIES = (
     "ActiveState,UnitFileState,NeedDaemonReload,MainPID,InvocationID,InactiveExitTimestampMonotonic"
+    ",ControlGroup"
 )
 ROUTINE = re.compile(r"level=INFO|\[GIN\]")
 SANDBOX_SIGNS = re.compile(r"(?i)read-only file system|not permitted|/(NAMESPACE|SECCOMP)")
@@ -101,7 +103,7 @@ class Server:
         return f"http://[{host}]:{own['port']}" if ":" in host else f"http://{host}:{own['port']}"
 
     def evidence(self, api: Api, timeout: float = 60) -> Facts:
-        environment = processes.environment(self.pid)
+        hide(environment := processes.environment(self.pid))
         return {
             "pid": self.pid,
             "version": api.version(timeout),
@@ -147,7 +149,8 @@ def inspect_server(route: str) -> Server:
     rows = attempt("systemctl", "show", f"--property={PROPERTIES}", unit).stdout
     server = Server(unit, dict(line.split("=", 1) for line in rows.splitlines() if "=" in line))
     if not server.in_container:
-        server.pid = int(server.properties.get("MainPID", 0))
+        main_pid = int(server.properties.get("MainPID", 0))
+        server.pid = serving_process(main_pid, server.properties.get("ControlGroup", ""))
         server.run_id = server.properties.get("InvocationID", "")
     elif server.exists:
         _add_container(server)

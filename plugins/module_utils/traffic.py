@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from . import processes
 from .api import Api
-from .runners import Runner, find_runners
+from .runners import RunnerProcess, find_runners
 from .server import Server
 from .system import run
 
@@ -28,7 +28,7 @@ class Traffic:
         self._server = server
         self._port = CONTAINER_PORT if server.in_container else int(api.address.rpartition(":")[2])
 
-    def requests(self, runner: Runner | None = None) -> list[Request]:
+    def requests(self, runner: RunnerProcess | None = None) -> list[Request]:
         """Those in progress on one runner, or else on the server and all its runners."""
         runners = [runner] if runner else find_runners(self._server.pid)
         ports = [runner.port for runner in runners] + [self._port] * (runner is None)
@@ -41,7 +41,7 @@ class Traffic:
         # request at once leaves no trace in the kernel's clock, so look at the runners too.
         return not (self.requests() or self.is_computing(_GLANCE_SECONDS) or self.requests())
 
-    def is_computing(self, seconds: float, runner: Runner | None = None) -> bool:
+    def is_computing(self, seconds: float, runner: RunnerProcess | None = None) -> bool:
         """Watches for that long. An idle runner wakes now and then, but for under 10 ms."""
         pids = [found.pid for found in ([runner] if runner else find_runners(self._server.pid))]
         before = {pid: processes.cpu_seconds(pid) for pid in pids}

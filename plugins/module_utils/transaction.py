@@ -21,7 +21,9 @@ from .names import Names
 from .ownership import ensure_account, prepare_store
 from .preload import preload, set_up_preloader
 from .probe import gather_evidence
+from .processes import environment
 from .prune import prune
+from .secrecy import has_hash, hide
 from .server import Server, inspect_server, names_at, restart
 from .service import run_server
 from .speeds import remember_speeds
@@ -57,6 +59,7 @@ def undo(job: Job, plan: Facts, cause: str) -> None:
 class Transaction:
     def __init__(self, job: Job, plan: Facts) -> None:
         self.job, self.plan, self.api = job, plan, Api(plan["url"])
+        hide(plan["secrets"])
         self.where = plan["route"], plan["url"], plan["store"]
         self.checkpoint = Checkpoint(list(map(Path, plan["managed_paths"])), *self.where)
         self.kept = KeptRelease(Store(plan["store"]), plan["installation"])
@@ -110,7 +113,9 @@ class Transaction:
     def _standing_findings(self) -> Facts | None:
         names = self.plan["looks_healthy"] and names_at(*self.where)
         passed = (names and standing_pass(inspect_server(self.plan["route"]), names)) or {}
-        return passed["models"] if passed.get("plan") == self.plan["record"]["applied"] else None
+        is_same = passed.get("plan") == self.plan["record"]["applied"]
+        is_same = is_same and has_hash(self.plan["secrets"], passed.get("secrets", ""))
+        return passed["models"] if is_same else None
 
     def _set_up_server(self) -> None:
         """The files come first, so that the server never starts without them."""
@@ -148,16 +153,14 @@ class Transaction:
         set_up_preloader(job, any(model["preload"] for model in plan["models"]), before_change)
 
     def _verify(self, *, may_restart: bool) -> None:
-        """The host gathers the evidence, and the core, on the controller, judges it."""
-        job, route = self.job, self.plan["route"]
-        verdict = job.ask({"evidence": gather_evidence(job, self.plan)})
+        job, route, verdict = self.job, self.plan["route"], self._verdict()
         if verdict["problems"]:
             LAST_PASS.unlink(missing_ok=True)
         if verdict["restart_reason"] and may_restart:
             job.will(f"restart Ollama, since {verdict['restart_reason']}")
             with self.drained(inspect_server(route)):
                 restart(route, self.api)
-            verdict = job.ask({"evidence": gather_evidence(job, self.plan)})
+            verdict = self._verdict()
             if verdict["problems"]:
                 verdict["problems"].append("This run restarted Ollama, which did not help.")
         if verdict["problems"]:
@@ -168,6 +171,14 @@ class Transaction:
         remember_speeds(self.plan["models"], verdict["speeds"])
         self.is_wholly_checked = not verdict["unchecked"]
         self.findings = self._describe_models(verdict["measured_bytes"])
+
+    def _verdict(self) -> Facts:
+        """The host gathers the evidence, and the core, on the controller, judges it."""
+        evidence = gather_evidence(self.job, self.plan)
+        # Secrets are compared here, so that not even a hash of a wrong one leaves the host.
+        actual = environment(inspect_server(self.plan["route"]).pid)
+        differing = [name for name, _ in self.plan["variables"].items() - actual.items()]
+        return self.job.ask({"evidence": evidence | {"differing": differing}})
 
     def _commit(self, is_in_place: bool) -> None:
         job, record = self.job, self.plan["record"]

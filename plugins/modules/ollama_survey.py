@@ -50,10 +50,11 @@ from ..module_utils.amd import amd_facts
 from ..module_utils.api import Api, ApiError
 from ..module_utils.gpu_history import gpu_history
 from ..module_utils.last_pass import standing_pass
-from ..module_utils.layout import GENERATION
+from ..module_utils.layout import GENERATION, UNIT
 from ..module_utils.live import last_loads, look_at_server
 from ..module_utils.names import Names
 from ..module_utils.nvidia import nvidia_facts
+from ..module_utils.obstacles import find_obstacles
 from ..module_utils.ownership import account_facts
 from ..module_utils.release import Release
 from ..module_utils.server import Server, current_server
@@ -61,6 +62,7 @@ from ..module_utils.speeds import last_speeds
 from ..module_utils.store import Store
 from ..module_utils.store_facts import store_facts
 from ..module_utils.system import Facts, HostError, explain, read_text
+from ..module_utils.systemd import memory_caps
 from ..module_utils.unit_files import read_unit
 from ..module_utils.usage import usage_facts
 from ..module_utils.volume import volume_facts
@@ -118,9 +120,9 @@ def survey(params: Facts) -> Facts:
         "nvidia": nvidia_facts(gpus),
         "gpu_history": gpu_history(server, record),
         "account": account,
-        "unit_commands": unit.commands,
-        "unit_masked": unit.exists and not read_text(unit.files[0]),
-        "assignments": [assignment.facts() for assignment in unit.assignments],
+        **unit.facts(),
+        "memory_caps": {"native": memory_caps(UNIT), "docker": memory_caps("system.slice")},
+        "obstacles": find_obstacles(Release.current(), [path for path in stores if path]),
         "release": Release.current().facts(),
         "server": server_facts,
         "docker": machine.docker(),

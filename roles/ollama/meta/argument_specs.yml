@@ -45,8 +45,8 @@ argument_specs:
           wait, and C(forever) has no limit.'}
       ollama_sandbox: {type: raw, default: auto, description: 'Whether systemd confines the service. C(auto) does, unless the unit also runs commands
           of your own, which the sandbox might break.'}
-      ollama_environment: {type: raw, description: 'More environment variables for the server, as C(NAME: value). Engine tuning and proxies without
-          credentials go in the systemd drop-in, the rest in a file that only root can read.'}
+      ollama_environment: {type: raw, description: 'More environment variables for the server, as C(NAME: value). Settings known to be harmless
+          go in the systemd drop-in, the rest in a file that only root can read.'}
       ollama_registry: {type: str, description: The URL of a mirror to use in place of Ollama's registry.}
       ollama_models_dir: {type: str, description: The folder of the model store. Unset keeps it where it is. A change moves no files.}
       ollama_update_models: {type: raw, default: false, description: Pull a model again when the registry has other files under its tag.}

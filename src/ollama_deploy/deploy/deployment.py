@@ -13,6 +13,7 @@ from ollama_deploy.deploy.installation import (
     require_supported,
 )
 from ollama_deploy.deploy.load_timeout import choose_load_timeout
+from ollama_deploy.deploy.obstacles import require_no_obstacles
 from ollama_deploy.deploy.platform_choice import choose_platform
 from ollama_deploy.deploy.pruning import Pruning, choose_pruning
 from ollama_deploy.deploy.record import Record, digest, inputs_digest, read_record
@@ -25,6 +26,7 @@ from ollama_deploy.inventory.bind import Bind
 from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.models.description import Description
 from ollama_deploy.platforms import Platform, review
+from ollama_deploy.secrecy import has_hash
 from ollama_deploy.sizing.plan import Plan
 from ollama_deploy.survey import Survey
 from ollama_deploy.versions import parse_version
@@ -63,10 +65,12 @@ class Deployment(Frozen):
 
     def for_host(self, settings: Settings) -> dict[str, Any]:
         """What the transaction on the host is given. It alone holds the secrets."""
-        secrets = {name: settings.environment[name] for name in self.environment.secret_names}
+        secrets = self.environment.secrets(settings)
         return {
             **self.model_dump(mode="json", exclude={"plan", "platform", "environment", "notes"}),
             "files": self.rendered(secrets),
+            "secrets": secrets,
+            "variables": self.environment.public | secrets,
             "managed_paths": MANAGED_PATHS,
             "groups": self.platform.groups,
             "needs_gpu": self.platform.hardware.backend != "cpu",
@@ -110,6 +114,7 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
     require_supported(survey)
     bind, store = choose_bind(survey, settings), choose_store(survey, settings)
     _require_able_to_start(survey, settings, bind)
+    require_no_obstacles(survey, settings, store.path)
     platform = choose_platform(survey, settings, descriptions, store)
     installation = choose_installation(survey, settings, platform.hardware.backend, store)
 
@@ -170,9 +175,12 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
     applied = made.fingerprint()
     conversions = planning.conversion_notes(chosen, planned.variants, installation.version)
     has_passed = survey.server.last_pass.get("plan") == applied
-    # Only the host can compare a secret, and these options ask for work whatever has changed.
+    same_secrets = has_hash(
+        environment.secrets(settings), survey.server.last_pass.get("secrets", "")
+    )
+    # These options ask for work whatever has changed.
     needs_host = any(
-        (environment.secret_names, settings.update_models, settings.full_check, pruning.wanted)
+        (not same_secrets, settings.update_models, settings.full_check, pruning.wanted)
     )
     return made.replace(
         record=record.replace(applied=applied),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ollama_deploy.deploy import planning
 from ollama_deploy.deploy.installation import choose_installation
+from ollama_deploy.deploy.limits import within_limits
 from ollama_deploy.deploy.record import inputs_digest, read_record
 from ollama_deploy.deploy.storage import ChosenStore
 from ollama_deploy.errors import DeployError
@@ -37,8 +38,8 @@ def choose_platform(
     if len(packages) > 1 and not settings.gpus:  # which names NVIDIA cards
         trials = [_try(package, survey, settings, descriptions, store) for package in packages]
         return _better(trials, survey, settings.priority)
-    platform = assess(survey, settings)
-    if platform.kind == "cpu" and settings.backend != "cpu" and (sign := _sign_of_gpu(survey)):
+    platform = within_limits(assess(survey, settings), survey, settings)
+    if platform.kind == "cpu" and settings.backend != "cpu" and (sign := sign_of_gpu(survey)):
         raise DeployError(
             f"This host shows no GPU that can be planned for, but {sign}. Check `lspci` and the "
             "card's power, cable or passthrough, and reboot. To run on the CPU instead, set "
@@ -47,7 +48,7 @@ def choose_platform(
     return platform
 
 
-def _sign_of_gpu(survey: Survey) -> str | None:
+def sign_of_gpu(survey: Survey) -> str | None:
     record, history = read_record(survey), survey.gpu_history
     if record and record.backend:
         return f"it was deployed on one ({record.backend})"
@@ -71,7 +72,7 @@ def _try(
 ) -> _Trial:
     platform = None
     try:
-        platform = package.assess(survey, settings)
+        platform = within_limits(package.assess(survey, settings), survey, settings)
         installation = choose_installation(survey, settings, platform.hardware.backend, store)
         request = planning.build_request(survey, settings, installation.version)
         inputs, last = inputs_digest(request, platform.hardware), read_record(survey)

@@ -53,7 +53,8 @@ def inputs_digest(request: PlanRequest, hardware: Hardware) -> str:
     asked = request.model_dump(exclude_defaults=True, exclude={"ollama_version"})
     if request.ollama_version != _IMPLIED_VERSION:
         asked["ollama_version"] = request.ollama_version
-    sizes = [hardware.ram_bytes, *(gpu.total_bytes for gpu in hardware.gpus)]
+    ram_bytes = hardware.ram_cap_bytes or hardware.ram_bytes
+    sizes = [ram_bytes, *(gpu.total_bytes for gpu in hardware.gpus)]
     limit = hardware.load_limit.max_bytes if hardware.load_limit else None
     names = [gpu.name for gpu in hardware.gpus]
     return digest(asked, [hardware.backend, limit, [f"{size:.2g}" for size in sizes], *names])

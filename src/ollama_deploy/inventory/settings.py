@@ -107,16 +107,18 @@ def _model(entry: object) -> ModelSettings:
         return _parse(ModelSettings, {"name": entry})
     if not entry.get("name"):
         raise BadInputError(
-            f"The entry {dict(entry)} has no name. Write `- name: MODEL:TAG`, with no space "
-            "after the colon inside the name, and indent its options under it."
+            f"The entry {values.quoted(entry)} has no name. Write `- name: MODEL:TAG`, with no "
+            "space after the colon inside the name, and indent its options under it."
         )
-    options = ModelSettings.model_fields
+    options, name = ModelSettings.model_fields, values.quoted(entry["name"])[1:-1]
     if (unknown := next((str(key) for key in entry if key not in options), None)) is not None:
         hint = did_you_mean(unknown, options) or f" The options are {', '.join(options)}."
         if PREFIX + unknown in VARIABLES:
             hint = f" Set {PREFIX}{unknown}, which applies to every model."
-        raise BadInputError(f"'{unknown}', under {entry['name']}, is not a model's option.{hint}")
-    return _parse(ModelSettings, entry, f"{entry['name']}: ")
+        raise BadInputError(
+            f"{values.quoted(unknown)}, under {name}, is not a model's option.{hint}"
+        )
+    return _parse(ModelSettings, entry, f"{name}: ")
 
 
 class Settings(Frozen):
@@ -169,8 +171,8 @@ class Settings(Frozen):
     """Whether systemd confines the service. `auto` does, unless the unit also runs commands of
     your own, which the sandbox might break."""
     environment: Annotated[dict[str, str], _by(parse_extras), Field(exclude=True)] = {}
-    """More environment variables for the server, as `NAME: value`. Engine tuning and proxies
-    without credentials go in the systemd drop-in, the rest in a file that only root can read."""
+    """More environment variables for the server, as `NAME: value`. Settings known to be
+    harmless go in the systemd drop-in, the rest in a file that only root can read."""
 
     # Group: Model store
     registry: Annotated[str | None, _by(values.parse_url)] = None

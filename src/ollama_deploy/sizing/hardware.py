@@ -40,6 +40,7 @@ class Hardware(Frozen):
     ram_bytes: int  # MemTotal
     ram_held_bytes: int = 0  # taken by other programs, the OS included
     ram_reserve_bytes: int = 0  # left to them, however little they hold now
+    ram_cap_bytes: int | None = None  # the most that the service's memory limit leaves for models
     gpus: tuple[Gpu, ...] = ()
     unified: bool = False  # the GPU draws on RAM
     load_limit: LoadLimit | None = None
@@ -67,7 +68,8 @@ class Hardware(Frozen):
 
     @property
     def usable_ram_bytes(self) -> int:
-        return max(self.ram_bytes - max(self.ram_reserve_bytes, self.ram_held_bytes), 0)
+        left = max(self.ram_bytes - max(self.ram_reserve_bytes, self.ram_held_bytes), 0)
+        return left if self.ram_cap_bytes is None else min(left, self.ram_cap_bytes)
 
     @property
     def usable_gpu_bytes(self) -> tuple[int, ...]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from ollama_deploy.deploy.platform_choice import sign_of_gpu
 from ollama_deploy.deploy.pruning import sees_every_name
 from ollama_deploy.deploy.record import read_record
 from ollama_deploy.errors import DeployError
@@ -79,9 +80,13 @@ def _gpu_faults(host: Survey, variables: Data | None) -> Iterator[str]:
         settings = parse_settings(variables or {}, needs_models=False)
     except DeployError:
         settings = parse_settings({}, needs_models=False)
+    undecided = "cpu" if settings.backend == "cpu" else "auto"  # A wish for another is only drift.
     try:
-        if stop := assess(host, settings.replace(backend=deployed or settings.backend)).stop:
-            yield stop
+        platform = assess(host, settings.replace(backend=deployed or undecided))
+        if platform.stop:
+            yield platform.stop
+        elif platform.kind == "cpu" and settings.backend != "cpu" and (sign := sign_of_gpu(host)):
+            yield f"The GPU is gone: this host shows none, but {sign}."
     except DeployError as error:
         yield f"The GPU is gone, or cannot be used. {error}"
     for row in host.server.loaded if deployed not in (None, "cpu") else ():

@@ -35,7 +35,7 @@ class Reply(FromApi):
         return " ".join(f"{self.response} {self.thinking}".split())
 
 
-class Placement(Frozen):
+class RunnerEvidence(Frozen):
     """Where one runner has put its model."""
 
     running: Running | None = None  # None if a client has had it replaced since
@@ -43,7 +43,7 @@ class Placement(Frozen):
     holds_gpu: bool = False  # it has a GPU's device open
 
 
-class LoadedModel(Placement):
+class LoadedModel(RunnerEvidence):
     """One that was loaded already."""
 
     names: tuple[str, ...]  # ours that share its weights
@@ -52,7 +52,7 @@ class LoadedModel(Placement):
     error: str | None = None
 
 
-class ModelEvidence(Placement):
+class ModelEvidence(RunnerEvidence):
     serve_as: str
     error: str | None = None
     load_seconds: float | None = None  # None if it was loaded already
@@ -86,6 +86,7 @@ class Evidence(Frozen):
     last_loads: dict[str, tuple[str, ...]] = {}  # by name, where nothing at all is loaded now
     has_other_models: bool = False  # loaded beside those
     preloaded: tuple[str, ...] = ()  # the names that the host has been told to keep loaded
+    differing: tuple[str, ...] = ()  # planned variables that the host found not to be the same text
     start_log: tuple[str, ...] = ()
     hung_tasks: tuple[str, ...] = ()
     models: tuple[ModelEvidence, ...] = ()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ollama_deploy.deploy.deployment import Deployment
 from ollama_deploy.verify import offload
 from ollama_deploy.verify.causes import LOST_GPU
-from ollama_deploy.verify.evidence import Evidence, Placement
+from ollama_deploy.verify.evidence import Evidence, RunnerEvidence
 
 RESTART = "Restart Ollama, as site.yml does."
 
@@ -48,7 +48,7 @@ def _misplaced(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
                 if is_planned or LOST_GPU in problem:
                     yield f"{planned.serve_as} {problem}"
         if log := evidence.last_loads.get(served.stored_serve_as):
-            for problem in offload.placement_problems(hardware, planned, Placement(log=log)):
+            for problem in offload.placement_problems(hardware, planned, RunnerEvidence(log=log)):
                 if LOST_GPU in problem:
                     yield f"At its last load, {planned.serve_as} {problem}"
 

@@ -8,7 +8,7 @@ from ollama_deploy.sizing.plan import PlannedModel
 from ollama_deploy.tables import letters
 from ollama_deploy.units import MIB, format_bytes
 from ollama_deploy.verify.causes import LOST_GPU, cause_at_start, cause_in
-from ollama_deploy.verify.evidence import Evidence, Placement, Running
+from ollama_deploy.verify.evidence import Evidence, RunnerEvidence, Running
 from ollama_deploy.verify.logs import EMULATED, Load, libraries_found, read_load
 
 _MAKE_ROOM = "Stop other programs that use the GPU, or lower its `context` or `quant`."
@@ -43,7 +43,7 @@ def driver_problems(backend: Backend, evidence: Evidence) -> Iterator[str]:
 
 
 def placement_problems(
-    hardware: Hardware, planned: PlannedModel, found: Placement
+    hardware: Hardware, planned: PlannedModel, found: RunnerEvidence
 ) -> Iterator[str]:
     """At most one, to follow the model's name.
 

@@ -11,6 +11,7 @@ from ollama_deploy.sizing.hardware import Backend
 from ollama_deploy.sizing.plan import PlannedModel
 from ollama_deploy.verify import live, offload
 from ollama_deploy.verify.causes import LOST_GPU, cause_in
+from ollama_deploy.verify.environment import environment_problems
 from ollama_deploy.verify.evidence import Evidence, ModelEvidence
 from ollama_deploy.verify.logs import read_load
 
@@ -80,13 +81,8 @@ def _server_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str
             f"The server is Ollama {evidence.version}, but the plan is for "
             f"{deployment.installation.version}. Check ollama_version. {RERUN}"
         )
-    actual, planned = evidence.environment, deployment.environment
-    for name, value in planned.public.items():
-        if name not in actual or actual[name] not in (value, None):
-            has = f"{name}={actual[name]}" if name in actual else f"no {name}"
-            yield f"The running server has {has}, but the plan needs {value}. {RERUN}"
-    for name in sorted(actual.keys() & planned.unset):
-        yield f"The running server has {name} set, but the plan needs it unset. {RERUN}"
+    for problem in environment_problems(deployment.environment, evidence):
+        yield f"{problem} {RERUN}"
 
 
 def _model_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]:

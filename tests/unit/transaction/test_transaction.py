@@ -75,7 +75,8 @@ def host(tmp_path, monkeypatch, put_release):
             "drained": lambda *arguments: nullcontext(),
             "LAST_PASS": tmp_path / "last-pass",
             "RECORD": replace(transaction.RECORD, path=host.record),
-            **dict.fromkeys((*unneeded.split(), "gather_evidence", "preload"), nothing),
+            "gather_evidence": lambda *arguments, **options: {},
+            **dict.fromkeys((*unneeded.split(), "preload"), nothing),
         },
         # Whoever runs the tests stands in for root.
         config_files: {"_owner_and_mode": lambda path: (0, os.stat(path).st_mode & 0o777)},

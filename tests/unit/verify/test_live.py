@@ -17,7 +17,7 @@ SOME_LAYERS = filtered(llama_server(name="some-layers"))
 
 def problems(*loaded, preload=False, is_deployed=True, **found):
     made = deployment(tuned(), models=[{"name": "qwen3:8b", "context": 8192, "preload": preload}])
-    evidence = Evidence(**SERVER | found, loaded=loaded)
+    evidence = Evidence(**SERVER | found, loaded=loaded, preloaded=[NAME] * preload)
     return " ".join(live_problems(made.replace(is_deployed=is_deployed), evidence))
 
 

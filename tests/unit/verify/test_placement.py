@@ -15,7 +15,7 @@ from ollama_deploy.sizing.request import PlanRequest
 from ollama_deploy.sizing.speed import Rate
 from ollama_deploy.units import GIB, MIB
 from ollama_deploy.verify.causes import LOST_GPU
-from ollama_deploy.verify.evidence import Placement, Running
+from ollama_deploy.verify.evidence import RunnerEvidence, Running
 from ollama_deploy.verify.offload import placement_problems
 from ollama_deploy.verify.speed import speed_warning
 from tests.unit.sizing.builders import description_of, keys_of
@@ -40,7 +40,7 @@ def verdict(log, model=None, hardware=STRIX, size_vram=GIB):
     running = Running(size=GIB, size_vram=size_vram)
     model = model or planned(hardware=hardware)
     return "".join(
-        placement_problems(hardware, model, Placement(running=running, log=filtered(log)))
+        placement_problems(hardware, model, RunnerEvidence(running=running, log=filtered(log)))
     )
 
 

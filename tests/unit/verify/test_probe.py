@@ -12,7 +12,10 @@ from ansible_collections.ollama_deploy.core.plugins.module_utils import (
 )
 from ansible_collections.ollama_deploy.core.plugins.module_utils.api import ApiError
 from ansible_collections.ollama_deploy.core.plugins.module_utils.jobs import Job
-from ansible_collections.ollama_deploy.core.plugins.module_utils.runners import Loaded, Runner
+from ansible_collections.ollama_deploy.core.plugins.module_utils.runners import (
+    Loaded,
+    RunnerProcess,
+)
 from ansible_collections.ollama_deploy.core.plugins.module_utils.system import HostError
 
 from ollama_deploy.verify.evidence import Evidence
@@ -86,9 +89,14 @@ def host(monkeypatch, tmp_path):
         "Names": lambda api: host,
         "Traffic": lambda server, api: host,
         "hung_gpu_tasks": lambda boot="0": host.hung,
-        "find_runners": lambda pid: [Runner(8, row["name"], 1) for row in host.rows],
+        "find_runners": lambda pid: [RunnerProcess(8, row["name"], 1) for row in host.rows],
         "find_loaded": lambda pid, names, name: next(
-            (Loaded(row, Runner(8, "", 1)) for row in host.rows if name.endswith(row["name"])), None
+            (
+                Loaded(row, RunnerProcess(8, "", 1))
+                for row in host.rows
+                if name.endswith(row["name"])
+            ),
+            None,
         ),
         "load_of": lambda server, runner: filtered(llama_server()),
         "LOADS": replace(hangs.LOADS, path=tmp_path / "loads.json"),
