@@ -21,12 +21,19 @@
       changed_when: true
 
     - name: Connect from each neighbour
-      ansible.builtin.uri:
-        url: http://{{ item.1 }}:11434/api/version
-        timeout: 2
-        status_code: "{{ 200 if item.0 == 'host2' else -1 }}"
-      delegate_to: "{{ item.0 }}"
-      loop: "{{ ['host2', 'host3'] | product([hostvars.host1.ansible_host, '[fd00:d0c::1]']) }}"
+      ansible.builtin.import_tasks: tasks/connect.yml
+
+    - name: Flush the ruleset, by hand and through the system's service
+      ansible.builtin.shell: |
+        set -e
+        container=$(docker ps --quiet)
+        nft flush ruleset
+        systemctl restart nftables
+        test "$(docker ps --quiet)" = "$container"
+      changed_when: true
+
+    - name: Connect again, now that Docker's own rules are gone
+      ansible.builtin.import_tasks: tasks/connect.yml
 
     - name: Find the text unchanged in the container
       ansible.builtin.command: docker container inspect ollama-deploy
@@ -41,3 +48,11 @@
         contains: .*HF_TOKEN
       register: holders
       failed_when: holders.files | map(attribute='mode') != ['0600']
+
+    - name: Let Docker make its rules again
+      ansible.builtin.systemd_service:
+        name: docker
+        state: restarted
+
+    - name: Ask
+      ansible.builtin.import_tasks: ../common/tasks/ask.yml

@@ -26,6 +26,12 @@
       changed_when: false
       failed_when: containers.stdout != ''
 
+    - name: Find no table, since the native service is private without one
+      ansible.builtin.command: nft list tables
+      register: tables
+      changed_when: false
+      failed_when: "'ollama_deploy' in tables.stdout"
+
 - name: Switch back
   ansible.builtin.import_playbook: ollama_deploy.core.site
 

@@ -9,10 +9,12 @@
   tasks:
     - name: Look for containers, units, rules and listeners
       ansible.builtin.shell: |
+        set -o pipefail
         docker ps --all --quiet
-        find /etc -name '*ollama*'
-        nft list table inet ollama_deploy 2>/dev/null
+        find /etc /run/systemd/system -name '*ollama*'
+        nft list tables | grep ollama_deploy
         ss -Hltn sport = 11434
+      args: {executable: /bin/bash}
       register: leftovers
       changed_when: false
       failed_when: leftovers.stdout != ''
