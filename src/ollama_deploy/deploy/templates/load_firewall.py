@@ -31,6 +31,7 @@ def main() -> None:
     saved = set(re.findall(r"\w+", with_includes(SYSTEM_RULES, set())))
     names = itertools.chain([TABLE], (f"{TABLE}_{number}" for number in itertools.count(2)))
     name = next(name for name in names if name not in saved)
+    LOADED.unlink(missing_ok=True)
     # A packet must pass every table, so the spare keeps the port closed while the other is away.
     load(rules, spare, keep_as="spare")
     notify("FDSTOREREMOVE=1\nFDNAME=table")
