@@ -11,7 +11,7 @@ STORED = {"is_ours": True, "spelling": "qwen3:8b-fit", "size_bytes": 0, "files":
 LIVE = {"pid": 7, "version": "0.33.0", "listeners": [], "environment": {}}
 
 
-def status(backend="cpu", names=(NAME,), variables=None, **server):
+def status(backend=None, names=(NAME,), variables=None, **server):
     usage = {"store": STORE, "blob_sizes": {}, "log_since": None, "served": [NAME]}
     host = survey(
         record=deployment().record.model_dump(mode="json") | {"backend": backend},
