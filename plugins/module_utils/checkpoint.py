@@ -14,13 +14,14 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from .api import Api, ApiError
+from .firewall import make_way_for_older_rules, sync_firewall
 from .layout import DROP_IN, STATE_DIR
 from .names import COPY_PREFIX, Names
 from .ownership import folders_in_use, newer_folders_in_use
 from .preload import sync_preloader
 from .release import Release
 from .server import Server, current_server, inspect_server, names_at, other_route, restart, retire
-from .service import changed_since_start, restored_mark, sync_firewall
+from .service import changed_since_start, restored_mark
 from .store import Store, sparing_downloads
 from .stored import CHECKPOINT_SHAPE, StoredFile
 from .system import Facts, read_text, run, write_file
@@ -177,6 +178,7 @@ class Checkpoint:
         # The old release cannot see the names in a folder that the new one has brought into use.
         unseen = newer_folders_in_use(store).difference(index.get("folders", ()))
         is_guarded = bool(unseen) and route == "native" and _forbid_pruning()
+        make_way_for_older_rules(drain(current_server()))
         server = inspect_server(route)
         run("systemctl", "enable" if index["enabled"] else "disable", server.unit)
         run("systemctl", "daemon-reload")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from .layout import COMPOSE_UNIT, FIREWALL_RULES, UNIT
@@ -32,11 +33,12 @@ def sync_firewall(check_mode: bool) -> bool:
     return is_due
 
 
-def make_way_for_older_rules() -> None:
+def make_way_for_older_rules(drained: AbstractContextManager[None]) -> None:
     """For a rollback to a server's unit that loads the table itself, and cannot while we own it."""
     if _is_held() and FIREWALL_RULES.exists() and not UNIT_FILE.exists():
-        for unit in (UNIT, COMPOSE_UNIT):  # first, so that the port is never open
-            attempt("systemctl", "stop", unit)
+        with drained:
+            for unit in (UNIT, COMPOSE_UNIT):  # first, so that the port is never open
+                attempt("systemctl", "stop", unit)
         run("systemctl", "stop", FIREWALL_UNIT)
 
 

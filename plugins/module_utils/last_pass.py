@@ -10,6 +10,7 @@ import json
 from pathlib import Path
 
 from .checkpoint import INDEX
+from .firewall import firewall_facts
 from .layout import RUN_DIR
 from .names import Names
 from .ownership import is_ready
@@ -17,7 +18,7 @@ from .preload import preloader_state
 from .release import Release, leftovers
 from .secrecy import salted_hash
 from .server import Server, inspect_server, other_route
-from .service import files_read_at_start, loaded_table
+from .service import files_read_at_start
 from .store import Store
 from .stored import RECORD
 from .system import Facts, file_stamp, read_json, read_text, write_file
@@ -54,7 +55,7 @@ def _fingerprint(server: Server, names: Names, passed: Facts) -> str:
     files += [RECORD.path, INDEX.path, release.receipt.path]
     state = [
         [server.run_id, server.enabled, inspect_server(other_route(server.route)).in_use],
-        [loaded_table(), server.in_container or is_ready(Store(passed["store"]), unit.user)],
+        [firewall_facts(), server.in_container or is_ready(Store(passed["store"]), unit.user)],
         [release.changed_file(), [names.digests(name) for name in passed["names"]]],
         # A driver may not survive a suspend, which shows only at the next load.
         [preloader_state(), read_text("/sys/power/suspend_stats/success")],

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from . import processes
 from .api import Api, ApiError
+from .firewall import firewall_facts
 from .layout import COMPOSE_UNIT, CONTAINER, UNIT
 from .names import Names
 from .secrecy import hide, shown
@@ -108,6 +109,7 @@ class Server:
             "pid": self.pid,
             "version": api.version(timeout),
             "listeners": self.listeners(),
+            "firewall": firewall_facts(),
             "environment": {name: shown(name, value) for name, value in environment.items()},
         }
 

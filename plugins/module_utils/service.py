@@ -8,11 +8,12 @@ from pathlib import Path
 
 from .api import Api
 from .drain import drained
+from .firewall import sync_firewall
 from .jobs import Job
-from .layout import FIREWALL_RULES, RUN_DIR
+from .layout import RUN_DIR
 from .release import Release
 from .server import Server, inspect_server, other_route, restart, retire
-from .system import attempt, run
+from .system import run
 from .unit_files import read_unit
 
 # The properties of `systemctl show` that take a restart to reach a running process.
@@ -21,7 +22,6 @@ SETTINGS = re.compile(
     r"|Restrict|Limit|WorkingDirectory).*|argv\[\]=[^;]*",
     re.MULTILINE,
 )
-FIREWALL_TABLE = ("table", "inet", "ollama_deploy")
 
 
 def files_read_at_start(server: Server, managed: list[Path]) -> list[Path]:
@@ -68,7 +68,7 @@ def run_server(
         with drained(job, server, drain_seconds):
             run("systemctl", "daemon-reload")
             restart(route, api)
-    # The unit loads the rules as it starts; this catches a change to them, or a flush, since.
+    # The unit loads the rules as it starts; this catches a change to them since.
     if sync_firewall(job.check_mode):
         job.actions.append("bring the firewall's table up to date")
 
@@ -90,17 +90,3 @@ def _reason_to_start(
         if SETTINGS.findall(run("systemctl", "show", server.unit)) != before:
             return "systemd had not yet read a change to its unit"
     return None if api.version(timeout=60) else "it did not answer"
-
-
-def loaded_table() -> str:
-    listed = attempt("nft", "list", *FIREWALL_TABLE)
-    return listed.stdout if listed.returncode == 0 else ""
-
-
-def sync_firewall(check_mode: bool) -> bool:
-    """Make the table equal to its rules file, and say whether it differed."""
-    before, wanted = loaded_table(), FIREWALL_RULES.exists()
-    if check_mode or not (before or wanted):
-        return bool(before) != wanted
-    run("nft", *(("--file", FIREWALL_RULES) if wanted else ("delete", *FIREWALL_TABLE)))
-    return loaded_table() != before

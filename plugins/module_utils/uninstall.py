@@ -9,13 +9,13 @@ from pathlib import Path
 from . import layout
 from .boot import request_boot
 from .checkpoint import INDEX
+from .firewall import sync_firewall
 from .jobs import Job, new_generation
 from .kept_release import kept_releases
 from .nvidia import TOOLKIT_KEY, TOOLKIT_SOURCE
 from .ownership import newer_folders_in_use, own_folders
 from .release import Release, leftovers
 from .server import inspect_server, retire
-from .service import sync_firewall
 from .store import Store
 from .system import Facts, read_text, run
 from .volume import unmount_volume

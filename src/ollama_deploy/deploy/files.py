@@ -23,21 +23,26 @@ class ManagedFile(NamedTuple):
 _UNITS, _OURS = "/etc/systemd/system", "/etc/ollama-deploy"
 _NFT_CHECK = {
     "command": ["nft", "--check", "--file"],
-    "remedy": "The host needs nftables in its kernel, and a container needs NET_ADMIN. Without "
-    "those, leave out ollama_allow_from and the `docker` method, and use the tunnel.",
+    "remedy": "The host needs Linux 5.15 or later with nftables, and a container needs NET_ADMIN. "
+    "Without those, leave out ollama_allow_from and the `docker` method, and use the tunnel.",
 }
+
+
+def _has_firewall(parts: Parts) -> object:
+    return parts["service"].firewall
+
+
+def _preloads(parts: Parts) -> object:
+    return parts["preloading"]
+
+
 FILES = (
-    ManagedFile(
-        f"{_OURS}/firewall.nft",
-        None,
-        lambda parts: parts["service"].firewall,
-        restarts=False,
-        check=_NFT_CHECK,
-    ),
-    ManagedFile(f"{_OURS}/preload.json", None, lambda p: p["preloading"], restarts=False),
-    ManagedFile(
-        f"{_UNITS}/ollama-preload.service", None, lambda p: p["preloading"], restarts=False
-    ),
+    ManagedFile(f"{_OURS}/firewall.nft", None, _has_firewall, restarts=False, check=_NFT_CHECK),
+    ManagedFile(f"{_OURS}/load_firewall.py", None, _has_firewall, restarts=False),
+    ManagedFile(f"{_UNITS}/ollama-firewall.service", None, _has_firewall),
+    ManagedFile(f"{_UNITS}/nftables.service.d/ollama-firewall.conf", None, _has_firewall),
+    ManagedFile(f"{_OURS}/preload.json", None, _preloads, restarts=False),
+    ManagedFile(f"{_UNITS}/ollama-preload.service", None, _preloads, restarts=False),
     ManagedFile(f"{_OURS}/secrets.env", "native", lambda parts: parts["secrets"], secret=True),
     ManagedFile(f"{_UNITS}/ollama.service.d/override.ollama-deploy.conf", "native"),
     ManagedFile(f"{_OURS}/compose.override.yaml", "docker", lambda p: p["secrets"], secret=True),

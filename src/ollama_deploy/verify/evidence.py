@@ -87,6 +87,7 @@ class Evidence(Frozen):
     has_other_models: bool = False  # loaded beside those
     preloaded: tuple[str, ...] = ()  # the names that the host has been told to keep loaded
     differing: tuple[str, ...] = ()  # planned variables that the host found not to be the same text
+    firewall: dict[str, tuple[str, ...]] = {}  # the lines of each of our tables, by its name
     start_log: tuple[str, ...] = ()
     hung_tasks: tuple[str, ...] = ()
     models: tuple[ModelEvidence, ...] = ()

@@ -15,12 +15,6 @@ def firewall_problems(deployment: Deployment, evidence: Evidence) -> Iterator[st
     """A packet must pass every table, so a stale copy beside ours can shut a client out."""
     if not deployment.service.firewall:
         return
-    if not evidence.firewall:
-        yield (
-            "The firewall's table, inet ollama_deploy, is not in the kernel, so nothing keeps "
-            f"strangers from port {deployment.bind.port}."
-        )
-        return
     planned = _rules(template("firewall.nft").render(dict(deployment)).splitlines())
     for name, lines in evidence.firewall.items():
         if (loaded := _rules(lines)) != planned:
@@ -28,10 +22,20 @@ def firewall_problems(deployment: Deployment, evidence: Evidence) -> Iterator[st
             found += [f"lacks `{rule}`" for rule in planned if rule not in loaded]
             difference = ", and ".join(found) or "has the rules in another order"
             yield f"The firewall's table, inet {name}, differs from the plan: it {difference}."
-    if not any(OWNED in lines for lines in evidence.firewall.values()):
+    yield from firewall_faults(evidence, deployment.bind.port)
+
+
+def firewall_faults(evidence: Evidence, port: int) -> Iterator[str]:
+    """What is wrong whoever is to be let in."""
+    if not evidence.firewall:
+        yield (
+            "The firewall's table, inet ollama_deploy, is not in the kernel, so nothing keeps "
+            f"strangers from port {port}."
+        )
+    elif not any(OWNED in lines for lines in evidence.firewall.values()):
         yield (
             "ollama-firewall.service does not hold the firewall's table, so a flush of the "
-            f"ruleset would open port {deployment.bind.port} to anyone."
+            f"ruleset would open port {port} to anyone."
         )
 
 

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from ollama_deploy.deploy.deployment import Deployment
+from ollama_deploy.inventory.bind import is_loopback
 from ollama_deploy.verify import offload
 from ollama_deploy.verify.causes import LOST_GPU
 from ollama_deploy.verify.evidence import Evidence, RunnerEvidence
+from ollama_deploy.verify.firewall import firewall_faults
 
 RESTART = "Restart Ollama, as site.yml does."
 
@@ -23,6 +25,9 @@ def faults(evidence: Evidence | None) -> list[str]:
         f"Ollama cannot read {_short(name)}. Run site.yml to repair it."
         for name in evidence.unreadable
     ]
+    open_to = (one for one in evidence.listeners if one.ours and not is_loopback(one.address))
+    if listener := next(open_to, None):  # We never deploy such a server without its firewall.
+        found += [f"{fault} Run site.yml." for fault in firewall_faults(evidence, listener.port)]
     for model in evidence.loaded:
         if model.state == "hung":
             found.append(f"{model.running.name} is loaded, but its runner is hung. {RESTART}")

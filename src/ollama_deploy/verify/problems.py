@@ -13,6 +13,7 @@ from ollama_deploy.verify import live, offload
 from ollama_deploy.verify.causes import LOST_GPU, cause_in
 from ollama_deploy.verify.environment import environment_problems
 from ollama_deploy.verify.evidence import Evidence, ModelEvidence
+from ollama_deploy.verify.firewall import firewall_problems
 from ollama_deploy.verify.logs import read_load
 
 RERUN = "Run site.yml to bring it back to the plan."
@@ -76,6 +77,7 @@ def _server_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str
     if not (evidence.pid and evidence.version):
         yield f"The Ollama service is not answering at {deployment.url}. {RERUN}"
         return
+    yield from (f"{problem} {RERUN}" for problem in firewall_problems(deployment, evidence))
     if evidence.version != deployment.installation.version:
         yield (
             f"The server is Ollama {evidence.version}, but the plan is for "

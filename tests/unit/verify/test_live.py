@@ -67,6 +67,14 @@ def test_a_server_that_is_silent_or_cannot_read_its_names_is_a_problem():
     assert "cannot read qwen3:8b-fit" in problems(unreadable=[NAME])
 
 
+def test_an_open_port_needs_a_table_that_outlasts_a_flush():
+    public = [{"address": "0.0.0.0", "port": 11434, "ours": True}]
+
+    assert "is not in the kernel" in problems(listeners=public)
+    assert "a flush" in problems(listeners=public, firewall={"ollama_deploy": ["drop"]})
+    assert problems(listeners=public, firewall={"ollama_deploy": ["flags owner"]}) == ""
+
+
 def test_a_preloaded_model_must_be_loaded_unless_a_clients_has_its_place():
     assert "is to be preloaded" in problems(preload=True)
     assert problems(model(), preload=True) == problems(preload=True, has_other_models=True) == ""
