@@ -4,7 +4,7 @@ import ast
 import hashlib
 import json
 import re
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 
 from .system import Facts
 
@@ -23,6 +23,7 @@ class Contents:
     renderer: str  # code in Ollama that is used in place of the template
     parent: str  # the name that it was created from, if the server knows
     runner: str  # from 0.40: `ggml`, or `llamacpp` for a file in llama.cpp's own format
+    licence: str = ""
 
     @classmethod
     def from_reply(cls, shown: Facts) -> "Contents":
@@ -42,12 +43,20 @@ class Contents:
             renderer=shown.get("renderer") or (renderer[1] if renderer else ""),
             parent=details.get("parent_model", ""),
             runner=shown.get("runner") or details.get("runner", ""),
+            licence=shown.get("license", ""),
         )
 
     @property
     def fingerprint(self) -> str:
-        text = json.dumps(asdict(replace(self, parent="", runner="")), sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()
+        """Ledgers hold these, so what goes into one must not change."""
+        fields = asdict(self) | {"parent": "", "runner": ""}
+        del fields["licence"]
+        return _digest(fields)
+
+    @property
+    def wording(self) -> str:
+        """A digest of what a person writes in a Modelfile and Ollama's conversion leaves alone."""
+        return _digest([self.system, self.messages, self.parameters, self.licence])
 
     def has_parameters(self, wanted: dict[str, int]) -> bool:
         """Compared as numbers, since Ollama prints a million as 1e+06."""
@@ -68,7 +77,7 @@ class Contents:
             wanted["stop"] = parameters.get("stop", held.get("stop", []))
         return (
             (self.files, self.template, self.messages) == (source.files, template, source.messages)
-            and self.system == (system or source.system)
+            and (self.system, self.licence) == (system or source.system, source.licence)
             and held == {name: value for name, value in wanted.items() if value != []}
         )
 
@@ -80,6 +89,10 @@ class Contents:
         """Whether it is `source` with nothing changed, but for the parameters that a plan sets."""
         held = self.parameter_values()
         return self.is_created_as(source, "", {name: held.get(name, []) for name in SET_BY_PLAN})
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def _from_go(text: str) -> object:

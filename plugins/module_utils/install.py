@@ -15,6 +15,7 @@ from typing import IO
 
 from ansible.module_utils.urls import open_url
 
+from .certificates import TRUST_ON_HOST, certificate_remedy
 from .jobs import Job
 from .kept_release import KeptRelease
 from .layout import OUR_UNIT_MARK, UNIT_FILE
@@ -85,6 +86,8 @@ def ensure_release(
             f"The service runs {release.binary}, which something else installed. Update that "
             "yourself, or remove it and its unit."
         )
+    if is_needed and before["obstacle"]:
+        raise HostError(before["obstacle"])
     if (is_needed or not unit.exists) and not job.check_mode:
         before_change()
     if not unit.exists and job.will("create ollama.service"):
@@ -116,10 +119,10 @@ def ensure_image(job: Job, name: str) -> None:
             share_in=lambda said: said.count("Pull complete") / (said.count("fs layer") or 1),
         )
         if pulled.returncode != 0:
-            raise HostError(
-                f"Could not pull the image {name}: {excerpt(pulled.stdout)}\n"
+            remedy = certificate_remedy(pulled.stdout, f"{TRUST_ON_HOST}, then restart Docker") or (
                 "Check ollama_version or ollama_docker_image, and the host's network."
             )
+            raise HostError(f"Could not pull the image {name}: {excerpt(pulled.stdout)}\n{remedy}")
 
 
 def _shortcoming(found: Facts, wanted: Facts) -> str | None:
@@ -151,6 +154,11 @@ def _replace(
     # If an earlier run did not finish, the last release known to work is the one set aside.
     release.restore()
     before = release.facts()
+    if copies := release.keep_additions():
+        job.notes.append(
+            f"{release.libraries} held files that no run installed. The new release replaces that "
+            f"folder, so they are kept in {copies}."
+        )
     release.set_aside()
     try:
         if script:
@@ -179,6 +187,8 @@ def download(job: Job, url: str, target: Path) -> str:
             return _download_once(job, url, target)
         except (OSError, http.client.HTTPException) as error:
             cause = getattr(error, "reason", error)  # urllib wraps the socket's error
+            if remedy := certificate_remedy(str(error)):
+                raise HostError(f"Could not download {url}: {error}. {remedy}") from error
             if isinstance(error, urllib.error.HTTPError) and error.code == 404:
                 raise HostError(
                     f"{url} does not exist. Check ollama_version and the mirror's URL."
@@ -260,8 +270,10 @@ def run_script(job: Job, script: Path, version: str, release: Release) -> None:
     finally:
         release.put_unit_back()
     if result.returncode != 0:
+        remedy = certificate_remedy(result.stdout) or (
+            f"Check that release {version} exists and that the host can download it."
+        )
         raise HostError(
             f"The install script ended with status {result.returncode}:\n"
-            f"{excerpt(result.stdout)}\nCheck that release {version} exists and that the host can "
-            "download it."
+            f"{excerpt(result.stdout)}\n{remedy}"
         )

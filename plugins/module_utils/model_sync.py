@@ -9,8 +9,10 @@ from .api import Api, ApiError
 from .checkpoint import Checkpoint
 from .jobs import Job
 from .names import Names
+from .provenance import FOUND, MADE, UNKNOWN, keep_aside, new_record, origin_of
 from .pull import Pull
-from .server import inspect_server
+from .second_server import second_server
+from .server import current_server, inspect_server
 from .store import Store
 from .system import Facts, HostError, use_proxies_of
 
@@ -73,21 +75,65 @@ class ModelSync:
         if not self.job.check_mode and any(map(self._is_unreadable, (self.tag, self.served))):
             # Such a name cannot say which of the small blobs are its own.
             self._remove_damaged(self.store.small_blobs())
+        # Before a pull, after which the served name could no longer be compared with its source.
+        tag_origin, served_origin = self._tag_origin(), self._served_origin()
         self.store.ledger.listed |= {self.tag, self.served}
-        if (reason := self._reason_to_pull()) and self.job.will(f"{reason} {self.model['tag']}"):
-            self._pull()
-        if self.names.versions(self.tag):
-            self._note_tag()
-        is_served = not (reason and self.job.check_mode) and self._is_served()
-        if not is_served and self.job.will(_serving(self.model)):
-            self._serve()
+        if reason := self._reason_to_pull():
+            self._keep_if_unknown(self.tag, tag_origin)
+            if self.job.will(f"{reason} {self.model['tag']}"):
+                self._pull(tag_origin)
+        elif self.names.versions(self.tag):
+            self._note_tag(tag_origin)
+        if (reason and self.job.check_mode) or not self._is_served():
+            self._keep_if_unknown(self.served, served_origin)
+            if self.job.will(_serving(self.model)):
+                self._serve()
+            if tag_origin == UNKNOWN and self.model["digest"] and not reason:
+                self.job.notes.append(
+                    f"{self.model['serve_as']} is made from the stored {self.model['tag']}, which "
+                    "may differ from the registry's. To serve the registry's, rename that one with "
+                    "`ollama cp` and `ollama rm`, and run again."
+                )
+        elif self.served not in self.store.ledger.served:  # just what a run would have made
+            self._note_served(small_blobs=[])
 
-    def _note_tag(self) -> None:
-        record = self.names.describe(self.tag)
+    def _tag_origin(self) -> str:
+        ledger = self.store.ledger
+        if self.tag not in self.names:
+            return MADE  # as it is about to be
+        origin = origin_of(self.names, ledger, self.tag)
+        if origin == UNKNOWN and self.model["digest"] in self.names.digests(self.tag):
+            # The first release listed its tags and kept no record of them.
+            return MADE if self.tag in ledger.listed - ledger.tags.keys() else FOUND
+        return origin
+
+    def _served_origin(self) -> str:
+        if self.served not in self.names:
+            return MADE
+        if self.served in self.store.ledger.served:
+            return origin_of(self.names, self.store.ledger, self.served)
+        sources = {self.tag} | (self.names.parents(self.served) & self.store.ledger.listed)
+        return FOUND if self.names.is_made_from(self.served, sources) else UNKNOWN
+
+    def _keep_if_unknown(self, name: str, origin: str) -> None:
+        if origin == UNKNOWN and name in self.names:
+            keep_aside(self.job, self.names, self.store.ledger, name)
+
+    def _note_tag(self, origin: str, *, is_new: bool = False) -> None:
+        ledger = self.store.ledger
+        record = new_record(self.names, ledger, self.tag, origin)
+        if is_new:
+            ledger.tags.pop(self.tag, None)
         if self.model["digest"] and self._is_as_planned():
             record["digest"] = self.model["digest"]  # the registry's, whatever Ollama made of it
         record["files"] = sorted(self.names.versions(self.tag)[-1].files)
-        self.store.ledger.tags[self.tag] = record
+        ledger.tags[self.tag] = record
+        ledger.served.pop(self.tag, None)
+
+    def _note_served(self, small_blobs: list[str]) -> None:
+        ledger, source = self.store.ledger, self.names.versions(self.tag)[0]
+        record = new_record(self.names, ledger, self.served, MADE)
+        ledger.served[self.served] = record | {"source": source.fingerprint, "blobs": small_blobs}
 
     def _is_unreadable(self, name: str) -> bool:
         was_stored = name in self.names or name in self.store.ledger.listed
@@ -140,8 +186,9 @@ class ModelSync:
     def _remove_damaged(self, digests: Iterable[str]) -> bool:
         """Ollama writes only the blobs that are absent, so a bad one has to go first."""
         damaged = self._damaged(digests)
-        for digest in damaged:
-            self.store.blob(digest).unlink(missing_ok=True)
+        with self.store.writing():
+            for digest in damaged:
+                self.store.blob(digest).unlink(missing_ok=True)
         return bool(damaged)
 
     def _make_way_for(self, name: str) -> None:
@@ -151,7 +198,7 @@ class ModelSync:
             with suppress(ApiError):  # It refuses a model whose files are damaged.
                 self.names.unload(running)
 
-    def _pull(self) -> None:
+    def _pull(self, origin: str) -> None:
         self._make_way_for(self.tag)
         self._remove_damaged(self._tag_blobs())
         # Twice, because a pull adopts unchecked any blob that an interrupted one left behind.
@@ -168,12 +215,13 @@ class ModelSync:
                 f"{self.model['tag']} is damaged after two pulls into {self.store.root}. "
                 "Check the host's disk."
             )
+        # An update of a tag that someone else pulled is still theirs to remove.
+        self._note_tag(FOUND if origin == FOUND else MADE, is_new=True)
         if self.model["blobs"] and not self._has_planned_files():
             raise HostError(
                 f"{self.model['tag']} changed in the registry after it was sized, so it is not "
                 "served. Run again, to plan for the one that was pulled."
             )
-        self.store.ledger.tags.pop(self.tag, None)
 
     def _is_served(self) -> bool:
         versions, sources = self.names.versions(self.served), self.names.versions(self.tag)
@@ -196,11 +244,35 @@ class ModelSync:
 
     def _create(self) -> list[str]:
         """Returns the new name's small blobs: Ollama writes or touches each one that it uses."""
-        store, model = self.store, self.model
+        store = self.store
         before = {digest: store.stamp(digest) for digest in store.small_blobs()}
         with store.keeping_trust():
-            self.names.create(model["serve_as"], model["tag"], model["parameters"])
+            try:
+                self._create_through(self.names)
+            except ApiError as error:
+                if not str(error).startswith("chtimes "):
+                    raise
+                self._create_as_owner(error)
         return sorted(d for d in store.small_blobs() if store.stamp(d) != before.get(d))
+
+    def _create_through(self, names: Names) -> None:
+        names.create(self.model["serve_as"], self.model["tag"], self.model["parameters"])
+
+    def _create_as_owner(self, refusal: ApiError) -> None:
+        """Ollama sets the times of a new name's files, which takes owning them, or CAP_FOWNER.
+
+        The service owns nothing on a share with one fixed owner, nor a person's linked weights.
+        """
+        with suppress(HostError), second_server(current_server(), may_set_times=True) as names:
+            if names.all() == self.names.all():  # The service may have mounts of its own.
+                self._create_through(names)
+                self.names.refresh()
+                return
+        raise HostError(
+            f"Could not create {self.model['serve_as']}: {refusal}. Ollama must own a model's "
+            "files to make a name from them. Give them to the service's user, on the file server "
+            "or in the mount's options, or set ollama_models_dir to another folder."
+        ) from refusal
 
     def _serve(self) -> None:
         model = self.model
@@ -216,11 +288,7 @@ class ModelSync:
                 "too, pin another ollama_version."
             )
         created = versions[0]
-        self.store.ledger.served[self.served] = {
-            "source": source.fingerprint,
-            **self.names.describe(self.served),
-            "blobs": small_blobs,
-        }
+        self._note_served(small_blobs)
         if created.has_renderer_unlike(source):
             self.job.notes.append(
                 f"{model['serve_as']} does not use the chat template that came with "

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -115,6 +116,7 @@ class Names:
             "digest": self.all()[name],
             "fingerprint": original.fingerprint,
             "runner": original.runner,
+            "wording": original.wording,
         }
 
     def still_holds(self, name: str, record: Facts) -> bool:
@@ -125,6 +127,13 @@ class Names:
         if len(versions) == 1 and self.converted_copies(name):
             return bool(record["runner"] != versions[0].runner)
         return record["fingerprint"] in (version.fingerprint for version in versions)
+
+    def is_unchanged(self, name: str, record: Facts) -> bool:
+        """Stricter than `still_holds`, for deciding whether a name may be deleted or replaced."""
+        if record["digest"] in self.digests(name):
+            return True
+        wordings = [None, *(version.wording for version in self.versions(name))]
+        return self.still_holds(name, record) and record.get("wording") in wordings
 
     def is_replaceable(self, name: str) -> bool:
         """Whether another name holds the same model, but for the parameters that a plan sets."""
@@ -137,12 +146,22 @@ class Names:
             abs(other["size"] - row["size"]) > _SIMILAR_BYTES for other in others
         ):
             return False
+        return self.is_made_from(name, self.parents(name))
+
+    def parents(self, name: str) -> set[str]:
+        return {full_name(version.parent) for version in self.versions(name) if version.parent}
+
+    def is_made_from(self, name: str, sources: set[str]) -> bool:
+        """From one of these, with no change but the parameters that a plan sets."""
         return any(
             version.is_made_from(source)
+            for other in sources - {name}
+            for source in self.versions(other)
             for version in self.versions(name)
-            if version.parent and full_name(version.parent) != name
-            for source in self.versions(full_name(version.parent))
         )
+
+    def first_free(self, spellings: Iterable[str], taken: set[str]) -> str:
+        return next(text for text in spellings if full_name(text) not in taken.union(self._rows))
 
     def running(self, name: str) -> list[Facts]:
         """Names that share weights share a runner, which is listed under whichever loaded it."""
@@ -192,9 +211,10 @@ class Names:
     def missing_from(self, other: "Names") -> list[str]:
         return sorted(self.spelling(name) for name in self.lasting() if name not in other)
 
-    def unused_converted_copies(self, listed: set[str]) -> list[str]:
-        """Of models of ours that have since been replaced."""
-        used = {copy for name in self.all() for copy in self.converted_copies(name)}
+    def unused_converted_copies(self, listed: set[str], going: Iterable[str] = ()) -> list[str]:
+        """Of models of ours that have since been replaced, or are about to go."""
+        staying = self.all().keys() - set(going)
+        used = {copy for name in staying for copy in self.converted_copies(name)}
         prefix = full_name(f"{_PREFERRED_RUNNER}:")
         ours = (name for name, digest in self.all().items() if name == prefix + digest)
         return sorted(listed.intersection(ours) - used)

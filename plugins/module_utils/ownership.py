@@ -1,20 +1,17 @@
-"""The service's user, which things in the store are Ollama's, and giving it the run of them."""
+"""The service's user, and giving it the run of Ollama's files in the store."""
 
 import grp
-import os
 import pwd
-import re
 from pathlib import Path
 
 from .jobs import Job
 from .layout import KEPT_RELEASE_PREFIX, SERVICE_HOME
-from .store import Store
+from .store import Store, try_chown
+from .store_files import PLACEHOLDER, entries, is_folder, is_ollamas, is_own_folder, own_folders
 from .system import Facts, HostError, attempt, run
 
-# Those that known releases make as they need them. We never read what is in any but the first.
+# Those that known releases make as they need them.
 FOLDERS = ("blobs", "manifests", "manifests-v2", "metadata")
-# Keeps Ollama from removing an empty folder, in a place where it could not make that again.
-PLACEHOLDER = ".ollama-deploy-keep"
 
 
 def find_user(name: str) -> pwd.struct_passwd | None:
@@ -48,10 +45,6 @@ def may(user: str, test: str, path: Path) -> bool:
     return attempt("runuser", "-u", user, "--", "test", test, path).returncode == 0
 
 
-def own_folders(store: Store) -> list[Path]:
-    return sorted(path for path in store.root.glob("*") if path.is_dir() and _is_ollamas(path))
-
-
 def folders_in_use(store: Store) -> list[str]:
     return [path.name for path in own_folders(store) if any(path.glob("[!.]*"))]
 
@@ -59,13 +52,6 @@ def folders_in_use(store: Store) -> list[str]:
 def newer_folders_in_use(store: Store) -> set[str]:
     """Those that an older release does not look in."""
     return set(folders_in_use(store)) - {"blobs", "manifests"}
-
-
-def _is_ollamas(folder: Path) -> bool:
-    if folder.name == "metadata":  # Anyone might have one. Ollama names its files by digest.
-        names = {path.name for path in folder.glob("*")} - {PLACEHOLDER}
-        return all(re.search(r"[0-9a-f]{64}|\.tmp$", name) for name in names)
-    return re.fullmatch(r"blobs|manifests(-v\d+)?", folder.name) is not None
 
 
 def is_shared(store: Store) -> bool:
@@ -80,7 +66,7 @@ def missing_placeholders(store: Store, owner: pwd.struct_passwd) -> list[Path]:
     if not is_shared(store) or may(owner.pw_name, "-w", store.root):
         return []
     folders = [store.root / name for name in FOLDERS[1:]]
-    wanted = [path / PLACEHOLDER for path in folders if not path.exists() or _is_ollamas(path)]
+    wanted = [path / PLACEHOLDER for path in folders if not path.exists() or is_own_folder(path)]
     return [path for path in wanted if not path.exists()]
 
 
@@ -93,10 +79,26 @@ def foreign_files(store: Store, owner: pwd.struct_passwd) -> list[Path]:
     files = [home / ".ollama", *home.glob(".ollama/id_ed25519*")]
     files += [home] * (home == SERVICE_HOME)  # which may be left from an earlier user of that name
     files += [store.ledger_file.path, *[store.root.resolve()] * (not is_shared(store))]
-    for top in own_folders(store):
-        for folder, _subfolders, names in os.walk(top.resolve()):
-            files += [Path(folder), *(Path(folder, file) for file in names)]
-    return [file for file in files if _owner_of(file) not in (None, owner.pw_uid)]
+    files += [top.resolve() for top in own_folders(store)]
+
+    def is_foreign(path: Path) -> bool:
+        return _owner_of(path) not in (None, owner.pw_uid)
+
+    return [*filter(is_foreign, files)] + [
+        path
+        for top in own_folders(store)
+        for path in filter(is_foreign, entries(top))
+        if _is_for_the_service(path, top)
+    ]
+
+
+def _is_for_the_service(path: Path, top: Path) -> bool:
+    if is_folder(path):  # It must be able to add a name beside the ones that are there.
+        return is_ollamas(path, top) or any(is_ollamas(inner, top) for inner in entries(path))
+    status = path.lstat()
+    # A hard link to a person's own file has one owner under both its names.
+    is_borrowed = status.st_nlink > 1 and status.st_mode & 0o004 and status.st_uid >= 1000
+    return is_ollamas(path, top) and not (is_borrowed and find_user(str(status.st_uid)))
 
 
 def _owner_of(path: Path) -> int | None:
@@ -108,7 +110,9 @@ def _owner_of(path: Path) -> int | None:
 
 def is_ready(store: Store, user: str) -> bool:
     owner = find_user(user)
-    if owner is None or foreign_files(store, owner) or missing_placeholders(store, owner):
+    if owner is None or missing_placeholders(store, owner):
+        return False
+    if not store.ledger.refuses_chown and foreign_files(store, owner):
         return False
     return may(owner.pw_name, "-w", store.root / "blobs")
 
@@ -126,14 +130,23 @@ def prepare_store(job: Job, store: Store, user: str | None) -> None:
         if job.will(f"create {placeholder.parent}"):
             placeholder.parent.mkdir(exist_ok=True)
             placeholder.touch()
-    foreign = foreign_files(store, owner)
-    if foreign and job.will(f"give Ollama's files to the user {user}"):
-        with store.keeping_trust():
-            for file in foreign:
-                os.chown(file, owner.pw_uid, owner.pw_gid, follow_symlinks=False)
-        store.save_ledger()
+    if _give_files(job, store, owner):
+        job.actions.append(f"give Ollama's files to the user {user}")
     if not job.check_mode:
-        _require_write(blobs, owner.pw_name)
+        _require_write(store, owner.pw_name)
+
+
+def _give_files(job: Job, store: Store, owner: pwd.struct_passwd) -> bool:
+    """Where owners cannot change, it is enough that the service can write."""
+    foreign = foreign_files(store, owner)
+    if job.check_mode or not foreign:
+        return bool(foreign) and not store.ledger.refuses_chown
+    with store.keeping_trust():
+        given = [try_chown(file, owner.pw_uid, owner.pw_gid) for file in foreign]
+    store.ledger.refuses_chown = not all(given)
+    _require_write(store, owner.pw_name)
+    store.save_ledger()
+    return any(given)
 
 
 def _require_way_in(store: Store, owner: pwd.struct_passwd) -> None:
@@ -148,7 +161,8 @@ def _require_way_in(store: Store, owner: pwd.struct_passwd) -> None:
             )
 
 
-def _require_write(folder: Path, user: str) -> None:
+def _require_write(store: Store, user: str) -> None:
+    folder = store.root / "blobs"
     trial = folder / ".ollama-deploy-write-test"
     written = attempt("runuser", "-u", user, "--", "touch", trial)
     if written.returncode != 0:
@@ -156,4 +170,5 @@ def _require_write(folder: Path, user: str) -> None:
             f"The user {user} cannot write in {folder}: {written.stdout.strip()}. "
             "Make it writable, or set ollama_models_dir to another folder."
         )
-    trial.unlink()
+    with store.writing():
+        trial.unlink()

@@ -1,28 +1,23 @@
 """Delete the models that are no longer planned, and have Ollama free the files that none uses."""
 
 import os
-import pwd
-import socket
-import subprocess
-import time
-from pathlib import Path
 
-from .api import Api
 from .jobs import Job
-from .layout import CONTAINER
 from .names import Names
-from .processes import environment, owner
-from .release import Release
-from .server import START_SECONDS, Server, inspect_server, names_at
+from .provenance import MADE, origin_of
+from .second_server import second_server
+from .server import Server, inspect_server, names_at
 from .store import Store, find_downloads, sparing_downloads
-from .system import SYSTEM_PATH, Facts, HostError
+from .store_files import strangers_in_blobs
+from .system import Facts, HostError
 
 
 def prune(job: Job, plan: Facts) -> None:
     store = Store(plan["store"])
     for download in find_downloads(store).values():
         if download.is_abandoned and job.will(f"remove the abandoned {download.data.name}"):
-            download.remove()
+            with store.writing():
+                download.remove()
     # In check mode, there may be no server yet.
     names = names_at(plan["route"], plan["url"], plan["store"])
     if names and plan["pruning"]["sees_every_name"]:
@@ -34,14 +29,18 @@ def prune(job: Job, plan: Facts) -> None:
 def _delete_unplanned(job: Job, store: Store, names: Names, models: list[Facts]) -> None:
     store.note(names)
     planned = {model[key] for model in models for key in ("stored_tag", "stored_serve_as")}
-    planned = planned.union(*map(names.converted_copies, planned))
-    records = store.ledger.tags | store.ledger.served
-    # The user may since have made a model of their own under a name that we dropped.
-    dropped = records.keys() & names.all().keys() - planned
-    theirs = {name for name in dropped if not names.still_holds(name, records[name])}
-    store.ledger.listed -= theirs.union(*map(names.converted_copies, theirs))
-    for name in sorted(store.ledger.listed & names.all().keys() - planned):
-        if job.will(f"delete {names.spelling(name)}"):
+    ledger = store.ledger
+    dropped = ledger.listed & names.all().keys() - planned
+    dropped -= set(names.unused_converted_copies(ledger.listed, going=names.all()))
+    ours = sorted(name for name in dropped if origin_of(names, ledger, name) == MADE)
+    for name in sorted(dropped.difference(ours)):
+        ledger.listed -= {name, *names.converted_copies(name)}
+        job.notes.append(
+            f"{names.spelling(name)} is no longer planned, but stays: nothing shows that a run "
+            f"made the model that it holds. `ollama rm {names.spelling(name)}` removes it."
+        )
+    for name in (*ours, *names.unused_converted_copies(ledger.listed, going=ours)):
+        if name in names and job.will(f"delete {names.spelling(name)}"):
             names.delete(name)
     if not job.check_mode:
         store.settle(names)
@@ -49,6 +48,12 @@ def _delete_unplanned(job: Job, store: Store, names: Names, models: list[Facts])
 
 def _reclaim(job: Job, server: Server, names: Names, store: Store) -> None:
     """Ollama frees files only as it starts. To spare the server, a second one starts briefly."""
+    if strangers := strangers_in_blobs(store):
+        job.notes.append(
+            f"Unused files were not reclaimed: Ollama would also delete {strangers[0]}, which is "
+            "not one of its own. Move such files out of that folder."
+        )
+        return
     job.report("letting Ollama free the files that no model uses")
     # The service may have mounts of its own, and a name that is out of sight loses its files.
     trial = _run_briefly(server, prune=False)
@@ -67,44 +72,10 @@ def _reclaim(job: Job, server: Server, names: Names, store: Store) -> None:
 
 
 def _run_briefly(server: Server, *, prune: bool) -> Names:
-    """Ollama answers only after it has pruned."""
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        address = f"127.0.0.1:{unused.getsockname()[1]}"
-    service = environment(server.pid)
-    variables: dict[str, str] = {
-        **{name: service[name] for name in ("HOME", "OLLAMA_MODELS") if name in service},
-        "OLLAMA_HOST": address,
-        "OLLAMA_LLM_LIBRARY": "cpu",  # so that it leaves the GPU alone
-        "OLLAMA_NOPRUNE": str(int(not prune)),
-        "OLLAMA_NO_CLOUD": "1",
-    }
-    api = Api(f"http://{address}")
-    with _start(server, variables) as process:
-        try:
-            while process.poll() is None:
-                if api.version(timeout=START_SECONDS):
-                    return Names(api)
-                time.sleep(0.05)
-        finally:
-            process.terminate()
-    raise HostError(
-        f"Could not prune the store: a second Ollama ended with status {process.returncode} before "
-        "it answered. The server itself is unaffected. Run again without ollama_prune_models."
-    )
-
-
-def _start(server: Server, variables: dict[str, str]) -> subprocess.Popen[bytes]:
-    user = pwd.getpwuid(0 if server.in_container else owner(server.pid))
-    command: list[str | Path] = [Release.current().binary, "serve"]
-    if server.in_container:
-        command = ["docker", "run", "--rm", "--network=host", f"--volumes-from={CONTAINER}"]
-        command += [*(f"--env={name}={value}" for name, value in variables.items()), server.image]
-    return subprocess.Popen(
-        ["timeout", str(START_SECONDS), *command],  # It must end even if this job is killed.
-        env={"PATH": SYSTEM_PATH, **variables},
-        user=user.pw_uid,
-        group=user.pw_gid,
-        extra_groups=os.getgrouplist(user.pw_name, user.pw_gid),
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
+    try:
+        with second_server(server, prune=prune) as names:
+            return names
+    except HostError as error:
+        raise HostError(
+            f"Could not prune the store. {error} Run again without ollama_prune_models."
+        ) from error

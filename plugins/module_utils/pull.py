@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from ansible.module_utils.urls import open_url
 
 from .api import Api, ApiError
+from .certificates import TRUST_ON_HOST, certificate_remedy
 from .progress import Progress, gigabytes
 from .store import SMALL_BLOB_BYTES, Store, find_downloads
 from .system import Facts, HostError
@@ -24,6 +25,11 @@ FINAL_ERRORS = {
     "newer version": "Raise ollama_version.",
     "unauthorized": "The registry wants a login that this server does not have.",
 }
+# Ollama reads the authorities once, and a container has its own.
+TRUST = (
+    f"{TRUST_ON_HOST} and `systemctl restart ollama`; or name its file in SSL_CERT_FILE in "
+    "ollama_environment. Under Docker, put that file in the store and name it as /models/FILE"
+)
 
 
 @dataclass
@@ -80,7 +86,8 @@ class Pull:
         broken = {digest for digest in ours - self.cleared if downloads[digest].is_broken}
         for digest in broken:
             self.progress.report(f"the download of {digest[7:19]} is broken, so it starts again")
-            downloads[digest].remove()
+            with self.store.writing():
+                downloads[digest].remove()
         self.cleared |= broken
         return bool(broken)
 
@@ -121,4 +128,5 @@ class Pull:
 
 
 def _remedy(error: ApiError) -> str | None:
-    return next((r for sign, r in FINAL_ERRORS.items() if sign in str(error).lower()), None)
+    known = (remedy for sign, remedy in FINAL_ERRORS.items() if sign in str(error).lower())
+    return certificate_remedy(str(error), TRUST) or next(known, None)

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from .layout import STATE_DIR, UNIT_FILE
 from .stored import RECEIPT_SHAPE, StoredFile
-from .system import Facts, binary_version, run
+from .system import SYSTEM_PATH, Facts, binary_version, run
 from .unit_files import read_unit
 
 PREFIXES = (Path("/usr/local"), Path("/usr"))
+COMMAND_PATH = f"{SYSTEM_PATH}:/snap/bin"
 # Shows that a release is ours even after its own receipt is lost.
 RECEIPT_COPY = StoredFile(STATE_DIR / "release.json", RECEIPT_SHAPE)
+_SET_ASIDE = {"bin", "lib", "unfinished", "whole", "unit", "stubs"}  # all that `previous` holds
+_DOWNLOADED = re.compile(r"sums|install\.sh|sha256sum\.txt|ollama-linux-.*\.tar\.zst")
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,16 @@ class Release:
 
     @property
     def is_ours(self) -> bool:
-        return self.receipt.path.exists() or bool(self._own_receipt())
+        """Not if someone has since put a working Ollama of their own in the binary's place."""
+        files = self._own_receipt().get("files")
+        is_same = files and files.get("bin/ollama") == _stamp(self.binary)
+        return bool(files and (is_same or not binary_version(self.binary)))
+
+    @property
+    def has_previous(self) -> bool:
+        """Someone may have moved their own libraries to a folder of that name."""
+        folder = self.previous.prefix
+        return folder.exists() and _SET_ASIDE.issuperset(path.name for path in folder.glob("*"))
 
     @property
     def binary(self) -> Path:
@@ -73,7 +87,30 @@ class Release:
             "version": version or self.receipt.read().get("version"),
             "damage": damage,
             "libraries": sorted(path.name for path in self.libraries.glob("*") if path.is_dir()),
+            "obstacle": self._obstacle(),
+            "other_copies": self._other_copies(),
         }
+
+    def installed_files(self) -> list[Path]:
+        """What a run put here, and the links between those files, which the receipt may omit."""
+        listed = [self.prefix / name for name in self._own_receipt().get("files", {})]
+        links = (path for path in self.libraries.rglob("*") if path.is_symlink())
+        inward = (path for path in links if path.resolve().is_relative_to(self.libraries.resolve()))
+        return sorted({*listed, *inward, self.receipt.path}) if listed else []
+
+    def keep_additions(self) -> Path | None:
+        """Copies what someone added to our release, and returns where to."""
+        ours = set(self.installed_files())
+        added = [p for p in self.libraries.rglob("*") if not (p in ours or p.is_dir())]
+        if not (ours and added):
+            return None
+        folders = (self.libraries.with_name(f"ollama-kept-{number}") for number in count(1))
+        folder = next(path for path in folders if not path.exists())
+        for path in added:
+            copy = folder / path.relative_to(self.libraries)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            run("cp", "--archive", path, copy, timeout=None)
+        return folder
 
     def write_receipt(self, version: str) -> None:
         files = [self.binary, *(path for path in self.libraries.rglob("*") if path.is_file())]
@@ -118,7 +155,7 @@ class Release:
 
     def restore(self) -> bool:
         """Bring back what was set aside, and say whether there was any."""
-        if not self.previous.prefix.exists():
+        if not self.has_previous:
             return False
         self.put_unit_back()
         # Without the mark, `set_aside` was cut short and what is in place is still the old release.
@@ -133,11 +170,31 @@ class Release:
         return restored
 
     def discard_previous(self) -> None:
-        if self.previous.prefix.exists():
+        if self.has_previous:
             # In one step: half a previous release must never be restored.
             doomed = self.previous.prefix.with_name("ollama-discarded")
             shutil.rmtree(doomed, ignore_errors=True)
             shutil.rmtree(self.previous.prefix.rename(doomed))
+
+    def _obstacle(self) -> str | None:
+        """Why another release must not be installed here."""
+        if self.previous.prefix.exists() and not self.has_previous:
+            return (
+                f"An install sets the old release aside in {self.previous.prefix}, but that holds "
+                "files that no run put there. Rename it, and run again."
+            )
+        if blob := next(self.libraries.glob("**/blobs/sha256-*"), None):
+            return (
+                f"An install replaces {self.libraries}, and would delete the models in "
+                f"{blob.parent.parent}. Move them, and name their new folder in ollama_models_dir."
+            )
+        return None
+
+    def _other_copies(self) -> list[str]:
+        """In the order that a shell tries them. A link to this one is no other copy."""
+        paths = (Path(folder, "ollama") for folder in COMMAND_PATH.split(":"))
+        others = (p for p in paths if p.is_file() and p.resolve() != self.binary.resolve())
+        return list(dict.fromkeys(str(path.parent.resolve() / path.name) for path in others))
 
     def _own_receipt(self) -> Facts:
         """The copy counts only for the very binary that it describes."""
@@ -163,7 +220,14 @@ class Release:
 
 def leftovers(release: Release) -> list[Path]:
     """What a crash leaves of a download, or of a release that was being deleted."""
-    return [*release.prefix.glob("ollama-download-*"), *release.prefix.glob("lib/ollama-discarded")]
+    downloads = (
+        folder
+        for folder in release.prefix.glob("ollama-download-*")
+        if re.fullmatch(r"new|\w{8}", folder.name.removeprefix("ollama-download-"))
+        and folder.is_dir()
+        and all(_DOWNLOADED.fullmatch(path.name) for path in folder.glob("*"))
+    )
+    return [*downloads, *release.prefix.glob("lib/ollama-discarded")]
 
 
 def _stamp(path: Path) -> list[int] | None:

@@ -34,7 +34,7 @@ class Ledger:
     def __init__(self, saved: Facts) -> None:
         # By digest: the file's size and times when it was last found sound.
         self.blobs: Facts = saved.get("blobs", {})
-        # The names that a plan used. No others are ever pruned or replaced.
+        # The names that a plan used. Whose model each holds is for its record to show.
         self.listed: set[str] = set(saved.get("listed", []))
         # By planned tag: its digest and files, for planning while no server can be asked.
         self.tags: dict[str, Facts] = saved.get("tags", {})
@@ -42,6 +42,11 @@ class Ledger:
         self.served: dict[str, Facts] = saved.get("served", {})
         # By name, anyone's: its digest, and the oldest release that has listed it so.
         self.seen: dict[str, Facts] = saved.get("seen", {})
+        # Its filesystem would not change an owner when last asked, which check mode cannot try.
+        self.refuses_chown: bool = saved.get("refuses_chown", False)
+
+    def record_of(self, name: str) -> Facts:
+        return self.served.get(name) or self.tags.get(name, {})
 
     def note_names(self, digests: dict[str, str], release: str) -> None:
         """Take in a server's list. A name that only newer releases listed may still be stored."""
@@ -65,6 +70,14 @@ def mount_point_of(path: Path) -> str:
     """Path.is_mount compares devices, so it misses bind mounts and mistakes btrfs subvolumes."""
     found = json.loads(run("findmnt", "--json", "--output=TARGET", "--target", path))
     return str(found["filesystems"][0]["target"])
+
+
+def try_chown(path: Path, uid: int, gid: int) -> bool:
+    """A share may refuse, or agree and change nothing."""
+    with suppress(OSError):
+        os.chown(path, uid, gid, follow_symlinks=False)
+        return path.lstat().st_uid == uid
+    return False
 
 
 class Store:
@@ -91,7 +104,7 @@ class Store:
     def small_blobs_of(self, served: str, digests: list[str]) -> set[str]:
         """The API does not name these. Unless we saw them made, take all that we ever hashed."""
         made = self.ledger.served.get(served, {})
-        if made.get("digest") in digests:
+        if made.get("digest") in digests and made["blobs"]:
             return set(made["blobs"])
         return self.ledger.blobs.keys() & self.small_blobs()
 
@@ -146,9 +159,26 @@ class Store:
     def save_ledger(self) -> None:
         ledger = self.ledger
         ledger.blobs = {d: stamp for d, stamp in ledger.blobs.items() if self.stamp(d)}
-        if self.ledger_file.write(vars(ledger) | {"listed": sorted(ledger.listed)}):
-            owner = (self.root / "blobs").stat()  # The folder itself may be a shared one.
-            os.chown(self.ledger_file.path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+        with self.writing():
+            if self.ledger_file.write(vars(ledger) | {"listed": sorted(ledger.listed)}):
+                owner = (self.root / "blobs").stat()  # The folder itself may be a shared one.
+                try_chown(self.ledger_file.path, owner.st_uid, owner.st_gid)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """On a share that squashes root, root writes as the store's owner."""
+        blobs = self.root / "blobs"
+        if os.geteuid() != 0 or not blobs.exists() or os.access(blobs, os.W_OK):
+            yield
+            return
+        owner, group = blobs.stat(), os.getegid()
+        try:
+            os.setegid(owner.st_gid)
+            os.seteuid(owner.st_uid)
+            yield
+        finally:
+            os.seteuid(0)
+            os.setegid(group)
 
     def filesystem(self) -> Facts:
         """Of the nearest folder that exists, since the store may not yet."""
@@ -214,7 +244,7 @@ def sparing_downloads(store: Store) -> Iterator[None]:
     times = {}
     for download in find_downloads(store).values():
         for file in download.files:
-            with suppress(OSError):
+            with suppress(OSError), store.writing():
                 status = file.stat()
                 os.utime(file)
                 times[file] = (status.st_atime_ns, status.st_mtime_ns)
@@ -222,5 +252,5 @@ def sparing_downloads(store: Store) -> Iterator[None]:
         yield
     finally:
         for file, before in times.items():
-            with suppress(FileNotFoundError):
+            with suppress(FileNotFoundError, PermissionError), store.writing():
                 os.utime(file, ns=before)

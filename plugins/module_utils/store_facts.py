@@ -3,6 +3,7 @@
 from .names import Names
 from .ownership import folders_in_use
 from .store import Store, find_downloads
+from .store_files import outward_links
 from .system import Facts, HostError
 
 
@@ -23,6 +24,7 @@ def store_facts(store: Store, names: Names | None) -> Facts:
     return {
         **store.filesystem(),
         "real_paths": sorted({str(path.resolve()) for path in (store.root, store.root / "blobs")}),
+        "links": outward_links(store),
         "blobs": sorted(sizes),
         "blob_bytes": sum(sizes.values()),
         "partial_bytes": sum(found.downloaded_bytes for found in find_downloads(store).values()),

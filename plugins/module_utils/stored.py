@@ -17,13 +17,17 @@ from .system import Facts, HostError, write_file
 FORMAT = 1
 
 # In a shape, `{str: X}` maps any text to an X, `[X]` lists them, and "key?" may be absent.
-_NAME_RECORD = {"digest": str, "fingerprint": str, "runner": str}
+_NAME_RECORD = {
+    **dict.fromkeys(("digest", "fingerprint", "runner", "wording?", "origin?"), str),
+    "earlier?": [str],
+}
 LEDGER_SHAPE = {
     "blobs": {str: [int]},
     "listed": [str],
     "tags?": {str: {**_NAME_RECORD, "files": [str]}},
     "served?": {str: {**_NAME_RECORD, "source": str, "blobs": [str]}},
     "seen?": {str: {"digest": str, "release": str}},
+    "refuses_chown?": bool,
 }
 RECEIPT_SHAPE = {"version": str, "files": {str: [int]}}
 RECORD_SHAPE = {

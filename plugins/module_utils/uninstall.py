@@ -1,24 +1,25 @@
-"""Take away the server that a run set up."""
+"""Take away the server that a run set up, and no file that cannot be shown to be ours."""
 
 from __future__ import annotations
 
-import shutil
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from . import layout
+from .belongings import Belongings, model_files, server_files
 from .boot import request_boot
 from .checkpoint import INDEX
+from .install import UNIT
 from .jobs import Job, new_generation
-from .kept_release import kept_releases
-from .nvidia import TOOLKIT_KEY, TOOLKIT_SOURCE
-from .ownership import newer_folders_in_use, own_folders
-from .release import Release, leftovers
+from .ownership import newer_folders_in_use
+from .release import Release
 from .server import inspect_server, retire
 from .service import sync_firewall
 from .store import Store
 from .system import Facts, read_text, run
 from .volume import unmount_volume
+
+UNIT_SUFFIXES = (".service", ".socket", ".timer", ".path")
 
 
 def uninstall(
@@ -60,22 +61,16 @@ def _restore_release(job: Job, store: Store) -> bool:
 
 
 def _remove_server(job: Job, removal: Facts, *, leave_stopped: bool) -> None:
-    release, models = Release.current(), Store(removal["store"])
+    release, store = Release.current(), Store(removal["store"])
     unit_is_ours = read_text(layout.UNIT_FILE).startswith(layout.OUR_UNIT_MARK)
-    paths = [*map(Path, removal["managed_paths"]), TOOLKIT_SOURCE, TOOLKIT_KEY]
-    paths += [*kept_releases(models), *leftovers(release), release.previous.prefix]
-    if unit_is_ours and release.is_ours:
-        paths += [release.binary, release.libraries]
-    elif unit_is_ours and release.binary.exists():
-        job.notes.append(f"{release.binary} stays, since nothing shows that a run installed it.")
-    if removal["remove_models"]:
-        paths += [*own_folders(models), models.ledger_file.path]
-    # Last, so that a second try can still tell what is ours.
-    paths += [*[layout.UNIT_FILE] * unit_is_ours, release.receipt.path, layout.STATE_DIR]
-    paths = [path for path in paths if path.exists()]
-    job.actions += [f"remove {path}" for path in paths]
+    managed = [path for path in map(Path, removal["managed_paths"]) if path.is_file()]
+    ours = server_files(job, release, store, managed, unit_is_ours=unit_is_ours)
+    models = model_files(job, store) if removal["remove_models"] else Belongings([], [])
+    has_work = [ours.announce(job), models.announce(job)]
+    if unit_is_ours:
+        _keep_edited_unit(job, release)
     job.diffs.append({"prepared": "\n".join(job.actions)})
-    if job.check_mode or not paths:
+    if job.check_mode or not any(has_work):
         return
 
     native, container = inspect_server("native"), inspect_server("docker")
@@ -86,14 +81,24 @@ def _remove_server(job: Job, removal: Facts, *, leave_stopped: bool) -> None:
         run("systemctl", "stop", native.unit)
     elif native.exists:
         retire(native)
-    for path in paths:
-        if path.is_dir():
-            shutil.rmtree(path.resolve())
-        path.unlink(missing_ok=True)
-    for folder in (layout.CONFIG_DIR, layout.DROP_IN.parent):
-        with suppress(OSError):  # It is gone, or holds the user's own files.
-            folder.rmdir()
+    for path in managed:  # After the server, which one of them may be guarding.
+        if path.suffix in UNIT_SUFFIXES:
+            run("systemctl", "disable", "--now", path.name)
+    if removal["remove_models"]:
+        with store.writing():  # Listed again, since the server may have written as it stopped.
+            model_files(Job(check_mode=False), store).remove()
+    ours.remove()
+    with suppress(OSError):  # It is gone, or holds the user's own files.
+        layout.DROP_IN.parent.rmdir()
     run("systemctl", "daemon-reload")
     sync_firewall(check_mode=False)
     if hand_back and (native.active or container.active):
         run("systemctl", "enable", "--now", native.unit)
+
+
+def _keep_edited_unit(job: Job, release: Release) -> None:
+    text, copy = read_text(layout.UNIT_FILE), layout.UNIT_FILE.with_suffix(".service.kept")
+    if text != UNIT.format(mark=layout.OUR_UNIT_MARK, binary=release.binary):
+        job.notes.append(f"{layout.UNIT_FILE} was edited, so its text is kept in {copy}.")
+        if not job.check_mode:
+            run("cp", "--archive", "--backup=numbered", layout.UNIT_FILE, copy)

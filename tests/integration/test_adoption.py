@@ -57,6 +57,7 @@ def test_a_stray_server_on_the_port_is_named(module_lab, by_hand):
     message = plan(module_lab, by_hand)["refusal"]
     by_hand.run("systemctl stop stray; systemctl restart ollama")
     assert f"Port 11434 is held by ollama (pid {pid}," in message
+    assert "systemctl disable --now stray.service" in message
 
 
 def test_adoption_downloads_nothing_and_loses_no_setting(module_lab, by_hand):
@@ -110,13 +111,15 @@ def test_a_binary_elsewhere_and_commands_of_the_users_own_are_left_working(modul
     assert (planned["installation"]["reason"], planned["service"]["sandbox"]) == (None, False)
 
 
-def test_pruning_removes_only_what_an_inventory_listed(module_lab, by_hand):
+def test_pruning_removes_only_what_a_run_made(module_lab, by_hand):
     models = [{"name": "minilm", "preload": True}]
     run = deploy(module_lab, by_hand, ollama_models=models, ollama_prune_models=True)
     assert run.rc == 0
     assert "returned a vector of 384 numbers" in run.output
     embedder = module_lab.server.model_name("minilm:latest")
-    assert stored_names(by_hand) == {"mine:latest", embedder, "minilm-fit:latest"}
+    pulled_by_hand = module_lab.server.model_name(TAG)
+    assert stored_names(by_hand) == {"mine:latest", pulled_by_hand, embedder, "minilm-fit:latest"}
+    assert f"{pulled_by_hand} is no longer planned, but stays" in " ".join(run.output.split())
     inventory = module_lab.inventory(by_hand, **SMALL | {"ollama_models": models})
     assert module_lab.playbook(inventory, "playbooks/verify.yml").rc == 0
     [loaded] = by_hand.api("/api/ps")["models"]

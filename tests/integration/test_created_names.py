@@ -20,6 +20,10 @@ def server(module_lab):
     return host
 
 
+def digests(host):
+    return {row["name"]: row["digest"] for row in host.api("/api/tags")["models"]}
+
+
 def stock(lab, host, variables, **options):
     return sync_models(lab, host, plan(lab, host, **variables), **options)
 
@@ -36,14 +40,41 @@ def test_a_renderer_and_a_stop_that_ollama_adds_are_reported_and_are_no_drift(mo
 
 
 @pytest.mark.parametrize(
-    "edit", [{"parameters": {"num_ctx": 1024}}, {"system": "Answer in French."}], ids=str
+    "edit",
+    [
+        {"parameters": {"num_ctx": 1024}},
+        {"system": "Answer in French."},
+        {"messages": [{"role": "user", "content": "Hello"}]},
+    ],
+    ids=str,
 )
-def test_an_edit_of_a_served_name_is_undone(module_lab, server, edit):
-    before = server.api("/api/show", {"model": "gemma-fit"})
+def test_an_edit_of_a_served_name_is_kept_under_another(module_lab, server, edit):
+    before = digests(server)
     server.api("/api/create", {"model": "gemma-fit", "from": "gemma-fit", **edit})
-    assert stock(module_lab, server, GEMMA)["changed"]
-    after = server.api("/api/show", {"model": "gemma-fit"})
-    assert sorted(after["modelfile"].splitlines()) == sorted(before["modelfile"].splitlines())
+    edited = digests(server)["gemma-fit:latest"]
+
+    result = stock(module_lab, server, GEMMA)
+
+    assert digests(server) == before | {"gemma-fit:latest-kept": edited}
+    assert "is kept as gemma-fit:latest-kept" in result["notes"][0]
+    server.run("ollama rm gemma-fit:latest-kept")
+
+
+def test_a_model_made_over_a_planned_tag_outlasts_an_update(module_lab, server):
+    tag = module_lab.server.model_name("gemma:latest")
+    server.api("/api/create", {"model": tag, "from": tag, "system": "Mine."})
+    mine = digests(server)[tag]
+    assert "may differ from the registry's" in " ".join(stock(module_lab, server, GEMMA)["notes"])
+    publish_tiny(module_lab.server.registry, "gemma", "gemma4", {"context_length": 4096})
+    before = digests(server)
+
+    checked = deploy(module_lab, server, "--check", ollama_update_models=True, **GEMMA)
+    assert (digests(server), f"{tag}-kept" in checked.output) == (before, True)
+    assert stock(module_lab, server, GEMMA | {"ollama_update_models": True})["changed"]
+
+    assert digests(server).keys() - before.keys() == {f"{tag}-kept"}
+    assert digests(server)[f"{tag}-kept"] == mine != digests(server)[tag]
+    server.run(f"ollama rm {tag}-kept")
 
 
 def test_a_model_that_ollama_may_convert_is_verified_as_clients_get_it(module_lab, server):

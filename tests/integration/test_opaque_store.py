@@ -13,7 +13,7 @@ from tests.integration.support import (
 )
 
 STORE = "/srv/data"
-USERS_OWN = ["manifests.bak", "notes.txt"]
+USERS_OWN = ["manifests", "manifests.bak", "notes.txt"]
 
 
 @pytest.fixture(scope="module")
@@ -61,16 +61,20 @@ def test_pruning_keeps_the_files_of_names_that_we_cannot_see(module_lab, server)
 
 def test_ownership_is_repaired_in_all_that_is_ollamas_and_in_nothing_else(module_lab, server):
     server.run(
-        f"""cd {STORE}; mkdir -p manifests-v3/host; touch metadata/sha256-{"0" * 64}.json
-        ln -s {STORE}/notes.txt manifests-v3/host/link; chown -hR 4242 ."""
+        f"""cd {STORE}; mkdir -p manifests-v3/a/b/c; touch metadata/sha256-{"0" * 64}.json
+        ln -s ../../../../blobs/sha256-{"0" * 64} manifests-v3/a/b/c/latest
+        touch manifests/app.yaml; chown -hR 4242 ."""
     )
     assert prepare_store(module_lab, server, STORE)["changed"]
     foreign = server.run(f"cd {STORE}; find . ! -user ollama | sort").stdout.split()
-    assert foreign == [".", "./manifests.bak", "./manifests.bak/mine", "./notes.txt"]
+    theirs = {"manifests.bak", "manifests.bak/mine", "manifests/app.yaml", "notes.txt"}
+    assert {path.removeprefix("./") for path in foreign} == {".", *theirs}
 
 
 def test_removing_the_models_leaves_the_users_own_things(module_lab, server):
     inventory = module_lab.inventory(server, **SMALL, ollama_remove_models=True)
     server.run("systemctl stop ollama")
-    assert module_lab.playbook(inventory, "playbooks/uninstall.yml").rc == 0
+    run = module_lab.playbook(inventory, "playbooks/uninstall.yml")
+    assert (run.rc, server.run(f"ls -A {STORE}/manifests").stdout) == (0, "app.yaml\n")
+    assert "app.yaml" in run.output
     assert server.run(f"ls -A {STORE}").stdout.split() == USERS_OWN

@@ -1,6 +1,7 @@
 """Whether Ollama can run on a host, which release is to, and what must be installed for it."""
 
 import re
+from pathlib import PurePosixPath
 
 from ollama_deploy.deploy.record import read_record
 from ollama_deploy.deploy.storage import ChosenStore
@@ -26,6 +27,7 @@ class Installation(Frozen):
     script_url: str = ""
     release_url: str = ""
     apt_wait_seconds: int = 0
+    notes: tuple[str, ...] = ()
 
 
 def require_supported(survey: Survey) -> None:
@@ -69,7 +71,7 @@ def choose_installation(
         image = settings.docker_image or f"ollama/ollama:{version}{'-rocm' if rocm else ''}"
         is_running = (survey.server.route, survey.server.version) == ("docker", version)
         reason = None if is_running else "no container runs it"
-        return Installation(version=version, reason=reason, image=image)
+        return Installation(version=version, reason=reason, image=image, notes=_snap_notes(survey))
 
     if release.damage:
         reason = release.damage
@@ -84,6 +86,14 @@ def choose_installation(
             f"Ollama {version} is needed ({reason}), but the service runs {release.binary}, which "
             "something else installed. Update that yourself, or remove it and its unit."
         )
+    libraries = PurePosixPath(release.binary).parent.parent / "lib/ollama"
+    if reason and store.is_under(str(libraries)):
+        raise DeployError(
+            f"Installing Ollama {version} replaces {libraries}, and the store {store.path} is in "
+            "it. Move any models, and set ollama_models_dir to a folder elsewhere."
+        )
+    if reason and release.obstacle:
+        raise DeployError(release.obstacle)
     outlives_host = store.mount_point != "/"
     return Installation(
         version=version,
@@ -94,6 +104,23 @@ def choose_installation(
         script_url=settings.install_script_url,
         release_url=settings.release_url,
         apt_wait_seconds=settings.boot_wait_seconds,
+        notes=tuple(
+            f"{copy} is another copy of Ollama, which runs never update. The service runs "
+            f"{release.binary}, and `ollama` in a shell may be the other one."
+            for copy in release.other_copies
+        ),
+    )
+
+
+def _snap_notes(survey: Survey) -> tuple[str, ...]:
+    if not survey.docker.snap:
+        return ()
+    if survey.docker.compose:
+        return ("Docker is installed twice, once as a snap. The server uses the packaged one.",)
+    raise DeployError(
+        "Docker is installed as a snap, which may read neither our Compose file nor the store, "
+        "and a second Docker would contend with it. Use ollama_install_method: script, or move "
+        "your containers to Docker's packages and run `snap remove docker`."
     )
 
 

@@ -1,9 +1,10 @@
 """How the server is run: its user, its sandbox and its firewall."""
 
 import re
-from pathlib import PurePosixPath
 from typing import Literal
 
+from ollama_deploy.deploy.ports import port_notes
+from ollama_deploy.deploy.reach import Reach, choose_reach, link_notes
 from ollama_deploy.deploy.storage import ChosenStore
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.bind import Bind
@@ -11,17 +12,13 @@ from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.platforms import Platform
 from ollama_deploy.survey import Survey
 
-HOMES = ("/home", "/root", "/run/user")
-
 
 class Service(Frozen):
     user: str
     missing_groups: tuple[str, ...]
     sandbox: bool
     protect_system: Literal["strict", "full"]
-    writable_paths: tuple[str, ...]
-    hide_homes: bool
-    private_tmp: bool
+    reach: Reach
     filter_system_calls: bool
     mount_point: str | None  # the service refuses to start without it
     firewall: bool
@@ -34,13 +31,11 @@ def describe_service(
     survey: Survey, settings: Settings, platform: Platform, bind: Bind, store: ChosenStore
 ) -> Service:
     account = survey.account
-    own_files = (account.home, survey.default_store, survey.release.binary)
-    in_a_home = any(
-        PurePosixPath(path).is_relative_to(home) for path in own_files for home in HOMES
-    )
-    own_folder = survey.default_store.removesuffix("/.ollama/models")
-    in_tmp = store.is_under("/tmp", "/var/tmp")
-    writes_elsewhere = in_tmp or any(
+    if settings.route == "native":
+        reach = choose_reach(survey, store)
+    else:
+        reach = Reach(notes=link_notes(survey, store))
+    writes_elsewhere = not reach.private_tmp or any(
         re.search("TMPDIR|CACHE_(HOME|DIR|PATH)", name)
         for name in (*survey.hand_set, *settings.environment)
     )
@@ -50,9 +45,7 @@ def describe_service(
         missing_groups=tuple(group for group in platform.groups if group not in account.groups),
         sandbox=not spared and settings.sandbox is not False,
         protect_system="full" if writes_elsewhere else "strict",
-        writable_paths=_outermost({own_folder, store.path, *store.real_paths}),
-        hide_homes=not (in_a_home or store.is_under(*HOMES)),
-        private_tmp=not in_tmp,
+        reach=reach,
         # Without CAP_SYS_ADMIN, systemd 257 fails to start a filtered service as another user.
         filter_system_calls=survey.system.init_is_admin,
         mount_point=None if store.mount_point == "/" else store.mount_point,
@@ -64,9 +57,7 @@ def describe_service(
             f"The service is not sandboxed, since that might break your own {command}. "
             "ollama_sandbox: true confines it all the same."
             for command in spared[:1]
-        ),
+        )
+        + reach.notes
+        + port_notes(bind, survey.server.listeners),
     )
-
-
-def _outermost(paths: set[str]) -> tuple[str, ...]:
-    return tuple(sorted(p for p in paths if paths.isdisjoint(map(str, PurePosixPath(p).parents))))

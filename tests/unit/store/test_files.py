@@ -5,16 +5,14 @@ import os
 import time
 
 import pytest
-from ansible_collections.ollama_deploy.core.plugins.module_utils.ownership import (
-    is_shared,
-    own_folders,
-)
+from ansible_collections.ollama_deploy.core.plugins.module_utils.ownership import is_shared
 from ansible_collections.ollama_deploy.core.plugins.module_utils.store import (
     Store,
     find_downloads,
     sparing_downloads,
 )
 from ansible_collections.ollama_deploy.core.plugins.module_utils.store_facts import store_facts
+from ansible_collections.ollama_deploy.core.plugins.module_utils.store_files import own_folders
 
 DIGEST = f"sha256:{'a' * 64}"
 PART = '{"N":0,"Offset":0,"Size":9,"Completed":0}\n'

@@ -104,6 +104,6 @@ def test_a_name_left_with_only_its_converted_copy_is_not_created_again(converted
         ModelSync(model, {"update": False}, job, None, store, converted).run()
         return job.actions
 
-    assert actions() == [f"serve {OLD} as old-fit"]
+    assert actions() == ["copy old-fit:latest to old-fit:latest-kept", f"serve {OLD} as old-fit"]
     store.ledger.served[OLD_FIT] = record | {"source": source.fingerprint, "digest": retired}
     assert actions() == []
