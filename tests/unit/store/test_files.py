@@ -103,3 +103,13 @@ def test_a_folder_of_the_users_is_not_taken_for_ollamas(store, file, is_ollamas)
     path.parent.mkdir()
     path.touch()
     assert (path.parent in own_folders(store), is_shared(store)) == (is_ollamas, not is_ollamas)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+def test_where_root_may_not_write_the_stores_owner_does(store, monkeypatch):
+    """The share's refusal of root is simulated."""
+    os.chown(store.root / "blobs", 4242, 4243)
+    monkeypatch.setattr(os, "access", lambda path, mode: False)
+    with store.writing():
+        inside = os.geteuid(), os.getegid()
+    assert (inside, os.geteuid()) == ((4242, 4243), 0)
