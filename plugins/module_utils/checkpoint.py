@@ -19,6 +19,7 @@ from .layout import DROP_IN, STATE_DIR
 from .names import COPY_PREFIX, Names
 from .ownership import folders_in_use, newer_folders_in_use
 from .preload import sync_preloader
+from .provenance import keep_edits
 from .release import Release
 from .server import Server, current_server, inspect_server, names_at, other_route, restart, retire
 from .service import changed_since_start, restored_mark
@@ -86,11 +87,13 @@ class Checkpoint:
         """Returns how the server now stands, or None if there was nothing to undo."""
         if not self._index:
             return None
-        state = "the models are as they were"
+        state, kept = "the models are as they were", []
         # Both releases put the names back, since each may keep them where the other does not look.
         if failed := names_at(self._route, self._url, self._index["store"]):
             with suppress(OSError, ApiError):  # This is the server that has just failed.
                 _note_names(failed, Store(self._index["store"]))
+                ledger = Store(self._index["store"]).ledger
+                kept = keep_edits(failed, ledger, self._index.get("names", {}))
                 self._restore_names(failed)
                 if not self._index["running"]:
                     discard_copies(failed, free_files=False)
@@ -108,7 +111,7 @@ class Checkpoint:
             with suppress(OSError):
                 self._restore_ledger()
         self.discard()
-        return state
+        return ". ".join([state, *(note.rstrip(".") for note in kept)])
 
     def discard(self) -> None:
         INDEX.path.unlink(missing_ok=True)

@@ -6,6 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
+from .holders import SNAP_DOCKER
 from .system import SYSTEM_PATH, Facts, attempt, read_text
 
 PACKAGES_OF_INTEREST = re.compile(
@@ -116,5 +117,6 @@ def docker() -> Facts:
     installed = shutil.which("docker", path=SYSTEM_PATH) is not None
     return {
         "installed": installed,
+        "snap": SNAP_DOCKER.exists(),
         "compose": installed and attempt("docker", "compose", "version").returncode == 0,
     }

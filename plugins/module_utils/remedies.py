@@ -1,10 +1,15 @@
 """Say what to do about a failure, in terms of the options of `ollama_model` and `ollama_info`."""
 
 from .api import ApiError, NoReplyError
+from .certificates import TRUST_ON_HOST, certificate_remedy
 from .system import HostError, without_credentials
 
 # Words in an error, with what to do about them. The first that matches is used.
 _FOR_NO_REPLY = {
+    **dict.fromkeys(
+        ("certificate has expired", "certificate is not yet valid"),
+        "Check this host's clock. If that is right, renew the server's certificate.",
+    ),
     "certificate": "Use the certificate's name in `url`, and name its CA in SSL_CERT_FILE.",
     "http 401": "This module sends no key. Run it on the server, against Ollama's own port.",
     "http 403": "Ollama or a proxy turns this client away. Run the module on the server itself.",
@@ -32,5 +37,8 @@ def explain_request(error: HostError) -> str:
     if not isinstance(error, ApiError):
         return cause  # Ours, which have their remedy already.
     remedies = _FOR_NO_REPLY if isinstance(error, NoReplyError) else _FOR_REFUSAL
+    if remedies is _FOR_REFUSAL:
+        trust = f"{TRUST_ON_HOST}, then restart Ollama"
+        remedies = {"": found} if (found := certificate_remedy(cause, trust)) else remedies
     remedy = next(text for sign, text in remedies.items() if sign in cause.lower())
     return f"The request failed: {cause.rstrip('.')}. {remedy}"

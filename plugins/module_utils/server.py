@@ -15,6 +15,7 @@ from pathlib import Path
 from . import processes
 from .api import Api, ApiError
 from .firewall import firewall_facts
+from .holders import name_holders
 from .layout import COMPOSE_UNIT, CONTAINER, UNIT
 from .names import Names
 from .secrecy import hide, shown
@@ -108,7 +109,7 @@ class Server:
         return {
             "pid": self.pid,
             "version": api.version(timeout),
-            "listeners": self.listeners(),
+            "listeners": name_holders(self.listeners()),
             "firewall": firewall_facts(),
             "environment": {name: shown(name, value) for name, value in environment.items()},
         }

@@ -152,7 +152,8 @@ def write_file(path: Path, content: str | bytes, mode: int = 0o644) -> None:
         with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as draft:
             draft.write(content.encode() if isinstance(content, str) else content)
             draft.flush()
-            os.fchmod(draft.fileno(), mode)
+            with suppress(PermissionError):  # A share may have no modes. The draft's is private.
+                os.fchmod(draft.fileno(), mode)
             os.fsync(draft.fileno())
         os.replace(draft.name, path)
     except OSError as error:

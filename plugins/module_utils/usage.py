@@ -12,6 +12,7 @@ from pathlib import Path
 from . import processes
 from .load_log import START
 from .names import COPY_PREFIX, Names
+from .provenance import MADE, origin_of
 from .server import Server
 from .store import Store
 from .system import Facts, HostError, attempt
@@ -92,13 +93,11 @@ def _describe_names(names: Names, store: Store, pool: ThreadPoolExecutor) -> Fac
     # Asking about a cloud model would leave the host.
     local = [name for name in names.all() if not names.row(name).get("remote_host")]
     versions = dict(zip(local, pool.map(names.versions, local), strict=True))
-    records = store.ledger.tags | store.ledger.served
-    changed = {
-        name for name in records.keys() & local if not names.still_holds(name, records[name])
-    }
+    made = [name for name in local if origin_of(names, store.ledger, name) == MADE]
+    ours = {*made, *(copy for name in made for copy in names.converted_copies(name))}
     return {
         name: {
-            "is_ours": name in store.ledger.listed - changed or name.startswith(COPY_PREFIX),
+            "is_ours": name in ours or name.startswith(COPY_PREFIX),
             "spelling": names.spelling(name),
             "size_bytes": names.row(name)["size"],
             "files": [list(version.files) for version in versions[name]],

@@ -48,7 +48,9 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils import checkpoint, machine, processes, stored
 from ..module_utils.amd import amd_facts
 from ..module_utils.api import Api, ApiError
+from ..module_utils.confinement import confinement_facts
 from ..module_utils.gpu_history import gpu_history
+from ..module_utils.holders import name_holders
 from ..module_utils.last_pass import standing_pass
 from ..module_utils.layout import GENERATION, UNIT
 from ..module_utils.live import last_loads, look_at_server
@@ -70,7 +72,7 @@ from ..module_utils.volume import volume_facts
 
 def ask_server(server: Server, record: Facts) -> tuple[Names | None, Facts]:
     names, listeners, pids = None, server.listeners(), processes.family(server.pid)
-    facts: Facts = {"route": server.route, "listeners": listeners, "pids": pids}
+    facts: Facts = {"route": server.route, "listeners": name_holders(listeners), "pids": pids}
     facts["anonymous_bytes"] = processes.anonymous_bytes(pids)
     if url := server.url(listeners):
         names, facts["live"] = look_at_server(server, Api(url), served_names(record))
@@ -121,6 +123,7 @@ def survey(params: Facts) -> Facts:
         "gpu_history": gpu_history(server, record),
         "account": account,
         **unit.facts(),
+        "confinement": confinement_facts(),
         "memory_caps": {"native": memory_caps(UNIT), "docker": memory_caps("system.slice")},
         "obstacles": find_obstacles(Release.current(), [path for path in stores if path]),
         "release": Release.current().facts(),

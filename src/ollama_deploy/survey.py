@@ -77,6 +77,8 @@ class ReleaseFacts(Frozen):
     version: str | None = None
     damage: str | None = None
     libraries: tuple[str, ...] = ()  # one folder for each backend
+    obstacle: str | None = None  # why installing another would destroy something
+    other_copies: tuple[str, ...] = ()  # on the PATH
 
 
 class Listener(Frozen):
@@ -86,6 +88,11 @@ class Listener(Frozen):
     pid: int | None = None
     uid: int | None = None
     program: str | None = None
+    unit: str | None = None
+    is_users_unit: bool = False  # of `systemctl --user`
+    container: str | None = None
+    is_published: bool = False  # by Docker, which takes the port's traffic even with no socket
+    ipv6_only: bool = False
 
 
 class ServerFacts(Frozen):
@@ -110,6 +117,24 @@ class GpuHistory(Frozen):
 class Docker(Frozen):
     installed: bool = False
     compose: bool = False
+    snap: bool = False
+
+
+class Switch(Frozen):
+    value: str = "no"
+    file: str | None = None
+    beats_ours: bool = False
+
+
+class Confinement(Frozen):
+    """The unit's own, apart from our drop-in's."""
+
+    switches: dict[str, Switch] = {}  # ProtectHome, ProtectSystem and PrivateTmp
+    read_only: tuple[str, ...] = ()
+    inaccessible: tuple[str, ...] = ()
+    emptied: tuple[str, ...] = ()
+    bound: dict[str, str] = {}  # by where each is mounted, its source
+    working_directory: str = ""
 
 
 class StoreFacts(Frozen):
@@ -117,6 +142,7 @@ class StoreFacts(Frozen):
     size_bytes: int
     free_bytes: int
     real_paths: tuple[str, ...] = ()
+    links: dict[str, tuple[str, ...]] = {}  # that lead out of it: each hop, and last the target
     # Full name to manifest digest: from the server, and from the ledger where it cannot tell.
     tags: dict[str, str] = {}
     listed: tuple[str, ...] = ()  # the names that a plan used
@@ -150,6 +176,7 @@ class Survey(Frozen):
     nvidia: dict[str, Any] | None = None
     gpu_history: GpuHistory = GpuHistory()
     account: Account
+    confinement: Confinement = Confinement()
     unit_masked: bool = False
     unit_is_invalid: bool = False
     unit_emptied: dict[str, str] = {}  # lists such as Environment, with the later file that does it

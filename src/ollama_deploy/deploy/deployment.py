@@ -15,6 +15,7 @@ from ollama_deploy.deploy.installation import (
 from ollama_deploy.deploy.load_timeout import choose_load_timeout
 from ollama_deploy.deploy.obstacles import require_no_obstacles
 from ollama_deploy.deploy.platform_choice import choose_platform
+from ollama_deploy.deploy.ports import port_conflicts
 from ollama_deploy.deploy.pruning import Pruning, choose_pruning
 from ollama_deploy.deploy.record import Record, digest, inputs_digest, read_record
 from ollama_deploy.deploy.served import ServedModel, require_free_names, serve
@@ -145,7 +146,7 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
         store_mount_point=store.mount_point,
         backend=platform.hardware.backend if platform.hardware.backend != "cpu" else None,
     )
-    with_notes = (settings, survey, platform, store, pruning, environment, service)
+    with_notes = (settings, survey, platform, store, pruning, environment, service, installation)
     made = Deployment(
         plan=chosen,
         platform=platform,
@@ -190,14 +191,8 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
 
 
 def _require_able_to_start(survey: Survey, settings: Settings, bind: Bind) -> None:
-    for holder in survey.server.listeners:
-        if holder.port == bind.port and not holder.ours:
-            raise DeployError(
-                f"Port {bind.port} is held by {holder.program or 'a process'} (pid {holder.pid}, "
-                f"uid {holder.uid}), which is not the Ollama service. Stop it, or choose another "
-                "port with ollama_host. If it is an Ollama with models that you want, set "
-                "ollama_models_dir to its store."
-            )
+    if conflicts := port_conflicts(bind, survey.server.listeners):
+        raise DeployError("\n".join(conflicts))
     if survey.checkpoint_damage:
         raise DeployError(survey.checkpoint_damage)
     if survey.unit_masked and settings.route == "native":

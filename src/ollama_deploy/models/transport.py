@@ -230,6 +230,16 @@ def _explain(error: Exception, url: httpx.URL) -> RegistryError:
         return RegistryError(
             f"The proxy would not connect to {host} ({detail}). Check HTTPS_PROXY."
         )
+    if re.search("certificate (has expired|is not yet valid)", detail):
+        return RegistryError(
+            f"The certificate of {host} is out of date ({detail}). Check this machine's clock; if "
+            "that is right, the certificate must be renewed."
+        )
+    if re.search("(Hostname|IP address) mismatch", detail):
+        return RegistryError(
+            f"The certificate of {host} is for another name ({detail}). Use a name that it lists, "
+            "and check that no proxy or login page answers in its place."
+        )
     if "CERTIFICATE_VERIFY_FAILED" in detail:
         return RegistryError(
             f"The certificate of {host} is not trusted ({detail}). Add its authority to the "

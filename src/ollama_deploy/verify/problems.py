@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from ollama_deploy.deploy.deployment import Deployment
+from ollama_deploy.deploy.ports import port_conflicts
 from ollama_deploy.deploy.served import ServedModel
 from ollama_deploy.inventory.bind import is_loopback
 from ollama_deploy.sizing.hardware import Backend
@@ -66,13 +67,9 @@ def _hung_runners(evidence: Evidence) -> list[str]:
 
 def _server_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
     bind = deployment.bind
+    yield from port_conflicts(bind, evidence.listeners)
     for found in evidence.listeners:
-        if found.port == bind.port and not found.ours:
-            yield (
-                f"Port {bind.port} is held by {found.program} (pid {found.pid}), which is not the "
-                "Ollama service. Stop it, and run site.yml."
-            )
-        elif found.ours and bind.is_private and not is_loopback(found.address):
+        if found.ours and bind.is_private and not is_loopback(found.address):
             yield f"The server listens on {found.address}:{found.port}, not on loopback. {RERUN}"
     if not (evidence.pid and evidence.version):
         yield f"The Ollama service is not answering at {deployment.url}. {RERUN}"

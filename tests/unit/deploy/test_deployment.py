@@ -115,7 +115,7 @@ def test_a_hand_set_keep_alive_is_read_as_ollama_reads_it(text, seconds):
 
 def test_the_sandbox_leaves_a_store_in_a_home_or_in_tmp_visible():
     def service(path):
-        return deployment(survey(stores={path: store()}), models_dir=path).service
+        return deployment(survey(stores={path: store()}), models_dir=path).service.reach
 
     assert not service("/home/me/models").hide_homes
     assert not service("/tmp/models").private_tmp

@@ -128,7 +128,9 @@ def test_a_model_that_fits_neither_is_refused_for_both():
 
 
 def drop_in(host):
-    return next(file["text"] for file in deployment(host).rendered({}) if ".conf" in file["path"])
+    return next(
+        file["text"] for file in deployment(host).rendered({}) if "override" in file["path"]
+    )
 
 
 def test_every_start_command_brings_its_own_path():

@@ -5,16 +5,14 @@ import os
 import time
 
 import pytest
-from ansible_collections.ollama_deploy.core.plugins.module_utils.ownership import (
-    is_shared,
-    own_folders,
-)
+from ansible_collections.ollama_deploy.core.plugins.module_utils.ownership import is_shared
 from ansible_collections.ollama_deploy.core.plugins.module_utils.store import (
     Store,
     find_downloads,
     sparing_downloads,
 )
 from ansible_collections.ollama_deploy.core.plugins.module_utils.store_facts import store_facts
+from ansible_collections.ollama_deploy.core.plugins.module_utils.store_files import own_folders
 
 DIGEST = f"sha256:{'a' * 64}"
 PART = '{"N":0,"Offset":0,"Size":9,"Completed":0}\n'
@@ -105,3 +103,13 @@ def test_a_folder_of_the_users_is_not_taken_for_ollamas(store, file, is_ollamas)
     path.parent.mkdir()
     path.touch()
     assert (path.parent in own_folders(store), is_shared(store)) == (is_ollamas, not is_ollamas)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+def test_where_root_may_not_write_the_stores_owner_does(store, monkeypatch):
+    """The share's refusal of root is simulated."""
+    os.chown(store.root / "blobs", 4242, 4243)
+    monkeypatch.setattr(os, "access", lambda path, mode: False)
+    with store.writing():
+        inside = os.geteuid(), os.getegid()
+    assert (inside, os.geteuid()) == ((4242, 4243), 0)
