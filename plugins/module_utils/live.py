@@ -15,10 +15,11 @@ from .server import Server
 from .system import Facts, read_json, without_credentials
 from .traffic import Traffic
 
-# Under the 10 s after which Ollama would replace a silent runner, and so load the model again.
 TOKEN_SECONDS = 8
 PATIENT_SECONDS = 60  # for a runner that shows signs of life
 RECENT_LINES = 3000
+_EXIT_SECONDS = 0.5
+_LOADING_BYTES = 16 << 20
 _BUSY_SECONDS = 2  # how long a runner that computes for a client is given to show a token
 
 
@@ -27,11 +28,10 @@ def look_at_models(server: Server, names: Names, wanted: Iterable[str]) -> list[
     found: dict[RunnerProcess, Facts] = {}
     for name in wanted:
         if loaded := find_loaded(server.pid, names, name):
-            running, runner = loaded
-            if runner not in found:
-                found[runner] = {"names": [], **where_it_runs(server, loaded)}
-                traffic = Traffic(server, names.api)
-                found[runner] |= _sign_of_life(traffic, names.api, runner, running)
+            if (runner := loaded.runner) not in found:
+                generates = "completion" in names.capabilities(name)
+                life = _sign_of_life(server, Traffic(server, names.api), runner, generates)
+                found[runner] = {"names": [], **where_it_runs(server, loaded), **life}
             found[runner]["names"].append(name)
     return list(found.values())
 
@@ -41,12 +41,14 @@ def where_it_runs(server: Server, loaded: Loaded) -> Facts:
     return {"running": running, "log": load_of(server, runner), "holds_gpu": runner.holds_gpu}
 
 
-def _sign_of_life(traffic: Traffic, api: Api, runner: RunnerProcess, running: Facts) -> Facts:
+def _sign_of_life(
+    server: Server, traffic: Traffic, runner: RunnerProcess, generates: bool
+) -> Facts:
     """A client's tokens are proof enough, and a request of ours would only queue behind them."""
     began, has_computed = time.monotonic(), False
     while not processes.is_stopped(runner.pid):
         if not (requests := traffic.requests(runner)):
-            return _ask_for_token(traffic, api, runner, running)
+            return _ask_for_token(server, traffic, runner, generates)
         if any(request.is_streaming for request in requests):
             return {"state": "answering"}
         if has_computed and time.monotonic() - began > _BUSY_SECONDS:
@@ -57,35 +59,42 @@ def _sign_of_life(traffic: Traffic, api: Api, runner: RunnerProcess, running: Fa
     return {"state": "hung"}
 
 
-def _ask_for_token(traffic: Traffic, api: Api, runner: RunnerProcess, running: Facts) -> Facts:
+def _ask_for_token(
+    server: Server, traffic: Traffic, runner: RunnerProcess, generates: bool
+) -> Facts:
     for seconds in (TOKEN_SECONDS, PATIENT_SECONDS):
-        used = processes.cpu_seconds(runner.pid)
+        used, read = processes.cpu_seconds(runner.pid), processes.bytes_loaded(runner.pid)
         try:
-            _request_token(api, running, seconds)
+            with server.network():
+                _request_token(runner, generates, seconds)
         except ApiError as error:
+            time.sleep(_EXIT_SECONDS)
             if not processes.is_running(runner.pid):  # It has just been unloaded.
                 return {"state": "busy"}
             if not (isinstance(error, NoReplyError) and str(error).endswith("timed out")):
                 return {"state": "failing", "error": without_credentials(str(error))}
         else:
             return {"state": "answering"}
-        if processes.cpu_seconds(runner.pid) - used < 0.05:
-            break
+        if processes.bytes_loaded(runner.pid) - read > _LOADING_BYTES:
+            return {"state": "busy"}  # It is still reading its weights.
         if any(request.is_streaming for request in traffic.requests(runner)):
             return {"state": "answering"}  # A client came first.
+        if processes.cpu_seconds(runner.pid) - used < 0.05:
+            break
     return {"state": "hung"}
 
 
-def _request_token(api: Api, running: Facts, seconds: float) -> None:
-    """With the name and context that it was loaded with, since any other would load it again."""
-    options = {"num_ctx": running["context_length"]} if running.get("context_length") else {}
-    request = {"model": running["name"], "options": options | {"num_predict": 1}}
-    try:
-        api.call("/api/generate", request | {"prompt": "1", "raw": True, "stream": False}, seconds)
-    except ApiError as error:
-        if "does not support generate" not in str(error):
-            raise
-        api.call("/api/embed", request | {"input": "1"}, seconds)
+def _request_token(runner: RunnerProcess, generates: bool, seconds: float) -> None:
+    """Straight from the runner. A request to Ollama would start the model's keep-alive again, and
+    would reload one that a client has loaded with options of its own."""
+    api = Api(f"127.0.0.1:{runner.port}")
+    if generates:
+        one = {"n_predict": 1} if runner.is_llama_server else {"options": {"num_predict": 1}}
+        api.call("/completion", {"prompt": "1", **one}, seconds)
+    elif runner.is_llama_server:
+        api.call("/v1/embeddings", {"input": "1"}, seconds)
+    else:
+        api.call("/embedding", {"content": "1"}, seconds)
 
 
 def last_loads(server: Server, names: Names, wanted: Iterable[str]) -> Facts:

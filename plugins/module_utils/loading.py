@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from concurrent.futures import Future, wait
@@ -17,8 +18,17 @@ _STALL_SECONDS = 30
 _SIGNS_OF_A_HANG = ("timed out", "DeviceLost")
 
 
+class NoTurnError(Exception):
+    """Ollama will not start the load until its clients pause."""
+
+
 def load(
-    progress: Progress, api: Api, server: Server, model: Facts, keep_alive: float | str | None
+    progress: Progress,
+    api: Api,
+    server: Server,
+    model: Facts,
+    keep_alive: float | str | None,
+    turn_seconds: float = math.inf,
 ) -> None:
     """On a GPU, a load that does not end well stays on record unless it failed cleanly."""
     before, total = set(find_runners(server.pid)), sum(model.get("blobs", {}).values())
@@ -27,13 +37,16 @@ def load(
         hangs.note_load(model)
     loading = _start(api, model, keep_alive)
     progress.report(step := f"loading {model['serve_as']}")
-    furthest, advanced_at, hung = 0, time.monotonic(), []
+    furthest, hung = 0, []
+    began = advanced_at = time.monotonic()
     try:
         while not wait([loading], timeout=1).done:
             runners = set(find_runners(server.pid)) - before
             done = max((processes.bytes_loaded(runner.pid) for runner in runners), default=0)
             if done > furthest or not runners:  # With no runner yet, it is waiting for its turn.
                 furthest, advanced_at = done, time.monotonic()
+            if not furthest and advanced_at - began > turn_seconds:
+                raise NoTurnError
             progress.advance(step, min(done / total, 1) if total else 0, total)
             if _has_stalled(advanced_at) and model["on_gpu"] and (hung := hangs.hung_gpu_tasks()):
                 raise ApiError("the GPU's driver hung")

@@ -69,6 +69,7 @@ class Names:
 
     def refresh(self) -> None:
         self._rows: dict[str, list[Facts]] = {}
+        self._capabilities: dict[str, list[str]] = {}
         self._versions: dict[str, list[Contents]] = {}
         rows = self.api.call("/api/tags", timeout=120).get("models") or []
         for row in sorted(rows, key=lambda row: _runner(row) != _PREFERRED_RUNNER):
@@ -100,6 +101,9 @@ class Names:
             with suppress(ApiError):
                 self._versions[name] = [self._show(name, row) for row in self._rows.get(name, [])]
         return self._versions[name]
+
+    def capabilities(self, name: str) -> list[str]:
+        return self._capabilities[name] if self.versions(name) else []
 
     def files(self, name: str) -> set[str]:
         return {digest for version in self.versions(name) for digest in version.files}
@@ -223,7 +227,9 @@ class Names:
         return {digest for version in self.versions(name) for digest in version.files[:1]}
 
     def _show(self, name: str, row: Facts) -> Contents:
-        return Contents.from_reply(self.api.call("/api/show", self._request_for(name, row), 120))
+        shown = self.api.call("/api/show", self._request_for(name, row), 120)
+        self._capabilities[name] = shown.get("capabilities") or []
+        return Contents.from_reply(shown)
 
     def _request_for(self, name: str, row: Facts) -> Facts:
         has_choice = len(self.digests(name)) > 1

@@ -7,14 +7,17 @@ import pkgutil
 import re
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from .api import Api, ApiError
 from .jobs import Job
 from .layout import PRELOAD_PLAN, PRELOAD_PROGRAM, PRELOAD_UNIT
 from .loading import load
-from .names import Names
+from .names import Names, is_kept_loaded
 from .preloader import is_due
+from .room import is_as_planned
+from .runners import find_loaded
 from .server import inspect_server
 from .system import Facts, HostError, attempt, run, write_file
 from .traffic import Traffic
@@ -78,6 +81,22 @@ def sync_preloader() -> None:
     elif any(preloader_state()):
         attempt("systemctl", "stop", PRELOAD_UNIT)
         _STARTS_AT_BOOT.unlink(missing_ok=True)
+
+
+def release_holds(job: Job, plan: Facts, earlier: Facts) -> None:
+    """A model that the `earlier` plan preloaded, and this one does not, may expire again."""
+    server, seconds = inspect_server(plan["route"]), plan["keep_alive_seconds"]
+    still = {model["stored_serve_as"] for model in plan["models"] if model["preload"]}
+    for model in earlier.get("models", ()):
+        name = model["stored_serve_as"]
+        if seconds < 0 or not model["preload"] or name in still:
+            continue
+        with suppress(ApiError):  # It has gone, with its name or with its server.
+            names = Names(Api(plan["url"]))
+            loaded = find_loaded(server.pid, names, name)
+            is_held = loaded and is_as_planned(model, loaded.row) and is_kept_loaded(loaded.row)
+            if is_held and job.will(f"let {model['serve_as']} be unloaded when it is idle"):
+                names.api.load(model, seconds)
 
 
 def preload(job: Job, plan: Facts) -> None:

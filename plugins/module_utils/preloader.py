@@ -92,9 +92,6 @@ class Preloader:
         name, backoff = model["serve_as"], self._backoffs.setdefault(model["load_key"], Backoff())
         if not Traffic(server, names.api).is_quiet():
             return False
-        if find_loaded(server.pid, names, model["stored_serve_as"]):
-            names.api.load(model, keep_alive=-1)
-            return True
         if self._clock() - self._changed_at < backoff.delay_seconds:
             return backoff.delay_seconds > ASK_SECONDS
         if model["on_gpu"] and (
@@ -103,7 +100,7 @@ class Preloader:
             self.say(name, f"Not loading {name}: a load may have hung the GPU. Run site.yml.")
             return True
         began, longest_delay = self._clock(), LONGEST_DELAY_SECONDS
-        self.say(name, f"Loading {name}.")
+        self.say(name, f"Loading {name}, to hold it for ever.")
         try:
             load(Progress(), names.api, server, model, keep_alive=-1)
             self.say(name, f"Loaded {name}.")

@@ -15,7 +15,7 @@ from .hangs import hung_gpu_tasks
 from .jobs import Job
 from .live import look_at_server, where_it_runs
 from .load_log import last_load_in, telling_lines
-from .loading import load
+from .loading import NoTurnError, load
 from .names import Names
 from .questions import question_model
 from .room import has_room, is_as_planned
@@ -88,9 +88,14 @@ class Prober:
                 if self._was_converted(model, began):  # Clients will get the new copy, so try that.
                     self._unload(model)
                     found["load_seconds"] = self._load(model)
+            else:  # This is instant, unless a client has set options that /api/ps does not show.
+                load(self.job, self.names.api, self.server, model, None, TURN_SECONDS)
             self.job.report(f"asking {model['serve_as']}")
             found["has_loaded"] = True
-            found |= question_model(self.names.api, model)
+            capabilities = self.names.capabilities(model["stored_serve_as"])
+            found |= question_model(self.names.api, model, capabilities)
+        except NoTurnError:
+            return found | {"was_left_to_clients": True}
         except ApiError as error:
             if self._is_serving_clients(model):  # Our question timed out in the queue.
                 return found | {"had_clients": True, "was_left_to_clients": True}

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 import ipaddress
 import os
 import re
 import struct
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -94,6 +95,25 @@ def _peek(pid: int, read: Callable[[], Found]) -> Found | None:
             os.seteuid(our_user)
             os.setegid(our_group)
     return None
+
+
+@contextmanager
+def network_of(pid: int) -> Iterator[None]:
+    """Gives this thread, and what it starts, a container's view of the network."""
+    with open("/proc/thread-self/ns/net") as ours, open(f"/proc/{pid}/ns/net") as theirs:
+        _enter(theirs.fileno())
+        try:
+            yield
+        finally:
+            _enter(ours.fileno())
+
+
+def _enter(namespace: int) -> None:
+    """os.setns needs Python 3.12."""
+    if ctypes.CDLL(None, use_errno=True).setns(namespace, 0):
+        raise OSError(
+            ctypes.get_errno(), os.strerror(ctypes.get_errno()), "the container's network"
+        )
 
 
 def environment(pid: int) -> dict[str, str]:

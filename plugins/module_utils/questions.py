@@ -16,7 +16,7 @@ TOOL_CALL_TOKENS = 128
 _STEADY = {"temperature": 0, "seed": 1}
 
 
-def question_model(api: Api, model: Facts) -> Facts:
+def question_model(api: Api, model: Facts, capabilities: list[str]) -> Facts:
     if model["embedding"]:
         request = {"model": model["serve_as"], "input": "Is it working?"}
         reply = api.call("/api/embed", request, model["load_seconds"])
@@ -25,7 +25,6 @@ def question_model(api: Api, model: Facts) -> Facts:
     if together := model["slot_questions"]:
         with ThreadPoolExecutor(len(together)) as pool:
             found["slot_replies"] = list(pool.map(lambda one: _ask(api, model, one), together))
-    capabilities = api.call("/api/show", {"model": model["serve_as"]}).get("capabilities", [])
     if "tools" in capabilities:
         found["tool_reply"] = _offer_tool(api, model, thinks="thinking" in capabilities)
     return found

@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from . import processes
-from .names import Names
+from .names import Names, full_name
 from .system import Facts, read_text
 
 # Both generations of the engine are started with these, and Ollama logs the same command.
@@ -18,6 +18,11 @@ class RunnerProcess(NamedTuple):
     pid: int
     weights: str  # the digest
     port: int
+
+    @property
+    def is_llama_server(self) -> bool:
+        """Or else Ollama's own runner, of a release before 0.30."""
+        return "\0runner\0" not in read_text(f"/proc/{self.pid}/cmdline")
 
     @property
     def holds_gpu(self) -> bool:
@@ -35,6 +40,15 @@ def find_runners(server_pid: int) -> list[RunnerProcess]:
 class Loaded(NamedTuple):
     row: Facts  # of `/api/ps`
     runner: RunnerProcess
+
+
+def loaded_rows(server_pid: int, names: Names) -> list[Facts]:
+    """`/api/ps`, without the runners that have crashed."""
+    rows, alive = names.api.loaded(), {runner.weights for runner in find_runners(server_pid)}
+    if len(rows) <= len(alive):
+        return rows
+    weights = (names.weights(full_name(row["name"])) for row in rows)
+    return [row for row, found in zip(rows, weights, strict=True) if not found or found & alive]
 
 
 def find_loaded(server_pid: int, names: Names, name: str) -> Loaded | None:

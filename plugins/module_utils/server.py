@@ -8,7 +8,7 @@ import re
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -84,6 +84,10 @@ class Server:
         named = environment.get("OLLAMA_MODELS", "").strip().strip("\"'")
         store = Path(self.mounted_store or named or default)
         return bool(self.pid) and store.resolve() == path.resolve()
+
+    def network(self) -> AbstractContextManager[None]:
+        """Inside the block, loopback is the server's own."""
+        return processes.network_of(self.pid) if self.in_container else nullcontext()
 
     def listeners(self) -> list[Facts]:
         """Every listener on the host, marked with whether it is this server's."""

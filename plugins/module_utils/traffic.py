@@ -51,9 +51,10 @@ class Traffic:
     def _connections(self, ports: list[int]) -> list[str]:
         command = ["ss", "--tcp", "--numeric", "--no-header", "--oneline", "--info", "--extended"]
         command += ["state", "established", " or ".join(f"sport = :{port}" for port in ports)]
-        if self._server.in_container:
-            command = ["nsenter", f"--target={self._server.pid}", "--net", *command]
-        return run(*command).splitlines() if processes.is_running(self._server.pid) else []
+        if not processes.is_running(self._server.pid):
+            return []
+        with self._server.network():
+            return run(*command).splitlines()
 
 
 def read_request(connection: str) -> Request | None:

@@ -15,11 +15,11 @@ from .install import ensure_image, ensure_release
 from .jobs import Job, new_generation
 from .kept_release import KeptRelease
 from .last_pass import LAST_PASS, remember_pass, standing_pass
-from .layout import GENERATION
+from .layout import GENERATION, PRELOAD_PLAN
 from .model_sync import sync_models
 from .names import Names
 from .ownership import ensure_account, prepare_store
-from .preload import preload, set_up_preloader
+from .preload import preload, release_holds, set_up_preloader
 from .probe import gather_evidence
 from .processes import environment
 from .prune import prune
@@ -29,7 +29,7 @@ from .service import run_server
 from .speeds import remember_speeds
 from .store import Store
 from .stored import RECORD
-from .system import Facts, HostError, explain, read_text
+from .system import Facts, HostError, explain, read_json, read_text
 
 
 def transact(job: Job, plan: Facts, stages: list[str], generation: str, only_verify: bool) -> Facts:
@@ -64,6 +64,7 @@ class Transaction:
         self.checkpoint = Checkpoint(list(map(Path, plan["managed_paths"])), *self.where)
         self.kept = KeptRelease(Store(plan["store"]), plan["installation"])
         self.findings: Facts | None = None  # on each model, once the server has passed
+        self.earlier_preloading = read_json(PRELOAD_PLAN)
         self.is_wholly_checked = True  # False if clients kept a model from being loaded
 
     def run(self, stages: list[str]) -> Facts:
@@ -205,6 +206,7 @@ class Transaction:
             prune(job, plan)
         if "server" in stages:
             self.kept.update(job)
+            release_holds(job, plan, self.earlier_preloading)
         if {"models", "verify"} & {*stages}:
             preload(job, plan)
         if self.findings and is_whole and self.is_wholly_checked:
@@ -214,9 +216,8 @@ class Transaction:
         names, found = names_at(*self.where), {}
         for model in self.plan["models"]:
             if names and names.versions(model["stored_serve_as"]):
-                shown = self.api.call("/api/show", {"model": model["serve_as"]})
                 found[model["serve_as"]] = {
-                    "capabilities": shown.get("capabilities", []),
+                    "capabilities": names.capabilities(model["stored_serve_as"]),
                     "measured_bytes": measured_bytes.get(model["serve_as"]),
                 }
         return found

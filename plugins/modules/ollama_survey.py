@@ -59,6 +59,7 @@ from ..module_utils.nvidia import nvidia_facts
 from ..module_utils.obstacles import find_obstacles
 from ..module_utils.ownership import account_facts
 from ..module_utils.release import Release
+from ..module_utils.runners import loaded_rows
 from ..module_utils.server import Server, current_server
 from ..module_utils.speeds import last_speeds
 from ..module_utils.store import Store
@@ -79,7 +80,8 @@ def ask_server(server: Server, record: Facts) -> tuple[Names | None, Facts]:
         facts["version"] = facts["live"]["version"]
     if names:
         with suppress(ApiError):
-            facts.update(loaded=names.api.loaded(), last_pass=standing_pass(server, names) or {})
+            facts["loaded"] = loaded_rows(server.pid, names)
+            facts["last_pass"] = standing_pass(server, names) or {}
             if record.get("backend") and not facts["loaded"]:
                 facts["live"]["last_loads"] = last_loads(server, names, served_names(record))
     return names, facts

@@ -2,7 +2,16 @@
 
 import pytest
 
-from tests.integration.support import SERVED, SMALL, TAG, answer, deploy, refusal, server_pid
+from tests.integration.support import (
+    SERVED,
+    SMALL,
+    TAG,
+    answer,
+    deploy,
+    module,
+    refusal,
+    server_pid,
+)
 from tests.lab.clients import streaming_clients
 
 TWO_SLOTS = {"ollama_parallel": 2, "ollama_keep_alive": "1h"}
@@ -44,6 +53,13 @@ def test_a_context_of_the_clients_own_is_left_to_them(module_lab, server):
     assert "Verified only in part" in verified.output
 
 
+def test_the_live_look_leaves_a_clients_options_and_keep_alive_alone(module_lab, server):
+    server.api("/api/generate", {"model": SERVED, "keep_alive": "9m", "options": {"num_batch": 64}})
+    before = (runners(server), server.api("/api/ps"))
+    [found] = module(module_lab, server, "survey")["survey"]["server"]["live"]["loaded"]
+    assert (found["state"], (runners(server), server.api("/api/ps"))) == ("answering", before)
+
+
 def test_a_hung_runner_fails_verification_and_a_rerun_heals_it(module_lab, server):
     answer(server)
     server.run(f"kill -STOP {runners(server)[0]}")
@@ -80,6 +96,8 @@ def test_a_clients_load_of_another_model_is_not_taken_for_ours(module_lab, serve
     models = [{"name": name, "resident": True} for name in (TAG, "minilm")]
     models[0]["context"] = 2048
     assert deploy(module_lab, server, ollama_models=models, **TWO_SLOTS).rc == 0
+    live = module(module_lab, server, "survey")["survey"]["server"]["live"]
+    assert [found["state"] for found in live["loaded"]] == ["answering"] * 2
     alone = verify(module_lab, server, ollama_models=models)
     server.run("ollama stop minilm-fit")
     request = '{"model": "minilm-fit", "input": "a", "keep_alive": 0}'

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.integration.support import SERVED, SMALL, TAG, deploy, refusal, wait_for
+from tests.integration.support import SERVED, TAG, deploy, refusal, wait_for
 from tests.lab.commands import LabError
 
 PRELOADED = {"ollama_models": [{"name": TAG, "context": 2048, "preload": True}]}
@@ -76,7 +76,9 @@ def test_it_is_loaded_after_a_rollback(module_lab, server):
     wait_until_warm(server)
 
 
-def test_without_preload_the_service_goes(module_lab, server):
-    assert deploy(module_lab, server, "--skip-tags=verify", **SMALL).rc == 0
+def test_without_preload_the_service_goes_and_the_model_may_expire(module_lab, server):
+    resident = [{"name": TAG, "context": 2048, "resident": True}]
+    run = deploy(module_lab, server, "--skip-tags=verify", ollama_models=resident)
+    assert (run.rc, loaded(server)) == (0, [(SERVED, 2048, False)])
     assert server.run("systemctl is-active ollama-preload", check=False).stdout == "inactive\n"
     assert server.run("find /etc /usr/local/lib -name '*preload*'").stdout == ""

@@ -46,7 +46,11 @@ def status_lines(hosts: Sequence[Entry], width: int) -> list[str]:
 
 
 def _host_row(host: Entry) -> tuple[str, ...]:
-    drift, reloads, models = host["drift"], host["reloads"], host["models"]
+    drift, reloads, models = (
+        host["drift"],
+        host["reloads"],
+        [m for m in host["models"] if m["served"]],
+    )
     return (
         host["name"],
         host["version"] or "-",

@@ -46,7 +46,7 @@ def host_status(survey: Data, variables: Data | None, planned: Data) -> Data:
         "models": list(_models(host, usage, served)),
         "drift": drift,
         "drift_unknown": why_unknown,
-        "reloads": _reloads(usage, served) if usage["log_since"] else None,
+        "reloads": _reloads(host, usage, served) if usage["log_since"] else None,
         "reloads_since": usage["log_since"] and _iso(_window_start(usage)),
         "disk": _disk(host, usage, plan),
     }
@@ -143,7 +143,7 @@ def _models(host: Survey, usage: Data, served: Mapping[str, str]) -> Iterator[Da
             }
 
 
-def _reloads(usage: Data, served: Mapping[str, str]) -> list[Data]:
+def _reloads(host: Survey, usage: Data, served: Mapping[str, str]) -> list[Data]:
     """Newest first. The log names only the weights, for which a served name is preferred."""
     by_weights = {
         version[0]: found["spelling"]
@@ -151,6 +151,10 @@ def _reloads(usage: Data, served: Mapping[str, str]) -> list[Data]:
         for version in found["files"]
         if version
     }
+    held = (host.server.live or {}).get("preloaded", ())
+    files = (found["files"] for name, found in (usage["names"] or {}).items() if name in held)
+    preloaded = {version[0] for versions in files for version in versions if version}
+    reloads = find_reloads(usage["events"], usage["keep_alive"], usage["most_loaded"], preloaded)
     return [
         {
             "at": _iso(reload.at),
@@ -158,7 +162,7 @@ def _reloads(usage: Data, served: Mapping[str, str]) -> list[Data]:
             "cause": reload.cause,
             "evicted_by": (rival := reload.evicted_by) and by_weights.get(rival, rival[:19]),
         }
-        for reload in find_reloads(usage["events"], usage["keep_alive"], usage["most_loaded"])[::-1]
+        for reload in reversed(reloads)
         if reload.at >= _window_start(usage)
     ]
 

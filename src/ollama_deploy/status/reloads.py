@@ -5,7 +5,7 @@ where that does not tell.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -34,13 +34,18 @@ class _Run:
     rival: str | None = None  # the weights for which it, or one beside it, was evicted
 
 
-def find_reloads(events: Iterable[Event], keep_alive: str, most_loaded: str) -> list[Reload]:
-    """Oldest first. The running server's two settings hold until the log shows a start."""
-    return list(_Scheduler(keep_alive, most_loaded).replay(events))
+def find_reloads(
+    events: Sequence[Event], keep_alive: str, most_loaded: str, preloaded: Collection[str] = ()
+) -> list[Reload]:
+    """Oldest first. The two settings are the running server's, and `preloaded` are weights."""
+    if any(event["kind"] == "start" for event in events):  # An earlier one may have had others.
+        keep_alive = most_loaded = ""
+    return list(_Scheduler(keep_alive, most_loaded, preloaded).replay(events))
 
 
 class _Scheduler:
-    def __init__(self, keep_alive: str, most_loaded: str) -> None:
+    def __init__(self, keep_alive: str, most_loaded: str, preloaded: Collection[str]) -> None:
+        self._preloaded = preloaded
         self._runs: dict[str, _Run] = {}  # the latest of each model
         self._loading: _Run | None = None
         self._has_seen_start = self._is_evicting = self._found_dead = False
@@ -52,8 +57,8 @@ class _Scheduler:
                 case "start":
                     self._has_seen_start = True
                     self._await_next_load()
-                    self._configure(event.get("keep_alive", ""), event.get("most_loaded", ""))
                     self._end(self._up(), "restart", event["at"])
+                    self._configure(event.get("keep_alive", ""), event.get("most_loaded", ""))
                 case "load":
                     weights = f"sha256:{event['weights']}"
                     self._loading = _Run(weights, event["at"], event.get("context"))
@@ -100,7 +105,7 @@ class _Scheduler:
         self._loading, self._is_evicting, self._found_dead = None, False, False
 
     def _has_expired(self, run: _Run, at: float) -> bool:
-        return at - run.maybe_used_at > self._keep_alive
+        return run.weights not in self._preloaded and at - run.maybe_used_at > self._keep_alive
 
     def _end(self, runs: list[_Run], cause: str, at: float) -> None:
         for run in runs:
@@ -130,7 +135,7 @@ class _Scheduler:
 
     def _made_room(self, run: _Run, new: _Run, loaded: int) -> bool:
         """Whether `new` found no room, at a time when `run` was still to be kept."""
-        is_kept = new.at - run.surely_used_at < self._keep_alive
+        is_kept = run.weights in self._preloaded or new.at - run.surely_used_at < self._keep_alive
         if self._is_evicting:
             return is_kept or loaded == 1
         return is_kept and 0 < self._most_loaded <= loaded

@@ -58,6 +58,17 @@ def test_each_cause_in_a_real_servers_journal(release):
     assert "s3cret" not in json.dumps(events)
 
 
+def test_a_restart_is_not_judged_by_the_keep_alive_that_it_brought():
+    assert causes(start(), load(A), 10, start("0s"), load(A)) == ["restart"]
+
+
+def test_a_preloaded_model_does_not_expire():
+    lines = [("0", line) for line in (start(), *load(A))]
+    lines += [("9000", line) for line in (start(), *load(A))]
+    [reload] = find_reloads(usage.read_events(lines), "5m", "", [f"sha256:{A}"])
+    assert reload.cause == "restart"
+
+
 def test_the_journal_of_the_docker_route_outlasts_its_container():
     journal = (Path(__file__).parent / "recorded/compose-2.26.txt").read_text()
     reloads = find_reloads(usage.read_events(usage.OLLAMAS_OWN.findall(journal)), "", "")

@@ -35,7 +35,7 @@ class Host:
 
     def __init__(self):
         self.start_line, self.load_error, self.hangs_on_load = found_gpu("Vulkan"), None, False
-        self.api, self.has_clients, self.capabilities = self, False, ["completion"]
+        self.api, self.has_clients, self.claims = self, False, ["completion"]
         self.hung, self.rows, self.loads, self.asked = [], [], [], []
 
     def evidence(self, api, timeout):
@@ -58,6 +58,9 @@ class Host:
 
     weights = digests
 
+    def capabilities(self, name):
+        return self.claims
+
     def is_quiet(self):
         return not self.has_clients
 
@@ -73,7 +76,7 @@ class Host:
 
     def call(self, path, request, timeout=30):
         self.asked.append((path, request))
-        return {"response": "Paris", "context": [1], "capabilities": self.capabilities}
+        return {"response": "Paris", "context": [1]}
 
 
 def row(name, context=8192, size=1, year=2300):
@@ -127,18 +130,21 @@ def test_a_model_is_asked_alone_and_in_each_slot_and_its_load_is_kept(host):
 
 
 def test_a_model_that_claims_tools_is_offered_one(host):
-    host.capabilities = ["completion", "tools"]
+    host.claims = ["completion", "tools"]
 
     assert gather().models[0].tool_reply == {}
     assert [len(request["tools"]) for path, request in host.asked if path == "/api/chat"] == [1]
 
 
-def test_a_loaded_model_is_neither_loaded_nor_given_a_keep_alive(host):
+def test_a_loaded_model_is_given_no_keep_alive(host):
     """On 0.24, one hangs for good a client's request that is waiting for a reload."""
     host.rows, host.has_clients = [row("qwen3:8b-fit", year=2000)], True
 
     assert len(gather().models[0].replies) == 2
-    assert (host.loads, any("keep_alive" in request for _, request in host.asked)) == ([], False)
+    assert (host.loads, any("keep_alive" in request for _, request in host.asked)) == (
+        [None],
+        False,
+    )
 
 
 @pytest.mark.parametrize("theirs", [row("qwen3:8b-fit", 512), row("theirs", size=10**12)])
