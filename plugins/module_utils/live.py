@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 from . import processes
 from .api import Api, ApiError, NoReplyError
 from .layout import PRELOAD_PLAN
 from .load_log import last_load_in, load_of
 from .names import Names
+from .room import is_due
 from .runners import Loaded, RunnerProcess, find_loaded, find_runners
 from .server import Server
 from .system import Facts, read_json, without_credentials
@@ -23,17 +25,32 @@ _LOADING_BYTES = 16 << 20
 _BUSY_SECONDS = 2  # how long a runner that computes for a client is given to show a token
 
 
-def look_at_models(server: Server, names: Names, wanted: Iterable[str]) -> list[Facts]:
-    """Those of the wanted names that are loaded. Names that share weights share an entry."""
-    found: dict[RunnerProcess, Facts] = {}
-    for name in wanted:
-        if loaded := find_loaded(server.pid, names, name):
-            if (runner := loaded.runner) not in found:
-                generates = "completion" in names.capabilities(name)
-                life = _sign_of_life(server, Traffic(server, names.api), runner, generates)
-                found[runner] = {"names": [], **where_it_runs(server, loaded), **life}
-            found[runner]["names"].append(name)
-    return list(found.values())
+def look_at_models(server: Server, names: Names, wanted: list[str]) -> list[Facts]:
+    """An entry for each runner that has the weights of any of the wanted names."""
+    found = []
+    for runner in find_runners(server.pid):
+        if not (served := [name for name in wanted if runner.weights in names.weights(name)]):
+            continue
+        if loaded := find_loaded(server.pid, names, served[0]):
+            generates = "completion" in names.capabilities(served[0])
+            life = _sign_of_life(server, Traffic(server, names.api), runner, generates)
+            found.append({"names": served, **where_it_runs(server, loaded), **life})
+        else:  # Ollama lists a model only once it is loaded.
+            is_loading = _is_loading(runner, partial(names.running, served[0]))
+            found.append({"names": served, "state": "loading" if is_loading else "hung"})
+    return found
+
+
+def _is_loading(runner: RunnerProcess, is_listed: Callable[[], object]) -> bool:
+    def progress() -> tuple[int, int]:
+        return int(processes.cpu_seconds(runner.pid) * 10), processes.bytes_loaded(runner.pid) >> 20
+
+    before, deadline = progress(), time.monotonic() + PATIENT_SECONDS
+    while not processes.is_stopped(runner.pid) and time.monotonic() < deadline:
+        time.sleep(0.2)
+        if progress() != before or not processes.is_running(runner.pid) or is_listed():
+            return True
+    return False
 
 
 def where_it_runs(server: Server, loaded: Loaded) -> Facts:
@@ -107,14 +124,16 @@ def last_loads(server: Server, names: Names, wanted: Iterable[str]) -> Facts:
 def look_at_server(server: Server, api: Api, ours: Iterable[str]) -> tuple[Names | None, Facts]:
     """`ours` are the names that a plan has used."""
     evidence, names = server.evidence(api, timeout=PATIENT_SECONDS / 2), None
-    kept = read_json(PRELOAD_PLAN).get("models", [])
-    evidence["preloaded"] = [model["stored_serve_as"] for model in kept if model["preload"]]
+    plan = read_json(PRELOAD_PLAN)
+    kept = {model["stored_serve_as"]: model for model in plan.get("models", ()) if model["preload"]}
+    evidence["preloaded"] = list(kept)
     if evidence["version"]:
         try:
             names = Names(api)
             stored = [name for name in ours if name in names]
             evidence["loaded"] = look_at_models(server, names, stored)
             evidence["has_other_models"] = len(find_runners(server.pid)) > len(evidence["loaded"])
+            evidence["due_to_load"] = [n for n in kept if is_due(plan, kept[n], names, server)]
             evidence["unreadable"] = [name for name in stored if not names.versions(name)]
         except ApiError as error:
             evidence["api_error"] = without_credentials(str(error))

@@ -52,6 +52,18 @@ def last_load_in(
     return cut_load(log, weights, port) if port else None
 
 
+def failure_in(log: Iterable[str], weights: Collection[str]) -> list[str]:
+    """The telling lines, without those of other models' loads and those that name other models."""
+    lines, is_ours = [], True
+    for line in log:
+        named = {f"sha256:{digest}" for digest in re.findall(r"sha256-([0-9a-f]{64})", line)}
+        is_about_ours = not named or not named.isdisjoint(weights)
+        is_ours = is_about_ours if START.search(line) else is_ours or bool(_END.search(line))
+        if is_about_ours and (is_ours or named):
+            lines.append(line)
+    return telling_lines(lines)
+
+
 def cut_load(
     log: Iterable[str], weights: Collection[str], port: int, until: float = float("inf")
 ) -> list[str] | None:

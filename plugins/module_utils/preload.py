@@ -15,8 +15,7 @@ from .jobs import Job
 from .layout import PRELOAD_PLAN, PRELOAD_PROGRAM, PRELOAD_UNIT
 from .loading import load
 from .names import Names, is_kept_loaded
-from .preloader import is_due
-from .room import is_as_planned
+from .room import is_as_planned, is_due
 from .runners import find_loaded
 from .server import inspect_server
 from .system import Facts, HostError, attempt, run, write_file

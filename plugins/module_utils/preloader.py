@@ -16,10 +16,10 @@ from . import hangs, processes
 from .api import Api
 from .layout import HOST_LOCK, PRELOAD_PLAN
 from .loading import load
-from .names import Names, is_kept_loaded
+from .names import Names
 from .progress import Progress
-from .room import has_room, is_as_planned
-from .runners import RunnerProcess, find_loaded, find_runners
+from .room import is_due
+from .runners import RunnerProcess, find_runners
 from .server import Server, inspect_server
 from .system import Facts, HostError, explain, read_json
 from .traffic import Traffic
@@ -30,14 +30,6 @@ ASK_SECONDS = 30
 SETTLED_SECONDS = 600  # a model that stays for this long was not being fought over
 LONGEST_DELAY_SECONDS = 600.0
 DELAY_PER_LOAD_SECOND = 5  # The longer a load takes, the longer a client may wait behind it.
-
-
-def is_due(plan: Facts, model: Facts, names: Names, server: Server) -> bool:
-    """Whether it should be loaded, or held for ever again, and that takes nothing from a client."""
-    if loaded := find_loaded(server.pid, names, model["stored_serve_as"]):
-        # One that a client loaded with a context of its own stays until its keep-alive ends.
-        return is_as_planned(model, loaded.row) and not is_kept_loaded(loaded.row)
-    return has_room(plan, model, names.api.loaded())
 
 
 @dataclass

@@ -14,7 +14,7 @@ from .api import Api, ApiError
 from .hangs import hung_gpu_tasks
 from .jobs import Job
 from .live import look_at_server, where_it_runs
-from .load_log import last_load_in, telling_lines
+from .load_log import failure_in, last_load_in, telling_lines
 from .loading import NoTurnError, load
 from .names import Names
 from .questions import question_model
@@ -99,7 +99,9 @@ class Prober:
         except ApiError as error:
             if self._is_serving_clients(model):  # Our question timed out in the queue.
                 return found | {"had_clients": True, "was_left_to_clients": True}
-            log = telling_lines(self.server.read_log(began))
+            log = failure_in(
+                self.server.read_log(began), self.names.weights(model["stored_serve_as"])
+            )
             return found | {"error": without_credentials(str(error)), "log": log}
         found["had_clients"] |= not self.traffic.is_quiet()
         return found | self._placement(model, began)

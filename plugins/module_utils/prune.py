@@ -1,9 +1,11 @@
 """Delete the models that are no longer planned, and have Ollama free the files that none uses."""
 
 import os
+from contextlib import suppress
 
+from .api import ApiError
 from .jobs import Job
-from .names import Names
+from .names import Names, full_name
 from .provenance import MADE, origin_of
 from .second_server import second_server
 from .server import Server, inspect_server, names_at
@@ -41,6 +43,10 @@ def _delete_unplanned(job: Job, store: Store, names: Names, models: list[Facts])
         )
     for name in (*ours, *names.unused_converted_copies(ledger.listed, going=ours)):
         if name in names and job.will(f"delete {names.spelling(name)}"):
+            # Without its name, a model can no longer be unloaded. Its requests end first.
+            for row in (row for row in names.api.loaded() if full_name(row["name"]) == name):
+                with suppress(ApiError):
+                    names.unload(row)
             names.delete(name)
     if not job.check_mode:
         store.settle(names)

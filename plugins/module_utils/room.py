@@ -1,7 +1,16 @@
 """Whether a planned model can be loaded without taking anything from a client."""
 
-from .names import full_name
+import re
+import time
+from datetime import datetime
+
+from .names import Names, full_name, is_kept_loaded
+from .runners import find_loaded
+from .server import Server
 from .system import Facts
+
+ABANDONED_SECONDS = 300  # Ollama's usual keep-alive
+_FOR_EVER_SECONDS = 2**63 / 1e9  # the longest duration in Go
 
 
 def is_as_planned(model: Facts, running: Facts) -> bool:
@@ -23,3 +32,22 @@ def has_room(plan: Facts, model: Facts, loaded: list[Facts]) -> bool:
     loaded = [row for row in loaded if full_name(row["name"]) != model["stored_serve_as"]]
     other_bytes = sum(row["size"] for row in loaded if not is_allowed_for(row))
     return bool(len(loaded) < plan["max_loaded"] and other_bytes <= model["spare_bytes"])
+
+
+def is_due(plan: Facts, model: Facts, names: Names, server: Server) -> bool:
+    """Whether a preloaded model should now be loaded, or be held for ever again."""
+    if loaded := find_loaded(server.pid, names, model["stored_serve_as"]):
+        is_ours = is_as_planned(model, loaded.row)
+        return not is_kept_loaded(loaded.row) if is_ours else _is_abandoned(loaded.row)
+    preloaded = [other["stored_serve_as"] for other in plan["models"] if other["preload"]]
+    rows = names.api.loaded()
+    in_use = [row for row in rows if full_name(row["name"]) in preloaded or not _is_abandoned(row)]
+    return has_room(plan, model, in_use)
+
+
+def _is_abandoned(row: Facts) -> bool:
+    """Any other load is left until it expires. The time of expiry tells when it was last used."""
+    if not is_kept_loaded(row):
+        return False
+    expiry = datetime.strptime(re.sub(r"\.\d+", "", row["expires_at"]), "%Y-%m-%dT%H:%M:%S%z")
+    return time.time() - (expiry.timestamp() - _FOR_EVER_SECONDS) > ABANDONED_SECONDS

@@ -202,11 +202,12 @@ class Transaction:
 
     def _after_commit(self, stages: list[str]) -> None:
         job, plan, is_whole = self.job, self.plan, {"server", "models"} <= {*stages}
+        if "server" in stages:
+            release_holds(job, plan, self.earlier_preloading)
         if plan["pruning"]["wanted"] and (self.findings or is_whole):
             prune(job, plan)
         if "server" in stages:
             self.kept.update(job)
-            release_holds(job, plan, self.earlier_preloading)
         if {"models", "verify"} & {*stages}:
             preload(job, plan)
         if self.findings and is_whole and self.is_wholly_checked:

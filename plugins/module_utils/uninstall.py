@@ -9,6 +9,7 @@ from . import layout
 from .belongings import Belongings, model_files, server_files
 from .boot import request_boot
 from .checkpoint import INDEX
+from .drain import drained
 from .firewall import sync_firewall
 from .install import UNIT
 from .jobs import Job, new_generation
@@ -75,12 +76,13 @@ def _remove_server(job: Job, removal: Facts, *, leave_stopped: bool) -> None:
 
     native, container = inspect_server("native"), inspect_server("docker")
     hand_back = native.exists and not (unit_is_ours or leave_stopped)
-    if container.exists:
-        retire(container)
-    if hand_back:
-        run("systemctl", "stop", native.unit)
-    elif native.exists:
-        retire(native)
+    with drained(job, container if container.pid else native, removal["drain_seconds"]):
+        if container.exists:
+            retire(container)
+        if hand_back:
+            run("systemctl", "stop", native.unit)
+        elif native.exists:
+            retire(native)
     for path in managed:  # After the server, which one of them may be guarding.
         if path.suffix in UNIT_SUFFIXES:
             run("systemctl", "disable", "--now", path.name)

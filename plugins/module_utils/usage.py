@@ -42,7 +42,8 @@ OLLAMAS_OWN = re.compile(
 
 def usage_facts(server: Server, names: Names | None, stores: Set[str | None], usual: str) -> Facts:
     """`usual` is the store to look at if the server uses none of `stores`."""
-    store = Store(next((path for path in stores if path and server.uses_store(Path(path))), usual))
+    spelling = next((path for path in stores if path and server.uses_store(Path(path))), usual)
+    store = Store(spelling)
     settings, described = processes.environment(server.pid), None
     with ThreadPoolExecutor(4) as pool:
         tail = pool.submit(_log_tail, server)
@@ -55,7 +56,7 @@ def usage_facts(server: Server, names: Names | None, stores: Set[str | None], us
         "events": read_events(lines),
         "keep_alive": settings.get("OLLAMA_KEEP_ALIVE", "5m"),
         "most_loaded": settings.get("OLLAMA_MAX_LOADED_MODELS", ""),
-        "store": str(store.root),
+        "store": spelling,  # as the survey's other facts have it
         "blob_sizes": store.sizes(),
         "served": sorted(store.ledger.served) if described is not None else [],
         "names": described,

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.integration.support import SERVED, TAG, deploy, refusal, wait_for
+from tests.integration.support import SERVED, TAG, deploy, plan, refusal, wait_for
 from tests.lab.commands import LabError
 
 PRELOADED = {"ollama_models": [{"name": TAG, "context": 2048, "preload": True}]}
@@ -66,6 +66,17 @@ def test_a_clients_model_is_not_pushed_out(module_lab, server):
     time.sleep(6)  # three of its rounds
     assert other in [row[0] for row in loaded(server)]
     server.run(f"ollama stop {other}")
+    wait_until_warm(server)
+
+
+def test_a_load_that_hangs_is_not_green(module_lab, server):
+    runner = "pgrep -f -- '[-]-model .* --port'"
+    server.run(
+        f"ollama stop {SERVED}; while {runner}; do :; done; until {runner}; do :; done; kill -STOP $({runner})"
+    )
+    planned = plan(module_lab, server, **PRELOADED)
+    server.run(f"kill -CONT $({runner})")
+    assert (planned["is_in_place"], "its runner is hung" in planned["problems"][0]) == (False, True)
     wait_until_warm(server)
 
 

@@ -16,6 +16,7 @@ class Removal(Frozen):
     store: str
     remove_models: bool
     leave_stopped: bool  # applies to an Ollama that was installed before ours, and stays
+    drain_seconds: float
     notes: tuple[str, ...]
 
 
@@ -51,5 +52,6 @@ def plan_removal(survey: Survey, settings: Settings) -> Removal:
         store=store,
         remove_models=settings.remove_models,
         leave_stopped=would_lose_models or not is_private,
+        drain_seconds=settings.drain_seconds,
         notes=tuple(notes),
     )

@@ -44,11 +44,10 @@ class RunnerEvidence(Frozen):
 
 
 class LoadedModel(RunnerEvidence):
-    """One that was loaded already."""
+    """One that had a runner already. While that still loads, `running` is None."""
 
     names: tuple[str, ...]  # ours that share its weights
-    running: Running
-    state: Literal["answering", "busy", "failing", "hung"]
+    state: Literal["answering", "busy", "loading", "failing", "hung"]
     error: str | None = None
 
 
@@ -86,6 +85,7 @@ class Evidence(Frozen):
     last_loads: dict[str, tuple[str, ...]] = {}  # by name, where nothing at all is loaded now
     has_other_models: bool = False  # loaded beside those
     preloaded: tuple[str, ...] = ()  # the names that the host has been told to keep loaded
+    due_to_load: tuple[str, ...] = ()  # those of them for which no client's model is in the way
     differing: tuple[str, ...] = ()  # planned variables that the host found not to be the same text
     firewall: dict[str, tuple[str, ...]] = {}  # the lines of each of our tables, by its name
     start_log: tuple[str, ...] = ()

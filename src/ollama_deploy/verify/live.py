@@ -30,9 +30,10 @@ def faults(evidence: Evidence | None) -> list[str]:
         found += [f"{fault} Run site.yml." for fault in firewall_faults(evidence, listener.port)]
     for model in evidence.loaded:
         if model.state == "hung":
-            found.append(f"{model.running.name} is loaded, but its runner is hung. {RESTART}")
+            stage = "is loaded" if model.running else "is being loaded"
+            found.append(f"{_short(model.names[0])} {stage}, but its runner is hung. {RESTART}")
         elif model.state == "failing":
-            found.append(f"{model.running.name} gives no token: {model.error}. {RESTART}")
+            found.append(f"{_short(model.names[0])} gives no token: {model.error}. {RESTART}")
     return found
 
 
@@ -48,6 +49,8 @@ def _misplaced(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
     hardware = deployment.platform.hardware
     for planned, served in zip(deployment.plan.models, deployment.models, strict=True):
         for found in (found for found in evidence.loaded if served.stored_serve_as in found.names):
+            if found.running is None:
+                continue
             is_planned = deployment.is_deployed and found.running.context_length == planned.context
             for problem in offload.placement_problems(hardware, planned, found):
                 if is_planned or LOST_GPU in problem:
@@ -60,9 +63,9 @@ def _misplaced(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
 
 def _not_preloaded(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
     """Beside a client's model, the preloader may be waiting for room."""
-    missing = set(evidence.preloaded).difference(*(found.names for found in evidence.loaded))
+    missing = set(evidence.due_to_load).difference(*(found.names for found in evidence.loaded))
     for model in deployment.models:
-        if model.preload and model.stored_serve_as in missing and not evidence.has_other_models:
+        if model.preload and model.stored_serve_as in missing:
             yield (
                 f"{model.serve_as} is to be preloaded, but is not loaded. `journalctl -u "
                 "ollama-preload` says why. Run site.yml."

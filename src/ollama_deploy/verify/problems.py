@@ -90,7 +90,8 @@ def _model_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]
     for planned, served in zip(deployment.plan.models, deployment.models, strict=True):
         found = probed.get(served.serve_as)
         if found is None:
-            problems = ["was not checked."]
+            has_failed = any(other.error for other in evidence.models)  # which ends the checks
+            problems = [] if has_failed else ["was not checked."]
         elif found.was_left_to_clients:
             problems = []
         elif found.error:

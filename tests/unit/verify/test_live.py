@@ -15,9 +15,11 @@ ON_THE_CPU = filtered(recorded("llama-runner-cpu"))
 SOME_LAYERS = filtered(llama_server(name="some-layers"))
 
 
-def problems(*loaded, preload=False, is_deployed=True, **found):
+def problems(*loaded, preload=False, has_room=True, is_deployed=True, **found):
     made = deployment(tuned(), models=[{"name": "qwen3:8b", "context": 8192, "preload": preload}])
-    evidence = Evidence(**SERVER | found, loaded=loaded, preloaded=[NAME] * preload)
+    evidence = Evidence(
+        **SERVER | found, loaded=loaded, due_to_load=[NAME] * (preload and has_room)
+    )
     return " ".join(live_problems(made.replace(is_deployed=is_deployed), evidence))
 
 
@@ -35,6 +37,7 @@ def test_a_healthy_server_has_no_problem_whether_or_not_its_model_is_loaded():
     ("found", "expected"),
     [
         (model(state="hung"), "its runner is hung"),
+        (model(state="hung", running=None), "is being loaded, but its runner is hung"),
         (model(state="failing", error="CUDA error"), "gives no token: CUDA error"),
         (model(size_vram=0, log=ON_THE_CPU), LOST_GPU),
         (model(log=ON_THE_CPU), LOST_GPU),
@@ -44,6 +47,10 @@ def test_a_healthy_server_has_no_problem_whether_or_not_its_model_is_loaded():
 )
 def test_a_loaded_model_that_is_broken_is_a_problem(found, expected):
     assert expected in problems(found)
+
+
+def test_a_model_that_is_still_loading_is_no_problem():
+    assert problems(model(state="loading", running=None, log=()), preload=True) == ""
 
 
 def test_a_spill_is_not_ours_if_a_client_or_an_earlier_plan_chose_the_settings():
@@ -77,4 +84,4 @@ def test_an_open_port_needs_a_table_that_outlasts_a_flush():
 
 def test_a_preloaded_model_must_be_loaded_unless_a_clients_has_its_place():
     assert "is to be preloaded" in problems(preload=True)
-    assert problems(model(), preload=True) == problems(preload=True, has_other_models=True) == ""
+    assert problems(model(), preload=True) == problems(preload=True, has_room=False) == ""

@@ -3,6 +3,7 @@
 import pytest
 from ansible_collections.ollama_deploy.core.plugins.module_utils.load_log import (
     cut_load,
+    failure_in,
     last_load_in,
     logged_at,
 )
@@ -72,6 +73,13 @@ def test_a_long_log_is_read_no_further_than_need_be():
     assert cut(log)
     assert cut_load(log, [], 1, until=logged_at(at(30, "x"))) is None
     assert list(log) == ["the rest"]
+
+
+def test_a_failure_quotes_no_other_models_error():
+    log = [start(0, THEIRS, 2), "error: theirs", start(1, OURS, 1), "error: ours"]
+    log += [f"{at(2, 'Load failed')} model=sha256-{digest} error=x" for digest in (THEIRS, OURS)]
+
+    assert failure_in(log, [f"sha256:{OURS}"]) == [log[2], log[3], log[5]]
 
 
 def test_times_are_read_in_any_zone():

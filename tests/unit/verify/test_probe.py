@@ -1,6 +1,7 @@
 """What the probe does, and refrains from, on a simulated server with a GPU."""
 
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from ansible_collections.ollama_deploy.core.plugins.module_utils import (
@@ -9,6 +10,7 @@ from ansible_collections.ollama_deploy.core.plugins.module_utils import (
     loading,
     preloader,
     probe,
+    room,
 )
 from ansible_collections.ollama_deploy.core.plugins.module_utils.api import ApiError
 from ansible_collections.ollama_deploy.core.plugins.module_utils.jobs import Job
@@ -79,8 +81,10 @@ class Host:
         return {"response": "Paris", "context": [1]}
 
 
-def row(name, context=8192, size=1, year=2300):
-    return {"name": name, "size": size, "context_length": context, "expires_at": f"{year}-"}
+def row(name, context=8192, size=1, is_held=True, idle_seconds=0):
+    kept_for = timedelta(seconds=2**63 / 1e9 if is_held else 300)
+    expiry = datetime.now(UTC) - timedelta(seconds=idle_seconds) + kept_for
+    return {"name": name, "size": size, "context_length": context, "expires_at": expiry.isoformat()}
 
 
 @pytest.fixture
@@ -107,7 +111,7 @@ def host(monkeypatch, tmp_path):
         "read_json": lambda path: plan(),
         "TURN_SECONDS": 0,
     }
-    for module in (hangs, live, loading, preloader, probe):
+    for module in (hangs, live, loading, preloader, probe, room):
         for name in stand_ins.keys() & vars(module).keys():
             monkeypatch.setattr(module, name, stand_ins[name])
     return host
@@ -138,7 +142,7 @@ def test_a_model_that_claims_tools_is_offered_one(host):
 
 def test_a_loaded_model_is_given_no_keep_alive(host):
     """On 0.24, one hangs for good a client's request that is waiting for a reload."""
-    host.rows, host.has_clients = [row("qwen3:8b-fit", year=2000)], True
+    host.rows, host.has_clients = [row("qwen3:8b-fit", is_held=False)], True
 
     assert len(gather().models[0].replies) == 2
     assert (host.loads, any("keep_alive" in request for _, request in host.asked)) == (
@@ -208,10 +212,13 @@ def test_the_preloader_tries_a_failing_load_ever_more_rarely(host, server_runs):
         ([], False, [-1]),
         ([], True, []),
         ([row("qwen3:8b-fit")], False, []),
-        ([row("qwen3:8b-fit", year=2000)], False, [-1]),
-        ([row("qwen3:8b-fit", year=2000)], True, []),
-        ([row("qwen3:8b-fit", 512, year=2000)], False, []),
+        ([row("qwen3:8b-fit", is_held=False)], False, [-1]),
+        ([row("qwen3:8b-fit", is_held=False)], True, []),
+        ([row("qwen3:8b-fit", 512, is_held=False)], False, []),
         ([row("theirs", size=10**12)], False, []),
+        ([row("theirs", size=10**12, idle_seconds=400)], False, [-1]),
+        ([row("qwen3:8b-fit", 512, idle_seconds=200)], False, []),
+        ([row("qwen3:8b-fit", 512, idle_seconds=400)], False, [-1]),
     ],
 )
 def test_the_preloader_gives_way_to_clients(host, server_runs, rows, has_clients, loads):
