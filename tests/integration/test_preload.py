@@ -72,7 +72,8 @@ def test_a_clients_model_is_not_pushed_out(module_lab, server):
 def test_a_load_that_hangs_is_not_green(module_lab, server):
     runner = "pgrep -f -- '[-]-model .* --port'"
     server.run(
-        f"ollama stop {SERVED}; while {runner}; do :; done; until {runner}; do :; done; kill -STOP $({runner})"
+        f"ollama stop {SERVED}; while {runner}; do :; done\n"
+        f"until {runner}; do :; done; kill -STOP $({runner})"
     )
     planned = plan(module_lab, server, **PRELOADED)
     server.run(f"kill -CONT $({runner})")

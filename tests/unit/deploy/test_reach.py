@@ -9,7 +9,7 @@ from tests.unit.deploy.builders import OVERRIDE, deployment, store, survey
 def drop_in(path="/srv/m", links=None, sandbox=None, **confinement):
     host = survey(stores={path: store(links=links or {})}, confinement=confinement)
     files = deployment(host, models_dir=path, sandbox=sandbox).rendered({})
-    return next(f["text"] for f in files if f["path"].endswith(".conf")).splitlines()
+    return next(f["text"] for f in files if f["path"].endswith("deploy.conf")).splitlines()
 
 
 def switch(name, value, **facts):
