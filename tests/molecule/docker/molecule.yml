@@ -23,6 +23,7 @@ scenario:
     - converge
     - idempotence
     - side_effect recreate.yml
+    - side_effect preload.yml
     - side_effect prune.yml
     - side_effect open_to_a_neighbour.yml
     - side_effect switch_routes.yml
