@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
+import signal
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 
 from . import processes
@@ -26,18 +29,24 @@ _BUSY_SECONDS = 2  # how long a runner that computes for a client is given to sh
 
 
 def look_at_models(server: Server, names: Names, wanted: list[str]) -> list[Facts]:
-    """An entry for each runner that has the weights of any of the wanted names."""
-    found = []
-    for runner in find_runners(server.pid):
-        if not (served := [name for name in wanted if runner.weights in names.weights(name)]):
-            continue
-        if loaded := find_loaded(server.pid, names, served[0]):
+    """An entry for each runner. Another model's is only watched: hung, it can hold ours up."""
+    found, traffic = [], Traffic(server, names.api)
+    for runner in find_runners(server.pid) if wanted else ():
+        served = [name for name in wanted if runner.weights in names.weights(name)]
+        entry: Facts = {"names": served, "pid": runner.pid}
+        if not served:
+            entry["state"] = _watch(traffic, runner) or "idle"
+        elif loaded := find_loaded(server.pid, names, served[0]):
             generates = "completion" in names.capabilities(served[0])
-            life = _sign_of_life(server, Traffic(server, names.api), runner, generates)
-            found.append({"names": served, **where_it_runs(server, loaded), **life})
+            state = _watch(traffic, runner)
+            entry |= (
+                {"state": state} if state else _ask_for_token(server, traffic, runner, generates)
+            )
+            entry |= where_it_runs(server, loaded)
         else:  # Ollama lists a model only once it is loaded.
             is_loading = _is_loading(runner, partial(names.running, served[0]))
-            found.append({"names": served, "state": "loading" if is_loading else "hung"})
+            entry["state"] = "loading" if is_loading else "hung"
+        found.append(entry)
     return found
 
 
@@ -58,22 +67,28 @@ def where_it_runs(server: Server, loaded: Loaded) -> Facts:
     return {"running": running, "log": load_of(server, runner), "holds_gpu": runner.holds_gpu}
 
 
-def _sign_of_life(
-    server: Server, traffic: Traffic, runner: RunnerProcess, generates: bool
-) -> Facts:
-    """A client's tokens are proof enough, and a request of ours would only queue behind them."""
+def _watch(traffic: Traffic, runner: RunnerProcess) -> str | None:
+    """None if it is idle. A client's tokens are proof enough, and ours would queue behind them."""
     began, has_computed = time.monotonic(), False
     while not processes.is_stopped(runner.pid):
         if not (requests := traffic.requests(runner)):
-            return _ask_for_token(server, traffic, runner, generates)
+            return None
         if any(request.is_streaming for request in requests):
-            return {"state": "answering"}
+            return "answering"
         if has_computed and time.monotonic() - began > _BUSY_SECONDS:
-            return {"state": "busy"}  # with a long prompt, most likely
+            return "busy"  # with a long prompt, most likely
         if time.monotonic() - began > PATIENT_SECONDS:
             break
         has_computed |= traffic.is_computing(0.2, runner)
-    return {"state": "hung"}
+    return "hung"
+
+
+def end_hung_runners(evidence: Facts) -> None:
+    """Their requests will never end, and a drain would wait for them."""
+    for found in evidence.get("loaded", ()):
+        if found["state"] == "hung":
+            with suppress(ProcessLookupError):
+                os.kill(found["pid"], signal.SIGKILL)
 
 
 def _ask_for_token(
@@ -132,7 +147,6 @@ def look_at_server(server: Server, api: Api, ours: Iterable[str]) -> tuple[Names
             names = Names(api)
             stored = [name for name in ours if name in names]
             evidence["loaded"] = look_at_models(server, names, stored)
-            evidence["has_other_models"] = len(find_runners(server.pid)) > len(evidence["loaded"])
             evidence["due_to_load"] = [n for n in kept if is_due(plan, kept[n], names, server)]
             evidence["unreadable"] = [name for name in stored if not names.versions(name)]
         except ApiError as error:

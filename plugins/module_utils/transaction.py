@@ -16,6 +16,7 @@ from .jobs import Job, new_generation
 from .kept_release import KeptRelease
 from .last_pass import LAST_PASS, remember_pass, standing_pass
 from .layout import GENERATION, PRELOAD_PLAN
+from .live import end_hung_runners
 from .model_sync import sync_models
 from .names import Names
 from .ownership import ensure_account, prepare_store
@@ -154,14 +155,16 @@ class Transaction:
         set_up_preloader(job, any(model["preload"] for model in plan["models"]), before_change)
 
     def _verify(self, *, may_restart: bool) -> None:
-        job, route, verdict = self.job, self.plan["route"], self._verdict()
+        job, route = self.job, self.plan["route"]
+        verdict = self._verdict(evidence := gather_evidence(job, self.plan))
         if verdict["problems"]:
             LAST_PASS.unlink(missing_ok=True)
         if verdict["restart_reason"] and may_restart:
             job.will(f"restart Ollama, since {verdict['restart_reason']}")
+            end_hung_runners(evidence)
             with self.drained(inspect_server(route)):
                 restart(route, self.api)
-            verdict = self._verdict()
+            verdict = self._verdict(gather_evidence(job, self.plan))
             if verdict["problems"]:
                 verdict["problems"].append("This run restarted Ollama, which did not help.")
         if verdict["problems"]:
@@ -173,9 +176,8 @@ class Transaction:
         self.is_wholly_checked = not verdict["unchecked"]
         self.findings = self._describe_models(verdict["measured_bytes"])
 
-    def _verdict(self) -> Facts:
+    def _verdict(self, evidence: Facts) -> Facts:
         """The host gathers the evidence, and the core, on the controller, judges it."""
-        evidence = gather_evidence(self.job, self.plan)
         # Secrets are compared here, so that not even a hash of a wrong one leaves the host.
         actual = environment(inspect_server(self.plan["route"]).pid)
         differing = [name for name, _ in self.plan["variables"].items() - actual.items()]

@@ -64,8 +64,10 @@ def test_a_hung_runner_fails_verification_and_a_rerun_heals_it(module_lab, serve
     answer(server)
     server.run(f"kill -STOP {runners(server)[0]}")
     assert "its runner is hung" in refusal(verify(module_lab, server))
+    stuck = f"""curl -s 127.0.0.1:11434/api/generate -d '{{"model": "{SERVED}", "prompt": "Hi"}}'"""
+    server.run(f"systemd-run --collect {stuck}")
     rerun = deploy(module_lab, server, **TWO_SLOTS)
-    assert rerun.rc == 0
+    assert (rerun.rc, "stopped with requests in progress" in rerun.output) == (0, False)
     assert "restart Ollama, since a loaded model gave no token" in rerun.output
     assert "Paris" in answer(server)
 

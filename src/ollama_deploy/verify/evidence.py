@@ -44,10 +44,11 @@ class RunnerEvidence(Frozen):
 
 
 class LoadedModel(RunnerEvidence):
-    """One that had a runner already. While that still loads, `running` is None."""
+    """One that had a runner already. `running` is None while it loads, or if it is not ours."""
 
-    names: tuple[str, ...]  # ours that share its weights
-    state: Literal["answering", "busy", "loading", "failing", "hung"]
+    names: tuple[str, ...]  # ours that share its weights, if any
+    pid: int = 0
+    state: Literal["answering", "idle", "busy", "loading", "failing", "hung"]
     error: str | None = None
 
 
@@ -83,7 +84,6 @@ class Evidence(Frozen):
     unreadable: tuple[str, ...] = ()  # names
     loaded: tuple[LoadedModel, ...] = ()  # before anything was loaded for verification
     last_loads: dict[str, tuple[str, ...]] = {}  # by name, where nothing at all is loaded now
-    has_other_models: bool = False  # loaded beside those
     preloaded: tuple[str, ...] = ()  # the names that the host has been told to keep loaded
     due_to_load: tuple[str, ...] = ()  # those of them for which no client's model is in the way
     differing: tuple[str, ...] = ()  # planned variables that the host found not to be the same text

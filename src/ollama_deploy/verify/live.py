@@ -29,7 +29,11 @@ def faults(evidence: Evidence | None) -> list[str]:
     if listener := next(open_to, None):  # We never deploy such a server without its firewall.
         found += [f"{fault} Run site.yml." for fault in firewall_faults(evidence, listener.port)]
     for model in evidence.loaded:
-        if model.state == "hung":
+        if model.state == "hung" and not model.names:
+            found.append(
+                f"The runner of a model outside the plan (pid {model.pid}) is hung. {RESTART}"
+            )
+        elif model.state == "hung":
             stage = "is loaded" if model.running else "is being loaded"
             found.append(f"{_short(model.names[0])} {stage}, but its runner is hung. {RESTART}")
         elif model.state == "failing":

@@ -166,7 +166,8 @@ def _answer_problems(served: ServedModel, found: ModelEvidence, backend: str) ->
 
 
 def _residence_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
-    if evidence.has_other_models or any(found.had_clients for found in evidence.models):
+    has_others = not all(found.names for found in evidence.loaded)
+    if has_others or any(found.had_clients for found in evidence.models):
         return  # A client's model may have taken the room.
     for model in deployment.models:
         if model.resident and model.serve_as not in evidence.still_loaded:

@@ -54,7 +54,7 @@ def host(tmp_path, monkeypatch, put_release):
         return None
 
     unneeded = "ensure_account prepare_store ensure_release sync_models names_at"
-    unneeded += " set_up_preloader remember_speeds forget_load"
+    unneeded += " set_up_preloader remember_speeds forget_load end_hung_runners"
     for module, stand_ins in {
         checkpoint: {
             "FOLDER": folder,

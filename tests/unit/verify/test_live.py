@@ -38,6 +38,7 @@ def test_a_healthy_server_has_no_problem_whether_or_not_its_model_is_loaded():
     [
         (model(state="hung"), "its runner is hung"),
         (model(state="hung", running=None), "is being loaded, but its runner is hung"),
+        (model(state="hung", running=None, names=[], pid=8), "outside the plan (pid 8) is hung"),
         (model(state="failing", error="CUDA error"), "gives no token: CUDA error"),
         (model(size_vram=0, log=ON_THE_CPU), LOST_GPU),
         (model(log=ON_THE_CPU), LOST_GPU),
