@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from . import preloader
 from .api import Api, ApiError
 from .jobs import Job
 from .layout import PRELOAD_PLAN, PRELOAD_PROGRAM, PRELOAD_UNIT
@@ -25,8 +26,8 @@ _STARTS_AT_BOOT = Path("/etc/systemd/system/multi-user.target.wants", PRELOAD_UN
 
 
 def _sources() -> dict[str, bytes]:
-    """`preloader.py` and the modules that it needs."""
-    sources, wanted = {}, ["preloader"]
+    """`preloader.py` and the modules that it needs. Ansible sends only what is imported."""
+    sources, wanted = {}, [preloader.__name__.rpartition(".")[2]]
     for name in wanted:
         if name not in sources:
             sources[name] = pkgutil.get_data(__name__, f"{name}.py") or b""

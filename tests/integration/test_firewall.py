@@ -145,7 +145,7 @@ def test_saved_copies_shut_no_client_out_after_a_boot(server, friend, closed_thr
     server.run("systemctl reboot", check=False)
     wait_for(lambda: server.run(boot, check=False).stdout not in ("", started))
     server.wait_for_ollama()
-    assert server.run("systemctl is-active nftables").stdout == "active\n"
+    server.wait_until("systemctl is-active nftables")  # Ollama does not wait for it.
     assert can_connect(friend, server.address)
 
 

@@ -112,11 +112,11 @@ def test_a_rerun_changes_restarts_and_loads_nothing_even_with_the_registry_down(
     assert (server_pid(job.host), runner_pid(job.host), files_of(job.host)) == before
 
 
-def test_verify_alone_always_loads(job):
+def test_verify_alone_always_asks_and_unloads_nothing(job):
     before = runner_pid(job.host)
     verified = job.run("playbooks/verify.yml")
     assert (verified.rc, verified.changed) == (0, 0)
-    assert runner_pid(job.host) != before
+    assert (runner_pid(job.host), "known answer: " in verified.output) == (before, True)
 
 
 def test_a_hand_edit_fails_verification_and_the_next_run_repairs_it(job):
