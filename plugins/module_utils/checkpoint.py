@@ -15,29 +15,22 @@ from pathlib import Path
 
 from .api import Api, ApiError
 from .firewall import make_way_for_older_rules, sync_firewall
-from .layout import DROP_IN, STATE_DIR
+from .layout import DROP_IN
 from .names import COPY_PREFIX, Names
 from .ownership import folders_in_use, newer_folders_in_use
-from .preload import sync_preloader
+from .preload_unit import sync_preloader
 from .provenance import keep_edits
 from .release import Release
 from .server import Server, current_server, inspect_server, names_at, other_route, restart, retire
 from .service import changed_since_start, restored_mark
 from .store import Store, sparing_downloads
-from .stored import CHECKPOINT_SHAPE, StoredFile
+from .stored import CHECKPOINT_FOLDER as FOLDER
+from .stored import CHECKPOINT_INDEX as INDEX
 from .system import Facts, read_text, run, write_file
 from .unit_files import read_unit
 
 Drain = Callable[[Server], AbstractContextManager[None]]
 
-FOLDER = STATE_DIR / "checkpoint"
-# Written last, so it marks a whole checkpoint.
-INDEX = StoredFile(
-    FOLDER / "index.json",
-    CHECKPOINT_SHAPE,
-    "It is the way back from a run that did not finish, and nothing was changed without it. To go "
-    f"on from the server as it is now, delete {FOLDER} and run again.",
-)
 NO_PRUNING = """
 # Added by ollama-deploy: this release would delete the files of models that a newer one wrote.
 [Service]

@@ -9,18 +9,16 @@ import hashlib
 import json
 from pathlib import Path
 
-from .checkpoint import INDEX
 from .firewall import firewall_facts
 from .layout import RUN_DIR
 from .names import Names
 from .ownership import is_ready
-from .preload import preloader_state
+from .preload_unit import preloader_state
 from .release import Release, leftovers
 from .secrecy import salted_hash
 from .server import Server, inspect_server, other_route
-from .service import files_read_at_start
 from .store import Store
-from .stored import RECORD
+from .stored import CHECKPOINT_INDEX, RECORD
 from .system import Facts, file_stamp, read_json, read_text, write_file
 from .unit_files import read_unit
 
@@ -48,11 +46,18 @@ def standing_pass(server: Server, names: Names) -> Facts | None:
     return None
 
 
+def files_read_at_start(server: Server, managed: list[Path]) -> list[Path]:
+    if server.in_container:
+        return managed
+    release = Release.current()
+    return [*read_unit().files, release.binary, release.libraries]
+
+
 def _fingerprint(server: Server, names: Names, passed: Facts) -> str:
     unit = read_unit()
     release = Release.current()
     files = [*map(Path, passed["files"]), *files_read_at_start(server, []), *leftovers(release)]
-    files += [RECORD.path, INDEX.path, release.receipt.path]
+    files += [RECORD.path, CHECKPOINT_INDEX.path, release.receipt.path]
     state = [
         [server.run_id, server.enabled, inspect_server(other_route(server.route)).in_use],
         [firewall_facts(), server.in_container or is_ready(Store(passed["store"]), unit.user)],

@@ -8,21 +8,19 @@ import re
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 from . import preloader
 from .api import Api, ApiError
 from .jobs import Job
-from .layout import PRELOAD_PLAN, PRELOAD_PROGRAM, PRELOAD_UNIT
+from .layout import PRELOAD_PROGRAM, PRELOAD_UNIT
 from .loading import load
 from .names import Names, is_kept_loaded
+from .preload_unit import preloader_state, sync_preloader
 from .room import is_as_planned, is_due
 from .runners import find_loaded
 from .server import inspect_server
-from .system import Facts, HostError, attempt, run, write_file
+from .system import Facts, HostError, write_file
 from .traffic import Traffic
-
-_STARTS_AT_BOOT = Path("/etc/systemd/system/multi-user.target.wants", PRELOAD_UNIT)
 
 
 def _sources() -> dict[str, bytes]:
@@ -62,25 +60,6 @@ def set_up_preloader(job: Job, is_wanted: bool, before_change: Callable[[], None
         else:
             PRELOAD_PROGRAM.unlink(missing_ok=True)
         sync_preloader()
-
-
-def preloader_state() -> list[bool]:
-    """Whether it starts at boot, and whether it runs."""
-    is_known = _STARTS_AT_BOOT.is_symlink() or PRELOAD_PLAN.exists()
-    is_active = is_known and attempt("systemctl", "is-active", PRELOAD_UNIT).returncode == 0
-    return [_STARTS_AT_BOOT.is_symlink(), is_active]
-
-
-def sync_preloader() -> None:
-    """Run it if its files are there. `systemctl enable` would reload systemd, which can take the
-    GPU from a container, and `disable` needs the unit's file."""
-    if PRELOAD_PLAN.exists() and PRELOAD_PROGRAM.exists():
-        if not _STARTS_AT_BOOT.is_symlink():
-            _STARTS_AT_BOOT.symlink_to(_STARTS_AT_BOOT.parent.with_name(PRELOAD_UNIT))
-        run("systemctl", "restart", PRELOAD_UNIT)
-    elif any(preloader_state()):
-        attempt("systemctl", "stop", PRELOAD_UNIT)
-        _STARTS_AT_BOOT.unlink(missing_ok=True)
 
 
 def release_holds(job: Job, plan: Facts, earlier: Facts) -> None:

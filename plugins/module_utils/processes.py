@@ -85,15 +85,14 @@ def _peek(pid: int, read: Callable[[], Found]) -> Found | None:
     """In a container root lacks CAP_SYS_PTRACE, and only a process's own user may look into it."""
     with suppress(OSError):
         return read()
-    with suppress(OSError):  # The process has gone, or we are not root.
-        our_user, our_group = os.geteuid(), os.getegid()
-        try:
-            os.setegid(group(pid))
-            os.seteuid(owner(pid))
+    libc = ctypes.CDLL(None)  # Unlike os.seteuid, these change one thread only.
+    our_group, our_user = libc.setfsgid(group(pid)), libc.setfsuid(owner(pid))
+    try:
+        with suppress(OSError):  # The process has gone, or we are not root.
             return read()
-        finally:
-            os.seteuid(our_user)
-            os.setegid(our_group)
+    finally:
+        libc.setfsuid(our_user)
+        libc.setfsgid(our_group)
     return None
 
 

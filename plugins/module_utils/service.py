@@ -10,11 +10,10 @@ from .api import Api
 from .drain import drained
 from .firewall import sync_firewall
 from .jobs import Job
+from .last_pass import files_read_at_start
 from .layout import RUN_DIR
-from .release import Release
 from .server import Server, inspect_server, other_route, restart, retire
 from .system import run
-from .unit_files import read_unit
 
 # The properties of `systemctl show` that take a restart to reach a running process.
 SETTINGS = re.compile(
@@ -22,13 +21,6 @@ SETTINGS = re.compile(
     r"|Restrict|Limit|WorkingDirectory).*|argv\[\]=[^;]*",
     re.MULTILINE,
 )
-
-
-def files_read_at_start(server: Server, managed: list[Path]) -> list[Path]:
-    if server.in_container:
-        return managed
-    release = Release.current()
-    return [*read_unit().files, release.binary, release.libraries]
 
 
 def changed_since_start(server: Server, managed: list[Path]) -> Path | None:

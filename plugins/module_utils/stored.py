@@ -102,3 +102,11 @@ def _has_shape(value: object, shape: Any) -> bool:
 
 
 RECORD = StoredFile(STATE_DIR / "deployment.json", RECORD_SHAPE)
+CHECKPOINT_FOLDER = STATE_DIR / "checkpoint"
+# Written last, so it marks a whole checkpoint.
+CHECKPOINT_INDEX = StoredFile(
+    CHECKPOINT_FOLDER / "index.json",
+    CHECKPOINT_SHAPE,
+    "It is the way back from a run that did not finish, and nothing was changed without it. To go "
+    f"on from the server as it is now, delete {CHECKPOINT_FOLDER} and run again.",
+)

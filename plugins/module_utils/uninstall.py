@@ -8,7 +8,6 @@ from pathlib import Path
 from . import layout
 from .belongings import Belongings, model_files, server_files
 from .boot import request_boot
-from .checkpoint import INDEX
 from .drain import drained
 from .firewall import sync_firewall
 from .install import UNIT
@@ -17,6 +16,7 @@ from .ownership import newer_folders_in_use
 from .release import Release
 from .server import inspect_server, retire
 from .store import Store
+from .stored import CHECKPOINT_INDEX
 from .system import Facts, read_text, run
 from .volume import unmount_volume
 
@@ -46,7 +46,7 @@ def uninstall(
 def _restore_release(job: Job, store: Store) -> bool:
     """What a dead run set aside may be the user's own. Returns whether it could prune models."""
     release = Release.current()
-    was_replaced = INDEX.path.exists() and not release.unfinished.exists()
+    was_replaced = CHECKPOINT_INDEX.path.exists() and not release.unfinished.exists()
     is_set_aside = release.unfinished.exists() or (
         was_replaced and release.previous.binary.exists()
     )

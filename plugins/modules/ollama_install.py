@@ -49,11 +49,11 @@ EXAMPLES = r"""
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.checkpoint import INDEX
 from ..module_utils.install import ensure_release
 from ..module_utils.jobs import JOB_OPTIONS, Job, run_as_job, start_generation
 from ..module_utils.ownership import ensure_account
 from ..module_utils.release import Release
+from ..module_utils.stored import CHECKPOINT_INDEX
 from ..module_utils.system import Facts
 from ..module_utils.unit_files import read_unit
 
@@ -66,7 +66,7 @@ def install(job: Job, params: Facts) -> None:
     wanted = params | {"version": params["version"].strip().lstrip("vV"), "apt_wait_seconds": 300}
     # With a checkpoint, a run that did not finish may still need the release that was set aside.
     is_replaced = ensure_release(job, wanted, before_change=start_generation)
-    if is_replaced and not (job.check_mode or INDEX.path.exists()):
+    if is_replaced and not (job.check_mode or CHECKPOINT_INDEX.path.exists()):
         Release.current().discard_previous()
 
 

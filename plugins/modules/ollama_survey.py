@@ -40,12 +40,13 @@ survey:
   returned: always
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import checkpoint, machine, processes, stored
+from ..module_utils import machine, processes, stored
 from ..module_utils.amd import amd_facts
 from ..module_utils.api import Api, ApiError
 from ..module_utils.confinement import confinement_facts
@@ -73,11 +74,13 @@ from ..module_utils.volume import volume_facts
 
 def ask_server(server: Server, record: Facts) -> tuple[Names | None, Facts]:
     names, listeners, pids = None, server.listeners(), processes.family(server.pid)
-    facts: Facts = {"route": server.route, "listeners": name_holders(listeners), "pids": pids}
+    facts: Facts = {"route": server.route, "pids": pids}
     facts["anonymous_bytes"] = processes.anonymous_bytes(pids)
     if url := server.url(listeners):
-        names, facts["live"] = look_at_server(server, Api(url), served_names(record))
-        facts["version"] = facts["live"]["version"]
+        names, live = look_at_server(server, Api(url), served_names(record))
+        facts.update(live=live, version=live["version"], listeners=live["listeners"])
+    else:
+        facts["listeners"] = name_holders(listeners)
     if names:
         with suppress(ApiError):
             facts["loaded"] = loaded_rows(server.pid, names)
@@ -97,24 +100,15 @@ def served_names(record: Facts) -> list[str]:
 
 def checkpoint_damage() -> str | None:
     try:
-        checkpoint.INDEX.read()
+        stored.CHECKPOINT_INDEX.read()
     except HostError as error:  # It stops a deployment, but not an uninstall.
         return str(error)
     return None
 
 
-def survey(params: Facts) -> Facts:
-    generation = read_text(GENERATION)  # first, so that any later change shows in it
-    unit, record = read_unit(), stored.RECORD.read()
+def machine_facts(params: Facts, account: Facts) -> Facts:
+    """Those that do not depend on the running server."""
     gpus = machine.pci_devices(machine.DISPLAY_CLASS)
-    account, server = account_facts(unit.user), current_server()
-    names, server_facts = ask_server(server, record)
-    home = unit.environment.get("HOME") or account["home"]
-    default_store = f"{home.rstrip('/')}/.ollama/models"
-    named = [found.value for found in unit.assignments if found.name == "OLLAMA_MODELS"]
-    stores = {default_store, params["models_dir"], record.get("store"), *named}
-    homes, usual = machine.login_homes(), record.get("store") or default_store
-    stores.update(str(path) for home in homes for path in Path(home).glob(".ollama/models"))
     return {
         "system": machine.operating_system(),
         "memory": machine.memory(),
@@ -122,15 +116,35 @@ def survey(params: Facts) -> Facts:
         "gpus": gpus,
         "amd": amd_facts(gpus, account),
         "nvidia": nvidia_facts(gpus),
+        "confinement": confinement_facts(),
+        "memory_caps": {"native": memory_caps(UNIT), "docker": memory_caps("system.slice")},
+        "release": Release.current().facts(),
+        "docker": machine.docker(),
+        "unmounted": machine.unmounted(),
+        "volume": params["volume"] and volume_facts(params["volume"], params["volume_mount"]),
+    }
+
+
+def survey(params: Facts) -> Facts:
+    generation = read_text(GENERATION)  # first, so that any later change shows in it
+    unit, record = read_unit(), stored.RECORD.read()
+    account = account_facts(unit.user)
+    with ThreadPoolExecutor(1) as pool:  # while the live look waits for its token
+        of_machine = pool.submit(machine_facts, params, account)
+        names, server_facts = ask_server(server := current_server(), record)
+    home = unit.environment.get("HOME") or account["home"]
+    default_store = f"{home.rstrip('/')}/.ollama/models"
+    named = [found.value for found in unit.assignments if found.name == "OLLAMA_MODELS"]
+    stores = {default_store, params["models_dir"], record.get("store"), *named}
+    homes, usual = machine.login_homes(), record.get("store") or default_store
+    stores.update(str(path) for home in homes for path in Path(home).glob(".ollama/models"))
+    return {
+        **of_machine.result(),
         "gpu_history": gpu_history(server, record),
         "account": account,
         **unit.facts(),
-        "confinement": confinement_facts(),
-        "memory_caps": {"native": memory_caps(UNIT), "docker": memory_caps("system.slice")},
         "obstacles": find_obstacles(Release.current(), [path for path in stores if path]),
-        "release": Release.current().facts(),
         "server": server_facts,
-        "docker": machine.docker(),
         "homes": homes,
         "default_store": default_store,
         "stores": {
@@ -138,8 +152,6 @@ def survey(params: Facts) -> Facts:
             for path in stores
             if path
         },
-        "unmounted": machine.unmounted(),
-        "volume": params["volume"] and volume_facts(params["volume"], params["volume_mount"]),
         "record": record or None,
         "speeds": last_speeds(),
         "usage": usage_facts(server, names, stores, usual) if params["usage"] else {},
