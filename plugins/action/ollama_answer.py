@@ -13,7 +13,7 @@ from ..plugin_utils.variables import ollama_variables
 # Ansible imports an action plugin before it forks, and a filter only after. So what is loaded here
 # is loaded once, and not again for each task on each host.
 with suppress(AnsibleError):  # The task reports it.
-    from_core("playbook", "load_everything")()
+    from_core("playbook", "check_settings")({}, False)
 gc.freeze()  # or each fork's garbage collector would scan all of that, and so copy its pages
 
 

@@ -15,7 +15,8 @@ from ollama_deploy.deploy.planning import DoesNotFitError
 from ollama_deploy.deploy.removal import plan_removal
 from ollama_deploy.deploy.storage import choose_store, named_store
 from ollama_deploy.errors import DeployError
-from ollama_deploy.inventory.settings import VARIABLES, Settings, parse_settings
+from ollama_deploy.frozen import Frozen
+from ollama_deploy.inventory.settings import VARIABLES, parse_settings
 from ollama_deploy.models.describe import describe_models
 from ollama_deploy.models.description import Description
 from ollama_deploy.models.holdings import NOTHING_HELD, Holdings
@@ -46,9 +47,12 @@ def _refusing(step: Callable[Arguments, Data]) -> Callable[Arguments, Data]:
 
 def load_everything() -> None:
     """Do now the imports, validators and templates that the command line puts off."""
-    import_module("ollama_deploy.models.registry")
+    for module in ("ollama_deploy.models.registry", "httpcore"):
+        import_module(module)
     gpu_packages()
-    for kind in (Settings, Survey, Description, Deployment, Evidence):
+    kinds: list[type[Frozen]] = [Frozen]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
         kind.model_rebuild()
     for file in FILES:
         template(file.path)
