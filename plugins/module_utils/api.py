@@ -47,6 +47,7 @@ class Api:
                 "[http[s]://]host[:port][/path], such as 127.0.0.1:11434."
             )
         host = _EVERY_INTERFACE.get(host, host)
+        self.port = port
         self.address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         self.scheme, self.prefix = scheme.lower() or "http", parts.path.rstrip("/")
         self.url = f"{self.scheme}://{self.address}{self.prefix}"

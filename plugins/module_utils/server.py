@@ -158,10 +158,22 @@ def inspect_server(route: str) -> Server:
     if not server.in_container:
         main_pid = int(server.properties.get("MainPID", 0))
         server.pid = serving_process(main_pid, server.properties.get("ControlGroup", ""))
+        if server.pid != main_pid and _takes_requests(main_pid):
+            server.pid = main_pid
         server.run_id = server.properties.get("InvocationID", "")
     elif server.exists:
         _add_container(server)
     return server
+
+
+def _takes_requests(wrapper_pid: int) -> bool:
+    """A wrapper may hold the service's port itself, and pass requests on to an Ollama behind it."""
+    with suppress(HostError):
+        port = Api(processes.environment(wrapper_pid).get("OLLAMA_HOST", "")).port
+        return any(
+            (one["pid"], one["port"]) == (wrapper_pid, port) for one in processes.listeners()
+        )
+    return False
 
 
 def current_server() -> Server:
@@ -226,5 +238,4 @@ def restart(route: str, api: Api) -> Server:
 
 def _holds_port(server: Server, api: Api) -> bool:
     """A stray server answers just as well, while ours fails to bind."""
-    port = int(api.address.rpartition(":")[2])
-    return any(found["ours"] and found["port"] == port for found in server.listeners())
+    return any(found["ours"] and found["port"] == api.port for found in server.listeners())

@@ -26,7 +26,7 @@ class Request(NamedTuple):
 class Traffic:
     def __init__(self, server: Server, api: Api) -> None:
         self._server = server
-        self._port = CONTAINER_PORT if server.in_container else int(api.address.rpartition(":")[2])
+        self._port = CONTAINER_PORT if server.in_container else api.port
 
     def requests(self, runner: RunnerProcess | None = None) -> list[Request]:
         """Those in progress on one runner, or else on the server and all its runners."""

@@ -72,3 +72,21 @@ def test_a_wrong_secret_fails_verification_unseen(module_lab, server):
     run = module_lab.playbook(inventory, "playbooks/verify.yml", "-vvv")
     assert "has another value of HF_TOKEN" in refusal(run)
     assert not any(secret in run.output for secret in ("hunter2", "wr0ng"))
+
+
+FRONT = """#!/usr/bin/python3
+import os, socket, subprocess
+with socket.create_server(("127.0.0.1", 11434)) as port:
+    behind = os.environ | {"OLLAMA_HOST": "127.0.0.1:11500"}
+    subprocess.Popen(["/usr/local/bin/ollama", "serve"], env=behind)
+    while True:
+        port.accept()[0].close()
+"""
+
+
+def test_a_wrapper_that_holds_the_port_itself_is_the_server(module_lab, server):
+    server.write("/usr/local/bin/start-server", FRONT, mode=0o755)
+    server.run("systemctl restart ollama")
+    server.wait_until("curl --silent 127.0.0.1:11500")
+    listeners = module(module_lab, server, "survey")["survey"]["server"]["listeners"]
+    assert [found["port"] for found in listeners if found["ours"]] == [11434]
