@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from ansible_collections.ollama_deploy.core.plugins.module_utils import (
@@ -27,6 +28,7 @@ from tests.unit.strix_halo.machines import tuned
 from tests.unit.verify.server_logs import FOUND_NO_GPU, filtered, found_gpu, llama_server
 
 HUNG = "INFO: task llama-server:4242 blocked for more than 122 seconds."
+NOW = datetime.now(UTC)
 MODEL = {"name": "qwen3:8b", "context": 8192, "preload": True}
 
 
@@ -83,7 +85,7 @@ class Host:
 
 def row(name, context=8192, size=1, is_held=True, idle_seconds=0):
     kept_for = timedelta(seconds=2**63 / 1e9 if is_held else 300)
-    expiry = datetime.now(UTC) - timedelta(seconds=idle_seconds) + kept_for
+    expiry = NOW - timedelta(seconds=idle_seconds) + kept_for
     return {"name": name, "size": size, "context_length": context, "expires_at": expiry.isoformat()}
 
 
@@ -114,6 +116,7 @@ def host(monkeypatch, tmp_path):
     for module in (hangs, live, loading, preloader, probe, room):
         for name in stand_ins.keys() & vars(module).keys():
             monkeypatch.setattr(module, name, stand_ins[name])
+    monkeypatch.setattr(room, "time", SimpleNamespace(time=NOW.timestamp))
     return host
 
 
