@@ -15,7 +15,7 @@ from .jobs import Job
 from .layout import PRELOAD_PROGRAM, PRELOAD_UNIT
 from .loading import load
 from .names import Names, is_kept_loaded
-from .preload_unit import preloader_state, sync_preloader
+from .preload_unit import UNIT_FILE, preloader_state, sync_preloader
 from .room import is_as_planned, is_due
 from .runners import find_loaded
 from .server import inspect_server
@@ -51,7 +51,11 @@ def set_up_preloader(job: Job, is_wanted: bool, before_change: Callable[[], None
     """Its unit and its plan are among the rendered files. It reads the plan again by itself."""
     held = PRELOAD_PROGRAM.read_bytes() if PRELOAD_PROGRAM.exists() else None
     wanted = program() if is_wanted else None
-    if held == wanted and preloader_state() == [is_wanted] * 2:
+    # The program is written as it is started, so a later unit is one that it was not started by.
+    has_new_unit = (
+        held and UNIT_FILE.exists() and UNIT_FILE.stat().st_mtime > PRELOAD_PROGRAM.stat().st_mtime
+    )
+    if held == wanted and not has_new_unit and preloader_state() == [is_wanted] * 2:
         return
     if job.will(f"{'start' if is_wanted else 'stop'} {PRELOAD_UNIT}"):
         before_change()

@@ -5,7 +5,8 @@ from pathlib import Path
 from .layout import PRELOAD_PLAN, PRELOAD_PROGRAM, PRELOAD_UNIT
 from .system import attempt, run
 
-_STARTS_AT_BOOT = Path("/etc/systemd/system/multi-user.target.wants", PRELOAD_UNIT)
+UNIT_FILE = Path("/etc/systemd/system", PRELOAD_UNIT)
+_STARTS_AT_BOOT = UNIT_FILE.parent / "multi-user.target.wants" / PRELOAD_UNIT
 
 
 def preloader_state() -> list[bool]:
@@ -20,7 +21,7 @@ def sync_preloader() -> None:
     GPU from a container, and `disable` needs the unit's file."""
     if PRELOAD_PLAN.exists() and PRELOAD_PROGRAM.exists():
         if not _STARTS_AT_BOOT.is_symlink():
-            _STARTS_AT_BOOT.symlink_to(_STARTS_AT_BOOT.parent.with_name(PRELOAD_UNIT))
+            _STARTS_AT_BOOT.symlink_to(UNIT_FILE)
         run("systemctl", "restart", PRELOAD_UNIT)
     elif any(preloader_state()):
         attempt("systemctl", "stop", PRELOAD_UNIT)

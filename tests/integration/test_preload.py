@@ -37,6 +37,13 @@ def test_a_rerun_changes_nothing_and_the_server_keeps_its_sandbox(module_lab, se
     assert server.run("systemctl show -P ProtectSystem ollama").stdout == "strict\n"
 
 
+def test_the_preloader_is_restarted_when_its_unit_is_written(module_lab, server):
+    pid = "systemctl show -P MainPID ollama-preload"
+    before = server.run(f"echo >>/etc/systemd/system/ollama-preload.service; {pid}").stdout
+    assert deploy(module_lab, server, **PRELOADED).rc == 0
+    assert server.run(pid).stdout not in (before, "0\n")
+
+
 def test_it_is_loaded_after_a_reboot(server):
     server.run("touch /run/before-the-reboot; systemctl reboot", check=False)
     wait_for(lambda: server.run("[ ! -e /run/before-the-reboot ] && echo up", check=False).stdout)
