@@ -11,7 +11,8 @@ def gpu_history(server: Server, record: Facts) -> Facts:
     """Nothing where the record names the backend. Only an adopted server's journal is searched."""
     if record.get("backend"):
         return {}
-    if ours := read_text(CONFIG_DIR / "compose.yaml" if server.in_container else DROP_IN):
+    ours = read_text(CONFIG_DIR / "compose.yaml" if server.in_container else DROP_IN)
+    if "OLLAMA_NUM_PARALLEL" in ours:  # A rollback may leave a drop-in that holds no plan.
         library = re.search(r'OLLAMA_LLM_LIBRARY(?:=|": ")(\w+)', ours)
         return {"configured": True, "library": library[1] if library else None}
     return {"devices": _logged_devices()} if server.exists else {}

@@ -62,11 +62,13 @@ def test_the_live_look_leaves_a_clients_options_and_keep_alive_alone(module_lab,
 
 def test_a_hung_runner_fails_verification_and_a_rerun_heals_it(module_lab, server):
     answer(server)
-    server.run(f"kill -STOP {runners(server)[0]}")
-    assert "its runner is hung" in refusal(verify(module_lab, server))
-    stuck = f"""curl -s 127.0.0.1:11434/api/generate -d '{{"model": "{SERVED}", "prompt": "Hi"}}'"""
-    server.run(f"systemd-run --collect {stuck}")
-    rerun = deploy(module_lab, server, **TWO_SLOTS)
+    # A request that is stuck on it keeps Ollama from replacing the runner by itself.
+    with streaming_clients(server, SERVED, tokens=2000):
+        server.run(f"kill -STOP {runners(server)[0]}")
+        message = refusal(verify(module_lab, server))
+        server.run("touch /run/lab-clients/stop")
+        rerun = deploy(module_lab, server, **TWO_SLOTS)
+    assert "its runner is hung" in message
     assert (rerun.rc, "stopped with requests in progress" in rerun.output) == (0, False)
     assert "restart Ollama, since a loaded model gave no token" in rerun.output
     assert "Paris" in answer(server)

@@ -1,6 +1,7 @@
 """A server that works as it is, with a hardened unit, a store on a share and linked weights."""
 
 import pytest
+from packaging.version import Version
 
 from tests.integration.support import (
     DROP_INS,
@@ -13,19 +14,23 @@ from tests.integration.support import (
     server_pid,
     weights_file,
 )
+from tests.lab import CURRENT_VERSION
 
 SHARE = "/mnt/share/models"
+# From 0.40 Ollama sets the mode of what it pulls, so only a share of its own works at all.
+OWNER = "ollama" if Version(CURRENT_VERSION) >= Version("0.40") else "nobody"
 OVERRIDE = f"{DROP_INS}/override.conf"
 HARDENED = "[Service]\nProtectSystem=strict\nReadWritePaths=/usr/share/ollama /mnt/share\n"
 
 
 @pytest.fixture(scope="module")
 def server(module_lab):
-    """bindfs simulates the share: all may write, and everything is nobody's for good."""
+    """bindfs simulates the share: all may write, and nothing can change its owner."""
     host = module_lab.start_host(capabilities=["SYS_ADMIN"], devices=["/dev/fuse"])
     host.run(
-        """apt-get update; apt-get install --yes bindfs; mkdir /srv/disk /mnt/share
-        bindfs -u nobody -p a+rwX --chown-deny --chgrp-deny /srv/disk /mnt/share"""
+        f"""apt-get update; apt-get install --yes bindfs; mkdir /srv/disk /mnt/share
+        useradd --system --user-group --create-home --home-dir /usr/share/ollama ollama
+        bindfs -u {OWNER} -p a+rwX --chown-deny --chgrp-deny /srv/disk /mnt/share"""
     )
     host.write(OVERRIDE, f"{HARDENED}Environment=OLLAMA_MODELS={SHARE}\n")
     host.install_ollama(module_lab.server.install_script_url)
