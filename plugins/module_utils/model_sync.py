@@ -258,16 +258,22 @@ class ModelSync:
     def _create_through(self, names: Names) -> None:
         names.create(self.model["serve_as"], self.model["tag"], self.model["parameters"])
 
-    def _create_as_owner(self, refusal: ApiError) -> None:
+    def _create_as_owner(self, refusal: HostError) -> None:
         """Ollama sets the times of a new name's files, which takes owning them, or CAP_FOWNER.
 
         The service owns nothing on a share with one fixed owner, nor a person's linked weights.
         """
-        with suppress(HostError), second_server(current_server(), may_set_times=True) as names:
-            if names.all() == self.names.all():  # The service may have mounts of its own.
-                self._create_through(names)
-                self.names.refresh()
-                return
+        try:
+            with second_server(current_server(), may_set_times=True) as names:
+                # The service may have mounts of its own. Its failed try may have left the name.
+                differing = names.all().items() ^ self.names.all().items()
+                if all(name == self.served for name, _digest in differing):
+                    self._create_through(names)
+                    # Newer servers list names from memory. This copies nothing, but has it read.
+                    self.names.copy(self.model["serve_as"], self.model["serve_as"])
+                    return
+        except HostError as error:
+            refusal = error
         raise HostError(
             f"Could not create {self.model['serve_as']}: {refusal}. Ollama must own a model's "
             "files to make a name from them. Give them to the service's user, on the file server "
