@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .layout import DROP_IN, UNIT
 from .system import Facts, attempt, read_text
+from .unit_files import is_read_after_ours
 
 _SWITCHES = ("ProtectHome", "ProtectSystem", "PrivateTmp")
 _LISTS = ("ReadOnlyPaths", "InaccessiblePaths", "BindPaths", "BindReadOnlyPaths")
@@ -50,5 +51,5 @@ def _switch(name: str, shown: str, files: list[Path]) -> Facts:
     return {
         "value": "yes" if value in _YES else "no" if value in _NO else value,
         "file": file and str(file),
-        "beats_ours": bool(file and file.suffix == ".conf" and file.name > DROP_IN.name),
+        "beats_ours": bool(file and is_read_after_ours(file)),
     }

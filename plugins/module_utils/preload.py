@@ -68,7 +68,7 @@ def set_up_preloader(job: Job, is_wanted: bool, before_change: Callable[[], None
 
 def release_holds(job: Job, plan: Facts, earlier: Facts) -> None:
     """A model that the `earlier` plan preloaded, and this one does not, may expire again."""
-    server, seconds = inspect_server(plan["route"]), plan["keep_alive_seconds"]
+    seconds = plan["keep_alive_seconds"]
     still = {model["stored_serve_as"] for model in plan["models"] if model["preload"]}
     for model in earlier.get("models", ()):
         name = model["stored_serve_as"]
@@ -76,7 +76,7 @@ def release_holds(job: Job, plan: Facts, earlier: Facts) -> None:
             continue
         with suppress(ApiError):  # It has gone, with its name or with its server.
             names = Names(Api(plan["url"]))
-            loaded = find_loaded(server.pid, names, name)
+            loaded = find_loaded(inspect_server(plan["route"]).pid, names, name)
             is_held = loaded and is_as_planned(model, loaded.row) and is_kept_loaded(loaded.row)
             if is_held and job.will(f"let {model['serve_as']} be unloaded when it is idle"):
                 names.api.load(model, seconds)

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from .system import Facts, read_text
+from .system import Facts, as_variables, read_text
 
 LISTEN = "0A"
 Found = TypeVar("Found")
@@ -117,8 +117,7 @@ def _enter(namespace: int) -> None:
 
 def environment(pid: int) -> dict[str, str]:
     block = _peek(pid, Path(f"/proc/{pid}/environ").read_bytes) or b""
-    pairs = (entry.partition("=") for entry in block.decode(errors="replace").split("\0"))
-    return {name: value for name, separator, value in pairs if separator}
+    return as_variables(block.decode(errors="replace").split("\0"))
 
 
 def listeners() -> list[Facts]:

@@ -56,6 +56,11 @@ def command_environment(extra: dict[str, str] | None) -> dict[str, str]:
     return {"PATH": SYSTEM_PATH, "LC_ALL": "C.UTF-8", "HOME": "/root", **(extra or {})}
 
 
+def as_variables(assignments: list[str]) -> dict[str, str]:
+    pairs = (assignment.partition("=") for assignment in assignments)
+    return {name: value for name, separator, value in pairs if separator}
+
+
 def proxies() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
 

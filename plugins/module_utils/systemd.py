@@ -8,7 +8,7 @@ from collections import defaultdict
 from functools import lru_cache
 from pathlib import Path
 
-from .system import Facts, attempt, file_stamp, read_text
+from .system import Facts, as_variables, attempt, file_stamp, read_text
 
 # By the names that `systemctl show` uses. A list has an item for each of its words or commands.
 Properties = dict[str, list[str]]
@@ -71,11 +71,6 @@ def _trial_load(unit: str, overlay: tuple[Overlay, ...]) -> Properties:
 def default_environment() -> dict[str, str]:
     """What every service inherits."""
     return as_variables(_show()["Environment"])
-
-
-def as_variables(assignments: list[str]) -> dict[str, str]:
-    pairs = (assignment.partition("=") for assignment in assignments)
-    return {name: value for name, separator, value in pairs if separator}
 
 
 def words(text: str) -> list[str]:

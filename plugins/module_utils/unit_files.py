@@ -16,7 +16,7 @@ from typing import NamedTuple
 from . import processes, systemd
 from .layout import CONFIG_DIR, DROP_IN, UNIT
 from .secrecy import hide, shown
-from .system import Facts, read_text
+from .system import Facts, as_variables, read_text
 
 INHERITED = Path("systemd's DefaultEnvironment")  # in place of a file
 ALWAYS_INHERITED = re.compile(r"PATH|LANG|LANGUAGE|LC_\w+")
@@ -123,7 +123,11 @@ def read_unit() -> UnitFiles:
         commands=[f"{line.key} in {line.file}" for line in in_force if _is_own_command(line)],
         assignments=[each for each in assignments if each.name not in removed],
         unset=unset,
-        emptied={line.key: line.file for line in lines if not line.value and _is_later(line.file)},
+        emptied={
+            line.key: line.file
+            for line in lines
+            if not line.value and is_read_after_ours(line.file)
+        },
     )
 
 
@@ -160,7 +164,7 @@ def _is_ours(file: Path) -> bool:
     return file == DROP_IN or file.parent == CONFIG_DIR
 
 
-def _is_later(file: Path) -> bool:
+def is_read_after_ours(file: Path) -> bool:
     """Drop-ins are read in the order of their names, whichever folder they are in."""
     return file.suffix == ".conf" and file.name > DROP_IN.name
 
@@ -194,14 +198,14 @@ def _assigned(
             ours.add(name)
         else:
             theirs[name] = written, line
-    for name, value in systemd.as_variables(found["Environment"]).items():
+    for name, value in as_variables(found["Environment"]).items():
         written, line = theirs.get(name, ("", Line("", "", Path(UNIT))))
-        if name not in ours or _is_later(line.file):
-            yield Assignment(name, value, line.file, _is_later(line.file))
+        if name not in ours or is_read_after_ours(line.file):
+            yield Assignment(name, value, line.file, is_read_after_ours(line.file))
             continue
         if re.search(r"[%\\]", line.value):  # Only systemd can expand those.
             beneath = systemd.properties(UNIT, *overlay, (f"{UNIT}.d/{DROP_IN.name}", ""))
-            written = systemd.as_variables(beneath["Environment"]).get(name, written)
+            written = as_variables(beneath["Environment"]).get(name, written)
         if name in theirs:
             yield Assignment(name, written, line.file)
         yield Assignment(name, value, DROP_IN)
@@ -210,7 +214,7 @@ def _assigned(
 def _environment_files(found: systemd.Properties, lines: list[Line]) -> dict[Path, bool]:
     """Each with whether it is read after our own, as those of the last lines are."""
     patterns = found["EnvironmentFiles"]
-    later = sum(line.key == "EnvironmentFile" and _is_later(line.file) for line in lines)
+    later = sum(line.key == "EnvironmentFile" and is_read_after_ours(line.file) for line in lines)
     return {
         Path(path): number >= len(patterns) - later
         for number, pattern in enumerate(patterns)

@@ -8,7 +8,6 @@ from ollama_deploy.deploy.environment import Environment, build_environment, cho
 from ollama_deploy.deploy.files import MANAGED_PATHS, render_files
 from ollama_deploy.deploy.installation import (
     Installation,
-    choose_installation,
     missing_packages,
     require_supported,
 )
@@ -17,7 +16,7 @@ from ollama_deploy.deploy.obstacles import require_no_obstacles
 from ollama_deploy.deploy.platform_choice import choose_platform
 from ollama_deploy.deploy.ports import port_conflicts
 from ollama_deploy.deploy.pruning import Pruning, choose_pruning
-from ollama_deploy.deploy.record import Record, digest, inputs_digest, read_record
+from ollama_deploy.deploy.record import Record, digest
 from ollama_deploy.deploy.served import ServedModel, require_free_names, serve
 from ollama_deploy.deploy.service import Service, describe_service
 from ollama_deploy.deploy.storage import choose_store
@@ -117,13 +116,9 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
     _require_able_to_start(survey, settings, bind)
     require_no_obstacles(survey, settings, store.path)
     platform = choose_platform(survey, settings, descriptions, store)
-    installation = choose_installation(survey, settings, platform.hardware.backend, store)
-
-    request = planning.build_request(survey, settings, installation.version)
-    inputs, last = inputs_digest(request, platform.hardware), read_record(survey)
-    kept = last.choices if last and last.inputs == inputs else None
-    situation = planning.describe_situation(descriptions, settings, store, installation, kept)
-    planned = planning.choose_plan(request, descriptions, platform, store, situation)
+    installation, planned, inputs, kept = planning.plan_on(
+        platform, survey, settings, descriptions, store
+    )
     chosen, platform = planned.plan, review(platform, planned, survey, settings)
 
     timeout = choose_load_timeout(survey, settings, chosen)

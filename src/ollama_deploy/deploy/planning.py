@@ -1,8 +1,10 @@
 """Ask the planner for the plan of a surveyed host."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from ollama_deploy.deploy.installation import Installation
+from ollama_deploy.deploy.installation import Installation, choose_installation
+from ollama_deploy.deploy.record import inputs_digest, read_record
 from ollama_deploy.deploy.storage import ChosenStore
 from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.settings import Settings
@@ -26,7 +28,30 @@ class DoesNotFitError(DeployError):
         self.plan, self.hardware, self.notes = shown, hardware, notes
 
 
-def build_request(survey: Survey, settings: Settings, version: str) -> PlanRequest:
+class PlatformPlan(NamedTuple):
+    installation: Installation
+    planned: Planned
+    inputs: str  # the digest that the record keeps
+    deployed: Choices | None  # the record's, if it has that digest
+
+
+def plan_on(
+    platform: Platform,
+    survey: Survey,
+    settings: Settings,
+    descriptions: Sequence[Description],
+    store: ChosenStore,
+) -> PlatformPlan:
+    installation = choose_installation(survey, settings, platform.hardware.backend, store)
+    request = _build_request(survey, settings, installation.version)
+    inputs, last = inputs_digest(request, platform.hardware), read_record(survey)
+    deployed = last.choices if last and last.inputs == inputs else None
+    situation = _describe_situation(descriptions, settings, store, installation, deployed)
+    planned = _choose_plan(request, descriptions, platform, store, situation)
+    return PlatformPlan(installation, planned, inputs, deployed)
+
+
+def _build_request(survey: Survey, settings: Settings, version: str) -> PlanRequest:
     by_hand = survey.hand_set_flag("OLLAMA_SCHED_SPREAD")
     return PlanRequest(
         models=tuple(model.request() for model in settings.models),
@@ -38,7 +63,7 @@ def build_request(survey: Survey, settings: Settings, version: str) -> PlanReque
     )
 
 
-def choose_plan(
+def _choose_plan(
     request: PlanRequest,
     descriptions: Sequence[Description],
     platform: Platform,
@@ -64,7 +89,7 @@ def choose_plan(
     )
 
 
-def describe_situation(
+def _describe_situation(
     descriptions: Sequence[Description],
     settings: Settings,
     store: ChosenStore,

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ollama_deploy.deploy import planning
-from ollama_deploy.deploy.installation import choose_installation
 from ollama_deploy.deploy.limits import within_limits
-from ollama_deploy.deploy.record import inputs_digest, read_record
+from ollama_deploy.deploy.record import read_record
 from ollama_deploy.deploy.storage import ChosenStore
 from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.settings import Settings
@@ -73,18 +72,13 @@ def _try(
     platform = None
     try:
         platform = within_limits(package.assess(survey, settings), survey, settings)
-        installation = choose_installation(survey, settings, platform.hardware.backend, store)
-        request = planning.build_request(survey, settings, installation.version)
-        inputs, last = inputs_digest(request, platform.hardware), read_record(survey)
-        kept = last.choices if last and last.inputs == inputs else None
-        situation = planning.describe_situation(descriptions, settings, store, installation, kept)
-        planned = planning.choose_plan(request, descriptions, platform, store, situation)
-        package.review(platform, planned, survey, settings)
+        found = planning.plan_on(platform, survey, settings, descriptions, store)
+        package.review(platform, found.planned, survey, settings)
     except planning.DoesNotFitError as error:
         return _Trial(package, platform, refusal=error.plan.refusal or str(error))
     except DeployError as error:
         return _Trial(package, platform, refusal=str(error))
-    return _Trial(package, platform, planned.plan, is_deployed=kept is not None)
+    return _Trial(package, platform, found.planned.plan, is_deployed=found.deployed is not None)
 
 
 def _better(trials: Sequence[_Trial], survey: Survey, priority: Priority) -> Platform:

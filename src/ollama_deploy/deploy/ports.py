@@ -1,9 +1,8 @@
 """Who else listens on the server's port, and whether the two can both have it."""
 
 from collections.abc import Iterable
-from ipaddress import IPv4Address, IPv6Address, ip_address
 
-from ollama_deploy.inventory.bind import Bind
+from ollama_deploy.inventory.bind import Bind, plain_address
 from ollama_deploy.survey import Listener
 
 
@@ -35,16 +34,11 @@ def _others(bind: Bind, listeners: Iterable[Listener]) -> list[Listener]:
 
 def _overlaps(bind: Bind, other: Listener) -> bool:
     """Go listens on both families when it is given either one's wildcard."""
-    ours, theirs = _plain(bind.address), _plain(other.address)
+    ours, theirs = plain_address(bind.address), plain_address(other.address)
     if not theirs.is_unspecified:
         return bind.is_everywhere or ours == theirs
     takes_both = theirs.version == 6 and not (other.ipv6_only or other.is_published)
     return bind.is_everywhere or takes_both or ours.version == theirs.version
-
-
-def _plain(text: str) -> IPv4Address | IPv6Address:
-    address = ip_address(text)
-    return getattr(address, "ipv4_mapped", None) or address
 
 
 def _holder(found: Listener) -> str:

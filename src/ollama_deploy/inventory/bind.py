@@ -38,9 +38,14 @@ class Bind(Frozen):
         return f"http://{self.from_host}"
 
 
+def plain_address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    """An IPv4 address that is written as IPv6 is taken for the IPv4 one."""
+    parsed = ipaddress.ip_address(text)
+    return getattr(parsed, "ipv4_mapped", None) or parsed
+
+
 def is_loopback(address: str) -> bool:
-    parsed = ipaddress.ip_address(address)
-    return (getattr(parsed, "ipv4_mapped", None) or parsed).is_loopback
+    return plain_address(address).is_loopback
 
 
 def parse_bind(value: object) -> Bind:

@@ -89,7 +89,7 @@ def _gpu_faults(host: Survey, variables: Data | None) -> Iterator[str]:
             yield f"The GPU is gone: this host shows none, but {sign}."
     except DeployError as error:
         yield f"The GPU is gone, or cannot be used. {error}"
-    for row in host.server.loaded if deployed not in (None, "cpu") else ():
+    for row in host.server.loaded if deployed else ():
         is_served = stored_name(row["name"]) in host.usage["served"]
         if is_served and row.get("size_vram", 0) < row["size"]:
             yield f"{row['name']} was deployed on the GPU, and is not wholly there. {RUN}."

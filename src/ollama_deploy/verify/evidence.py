@@ -16,7 +16,6 @@ class FromApi(Frozen):
 
 
 class Running(FromApi):
-    name: str = ""
     size: int
     size_vram: int = 0
     context_length: int | None = None
