@@ -115,3 +115,14 @@ def test_a_clients_load_of_another_model_is_not_taken_for_ours(module_lab, serve
         [row for row in run.output.splitlines() if "memory: " in row] for run in (alone, beside)
     ]
     assert memory[1][0] == memory[0][0] or "Ollama reports" in memory[1][0]
+
+
+def test_a_model_that_claims_tools_is_offered_one(module_lab, server):
+    """The model is too small to call it, so this shows only that Ollama takes the request."""
+    tag = module_lab.server.model_name(TAG)
+    template = "{{ .Tools }}{{ range .Messages }}<|im_start|>{{ .Role }}\n"
+    template += "{{ .Content }}<|im_end|>\n{{ end }}<|im_start|>assistant\n"
+    server.api("/api/create", {"model": tag, "from": tag, "template": template})
+    run = deploy(module_lab, server, **TWO_SLOTS)
+    assert run.rc == 0
+    assert "tool call: it claims tools, but did not call the one offered: it said" in run.output
