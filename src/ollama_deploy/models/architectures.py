@@ -40,6 +40,7 @@ class Architecture:
     encoder: bool = False  # reads its input in one pass and keeps nothing
     indexed: bool = False  # sparse attention, which caches an index key beside each token
     flash_attention: bool = True
+    drafts: bool = False  # llama.cpp can run its multi-token head
     skips_layers: bool = True  # those that its keys call shared, or next-token layers
 
 
@@ -87,7 +88,8 @@ _KINDS = {
     "lfm2": Architecture(Window(period=0), Recurrence.WITHOUT_KV_HEADS),
     "lfm3": Architecture(Window(), Recurrence.WITHOUT_KV_HEADS),
     "nemotron_h nemotron_h_moe": Architecture(recurrence=Recurrence.WITHOUT_KV_HEADS_OR_FFN),
-    "clover_moe qwen35 qwen35moe qwen3next": Architecture(recurrence=Recurrence.BETWEEN_INTERVALS),
+    "clover_moe qwen3next": Architecture(recurrence=Recurrence.BETWEEN_INTERVALS),
+    "qwen35 qwen35moe": Architecture(recurrence=Recurrence.BETWEEN_INTERVALS, drafts=True),
 }
 ARCHITECTURES = {name: kind for names, kind in _KINDS.items() for name in names.split()}
 

@@ -28,6 +28,9 @@ class Weights(Frozen):
     projector_bytes: int = 0  # vision and audio tensors inside the model's own file
     largest_layer_bytes: int = 0  # the most that cannot be divided between two GPUs
     expert_parameters: int = 0  # of the routed experts, if a tensor table shows them
+    expert_bytes: int = 0  # the routed experts of the layers that every token passes through
+    expert_layers: int = 0  # how many of those layers have any
+    draft_head_bytes: int = 0  # the model's own layers for predicting several tokens at once
     active_parameters: int = 0  # those that a token uses, if the user states them
 
 
@@ -47,6 +50,7 @@ class Variant(Frozen):
     file_bytes: int  # the GGUF file, header included
     family: str  # Ollama's `model_family`, which decides the one-slot rule
     embedding: bool = False  # returns vectors, not text
+    capabilities: tuple[str, ...] = ()  # in Ollama's words: completion, tools, vision, thinking
     projector_bytes: int = 0  # a separate projector file
     draft: "Variant | None" = None  # a separate model for speculative decoding
     parameters: Metadata = Field(default_factory=dict)  # its own options, such as num_ctx
@@ -114,6 +118,7 @@ class Description(Frozen):
 def weights_from_tensors(tensors: Iterable[Tensor], metadata: Metadata) -> Weights:
     parts: Counter[str] = Counter()
     layers: Counter[str] = Counter()
+    experts: Counter[str] = Counter()
     parameters = expert_parameters = 0
     for tensor in tensors:
         part, _, rest = tensor.name.partition(".")
@@ -121,12 +126,17 @@ def weights_from_tensors(tensors: Iterable[Tensor], metadata: Metadata) -> Weigh
         parameters += tensor.elements
         if "_exps." in rest:
             expert_parameters += tensor.elements
+            if part == "blk":
+                experts[rest.partition(".")[0]] += tensor.size_bytes
         if part == "blk":
             layers[rest.partition(".")[0]] += tensor.size_bytes
     # Encoders have no output layer, except that the engine gives EmbeddingGemma one unused.
     is_gemma = str(metadata.get("general.architecture")).startswith("gemma")
     has_output = is_gemma or model_integer(metadata, "attention.causal", default=1)
     tied_output_bytes = parts["token_embd"] if has_output and not parts["output"] else 0
+    blocks = model_integer(metadata, "block_count")
+    first_head = blocks - model_integer(metadata, "nextn_predict_layers")
+    heads = {str(layer) for layer in range(max(first_head, 0), blocks)}
     return Weights(
         total_bytes=parts.total(),
         parameters=parameters,
@@ -135,6 +145,9 @@ def weights_from_tensors(tensors: Iterable[Tensor], metadata: Metadata) -> Weigh
         projector_bytes=sum(parts[name] for name in _PROJECTOR_PARTS),
         largest_layer_bytes=max(parts["output"], tied_output_bytes, *layers.values()),
         expert_parameters=expert_parameters,
+        expert_bytes=sum(size for layer, size in experts.items() if layer not in heads),
+        expert_layers=len(experts.keys() - heads),
+        draft_head_bytes=parts["mtp"] + sum(layers[layer] for layer in heads),
     )
 
 

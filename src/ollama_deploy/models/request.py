@@ -1,6 +1,12 @@
 """What the user asks for one model. None, or an empty tuple, leaves a choice to the planner."""
 
+from typing import Literal
+
 from ollama_deploy.frozen import Frozen
+
+Device = Literal["auto", "gpu", "cpu"]
+# What may stay in RAM beside a GPU. `auto` is the experts of a mixture of experts.
+Offload = Literal["auto", "none", "layers"]
 
 
 class ModelRequest(Frozen):
@@ -11,3 +17,6 @@ class ModelRequest(Frozen):
     min_context: int | None = None
     serve_as: str | None = None
     resident: bool = False
+    device: Device = "auto"
+    offload: Offload = "auto"
+    draft: int | None = None  # tokens that are drafted at a time; 0 is off

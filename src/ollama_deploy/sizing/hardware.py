@@ -41,6 +41,8 @@ class Hardware(Frozen):
     ram_held_bytes: int = 0  # taken by other programs, the OS included
     ram_reserve_bytes: int = 0  # left to them, however little they hold now
     ram_cap_bytes: int | None = None  # the most that the service's memory limit leaves for models
+    ram_assumed: bool = False  # nobody has said how much there is, so no weights are planned for it
+    ram_gb_s: float | None = None  # the peak bandwidth of RAM beside a card, if it is known
     gpus: tuple[Gpu, ...] = ()
     unified: bool = False  # the GPU draws on RAM
     load_limit: LoadLimit | None = None

@@ -1,5 +1,7 @@
 """The planner's answer."""
 
+from typing import Literal
+
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.sizing.estimate import Estimate
 from ollama_deploy.sizing.request import CacheType, Choices
@@ -17,6 +19,13 @@ class PlannedModel(Speed, Estimate):
     serve_as: str
     resident: bool
     embedding: bool
+    capabilities: tuple[str, ...] = ()
+    device: Literal["gpu", "cpu"] = "gpu"
+    offload: Literal["none", "experts", "layers"] = "none"  # what a GPU leaves in RAM
+    offloaded_layers: int = 0  # the most layers that are then in RAM, or have their experts there
+    offloaded_bytes: int = 0  # the most weights that are then in RAM, the lookup tables aside
+    ram_bytes: int = 0  # all that it needs of RAM; with the resident models
+    draft_tokens: int = 0  # drafted at a time, or 0 if it does not draft
     fits: bool
     usable_bytes: int
     required_bytes: int  # with margins; of the resident models too

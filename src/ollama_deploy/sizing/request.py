@@ -9,6 +9,7 @@ from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION
 
 MAX_MODELS = 64  # in one request
+DEFAULT_MIN_SPEED = 15.0  # tokens a second: about as fast as people read
 
 CacheType = Literal["f16", "q8_0", "q4_0"]
 Priority = Literal["balanced", "quality", "context", "concurrency", "speed"]
@@ -21,6 +22,7 @@ class PlanRequest(Frozen):
     parallel: int | None = None
     kv_cache_type: CacheType | None = None
     priority: Priority = "balanced"
+    min_speed: float = DEFAULT_MIN_SPEED  # a better quant is not taken if it would be slower
     ollama_version: str = DEFAULT_OLLAMA_VERSION
     spread: bool = False  # OLLAMA_SCHED_SPREAD
     depth: int = 0  # tokens already in the context, for the speed that is reported
