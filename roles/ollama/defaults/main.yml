@@ -7,6 +7,7 @@ ollama_models: []
 ollama_parallel: auto
 ollama_kv_cache_type: auto
 ollama_priority: balanced
+ollama_min_speed: auto
 ollama_backend: auto
 
 # Installation

@@ -18,11 +18,19 @@ argument_specs:
           serve_as: {type: str, description: The name that clients ask for. Unset is the model's name plus C(-fit).}
           resident: {type: raw, default: false, description: Size the model to stay in memory together with the other resident models.}
           preload: {type: raw, default: false, description: 'Keep the model loaded, even after a reboot or a crash. This makes it resident.'}
+          device: {type: str, default: auto, description: 'C(gpu) or C(cpu). C(auto) is the GPU, but for an embedder that would cost another model
+              context there.'}
+          offload: {type: str, default: auto, description: 'What may stay in RAM if the model does not fit the GPU. C(auto) is the experts of
+              a mixture of experts, C(layers) is whole layers too (much slower), and C(none) is nothing.'}
+          draft: {type: raw, default: auto, description: 'How many tokens the model''s own multi-token head drafts at a time, or C(off). C(auto)
+              drafts where the model has such a head, and prefers a tag that has one.'}
       ollama_parallel: {type: raw, default: auto, description: How many requests a model serves at once (its slots). Each has the whole context.}
       ollama_kv_cache_type: {type: str, default: auto, description: 'The precision of the context''s cache: C(f16), C(q8_0) or C(q4_0). C(auto)
           never takes C(q4_0).'}
       ollama_priority: {type: str, default: balanced, description: 'What the plan favours: C(balanced), C(quality), C(context), C(concurrency)
           or C(speed).'}
+      ollama_min_speed: {type: raw, default: auto, description: 'Tokens a second below which a better quant is not taken. C(0) is no limit. C(auto)
+          is 15, or no limit under the priority C(quality).'}
       ollama_backend: {type: str, default: auto, description: 'C(cuda), C(vulkan), C(rocm) or C(cpu). C(auto) is CUDA on NVIDIA, Vulkan on Strix
           Halo, and the CPU on a host with no GPU.'}
       ollama_version: {type: str, description: 'The release, such as C(0.24.0). Unset keeps what is installed, and a bare host gets 0.40.16. A

@@ -58,6 +58,7 @@ def _build_request(survey: Survey, settings: Settings, version: str) -> PlanRequ
         parallel=settings.parallel,
         kv_cache_type=settings.kv_cache_type,
         priority=settings.priority,
+        min_speed=settings.min_speed,
         ollama_version=version,
         spread=by_hand if settings.spread is None else settings.spread,
     )

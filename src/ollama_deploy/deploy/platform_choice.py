@@ -13,11 +13,9 @@ from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.models.description import Description
 from ollama_deploy.platforms import Platform, PlatformPackage, assess, candidates
 from ollama_deploy.sizing.plan import Plan
-from ollama_deploy.sizing.request import Priority
+from ollama_deploy.sizing.request import DEFAULT_MIN_SPEED
 from ollama_deploy.sizing.search import WORKING_CONTEXT
 from ollama_deploy.survey import Survey
-
-USABLE_TOKENS_PER_SECOND = 15
 
 
 class _Trial(NamedTuple):
@@ -36,7 +34,7 @@ def choose_platform(
     packages = candidates(survey, settings)
     if len(packages) > 1 and not settings.gpus:  # which names NVIDIA cards
         trials = [_try(package, survey, settings, descriptions, store) for package in packages]
-        return _better(trials, survey, settings.priority)
+        return _better(trials, survey, settings)
     platform = within_limits(assess(survey, settings), survey, settings)
     if platform.kind == "cpu" and settings.backend != "cpu" and (sign := sign_of_gpu(survey)):
         raise DeployError(
@@ -81,7 +79,7 @@ def _try(
     return _Trial(package, platform, found.planned.plan, is_deployed=found.deployed is not None)
 
 
-def _better(trials: Sequence[_Trial], survey: Survey, priority: Priority) -> Platform:
+def _better(trials: Sequence[_Trial], survey: Survey, settings: Settings) -> Platform:
     """If no plan fits, the roomiest platform, on which the run then says why."""
     record = read_record(survey)
     for trial in trials:
@@ -97,7 +95,7 @@ def _better(trials: Sequence[_Trial], survey: Survey, priority: Priority) -> Pla
     def rank(trial: _Trial) -> tuple[float, ...]:
         if trial.plan is None:
             return (0, trial.platform.hardware.usable_bytes if trial.platform else -1)
-        return (1, trial.is_deployed, *_merits(trial.plan, priority))
+        return (1, trial.is_deployed, *_merits(trial.plan, settings))
 
     best, *rest = sorted(trials, key=rank, reverse=True)
     if best.platform is None:
@@ -111,7 +109,7 @@ def _better(trials: Sequence[_Trial], survey: Survey, priority: Priority) -> Pla
     return best.platform.replace(notes=(*best.platform.notes, *notes))
 
 
-def _merits(plan: Plan, priority: Priority) -> tuple[float, ...]:
+def _merits(plan: Plan, settings: Settings) -> tuple[float, ...]:
     """A usable speed, then the planner's own order. Slots alone are not worth a slower GPU."""
     rates = (model.tokens_per_second for model in plan.models)
     # A card that is not in the table of bandwidths counts as fast.
@@ -120,5 +118,5 @@ def _merits(plan: Plan, priority: Priority) -> tuple[float, ...]:
     context = sum(model.context for model in plan.models)
     working = sum(min(model.context, WORKING_CONTEXT) for model in plan.models)
     first = {"speed": speed, "quality": weights, "context": context, "concurrency": plan.parallel}
-    is_usable = speed >= USABLE_TOKENS_PER_SECOND
-    return first.get(priority, 0), is_usable, working, weights, context, speed
+    is_usable = speed >= (DEFAULT_MIN_SPEED if settings.min_speed is None else settings.min_speed)
+    return first.get(settings.priority, 0), is_usable, working, weights, context, speed

@@ -35,6 +35,9 @@ class Record(Frozen):
             stored.pop("backend", None)
         if self.choices.max_loaded is None:
             stored.get("choices", {}).pop("max_loaded", None)
+        if "choices" in stored:
+            models = self.choices.models
+            stored["choices"]["models"] = [m.model_dump(exclude_defaults=True) for m in models]
         return stored
 
 

@@ -22,12 +22,16 @@ from ollama_deploy.inventory.other_names import (
 )
 from ollama_deploy.models.names import default_serve_as, is_file, parse_name, stored_name
 from ollama_deploy.models.quants import parse_quant
-from ollama_deploy.models.request import ModelRequest
+from ollama_deploy.models.request import Device, ModelRequest, Offload
 from ollama_deploy.sizing.request import (
     MAX_MODELS,
     CacheType,
     Priority,
     parse_cache_type,
+    parse_device,
+    parse_draft,
+    parse_min_speed,
+    parse_offload,
     parse_priority,
 )
 from ollama_deploy.units import parse_bytes, parse_count, parse_tokens
@@ -94,6 +98,15 @@ class ModelSettings(Frozen):
     """Size the model to stay in memory together with the other resident models."""
     preload: Flag = False
     """Keep the model loaded, even after a reboot or a crash. This makes it resident."""
+    device: Annotated[Device, _by(parse_device)] = "auto"
+    """`gpu` or `cpu`. `auto` is the GPU, but for an embedder that would cost another model
+    context there."""
+    offload: Annotated[Offload, _by(parse_offload)] = "auto"
+    """What may stay in RAM if the model does not fit the GPU. `auto` is the experts of a mixture
+    of experts, `layers` is whole layers too (much slower), and `none` is nothing."""
+    draft: Annotated[int | None, _auto_or(parse_draft)] = None
+    """How many tokens the model's own multi-token head drafts at a time, or `off`. `auto` drafts
+    where the model has such a head, and prefers a tag that has one."""
 
     def request(self) -> ModelRequest:
         fields = self.model_dump(exclude={"preload"})
@@ -131,6 +144,9 @@ class Settings(Frozen):
     """The precision of the context's cache: `f16`, `q8_0` or `q4_0`. `auto` never takes `q4_0`."""
     priority: Annotated[Priority, _by(parse_priority)] = "balanced"
     """What the plan favours: `balanced`, `quality`, `context`, `concurrency` or `speed`."""
+    min_speed: Annotated[float | None, _auto_or(parse_min_speed)] = None
+    """Tokens a second below which a better quant is not taken. `0` is no limit. `auto` is 15, or
+    no limit under the priority `quality`."""
     backend: Annotated[Backend, _by(values.one_of(*get_args(Backend)))] = "auto"
     """`cuda`, `vulkan`, `rocm` or `cpu`. `auto` is CUDA on NVIDIA, Vulkan on Strix Halo, and the
     CPU on a host with no GPU."""
