@@ -28,6 +28,12 @@ _MAX_TOKENS = 2**31 - 1  # the engines count positions in 32 bits
 _COUNTS = {"": 1, "k": 1000, "m": 10**6, "million": 10**6, "t": 10**12}
 _COUNTS |= dict.fromkeys(("b", "g", "bn", "billion"), 10**9)
 _MB_S = {"": 1000, "mb": 1, "gb": 1000, "tb": 10**6}
+_RAM_MODULES = re.compile(
+    r"(?:(?:lp)?ddr[345]x?[- ]?|(?=\d+ ?m[th]))(?P<rate>[1-9]\d{3,4}) ?(?:mt/s|mhz)?"
+    r"(?: ?x ?(?P<channels>[1-9]\d?))?",
+    re.ASCII,
+)
+_FASTEST_RAM_GB_S = 2000  # anything more is a module's transfer rate
 _WATTS = {"": 1, "w": 1, "watts": 1, "kw": 1000}
 _MONTHS = dict.fromkeys(("m", "mo", "month", "months"), 1)
 _MONTHS |= dict.fromkeys(("y", "yr", "yrs", "year", "years"), 12)
@@ -195,6 +201,21 @@ def parse_gb_s(text: str) -> float:
     (1008.0, 3350.0, 7.0)
     """
     return _positive(text, _MB_S, "a speed in GB/s", "256 or 3.35TB/s", suffix="/s") / 1000
+
+
+def parse_ram_gb_s(text: str) -> float:
+    """Also by the modules' name. A desktop or a laptop has two channels, each 8 bytes wide.
+
+    >>> parse_ram_gb_s("DDR5-5600"), parse_ram_gb_s("ddr4 3200 x8"), parse_ram_gb_s("90GB/s")
+    (89.6, 204.8, 90.0)
+    """
+    if modules := _RAM_MODULES.fullmatch(text.strip().lower()):
+        return int(modules["rate"]) * 8 * int(modules["channels"] or 2) / 1000
+    gb_s = _positive(text, _MB_S, "a speed of RAM", "90GB/s or DDR5-5600", suffix="/s") / 1000
+    if gb_s > _FASTEST_RAM_GB_S:
+        kind = "DDR5" if gb_s >= 4800 else "DDR4"
+        raise BadInputError(f"no RAM reads {gb_s:g} GB/s. Did you mean '{kind}-{gb_s:g}'?")
+    return gb_s
 
 
 def parse_watts(text: str) -> float:

@@ -6,9 +6,16 @@ from typing import Annotated, NamedTuple
 from ollama_deploy.cli.options import Text, given, option, parsed, unless_auto
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.sizing.hardware import Backend, Bus, Hardware
-from ollama_deploy.sizing.presets import Preset, find_preset
+from ollama_deploy.sizing.presets import Preset, find_preset, kernel_ram_bytes
 from ollama_deploy.sizing.request import parse_word
-from ollama_deploy.units import parse_bytes, parse_count, parse_gb_s, parse_margin
+from ollama_deploy.units import (
+    parse_bytes,
+    parse_count,
+    parse_gb_s,
+    parse_installed_bytes,
+    parse_margin,
+    parse_ram_gb_s,
+)
 
 _STRIX_HALO_BACKENDS: tuple[Backend, ...] = ("vulkan", "rocm")
 _USABLE_HELP = "The part of RAM that models may use, such as a Mac's raised wired limit."
@@ -25,6 +32,12 @@ class Machine(NamedTuple):
     ] = None
     usable: Annotated[Text, _option("SIZE", _USABLE_HELP, "--usable", "--wired-limit")] = None
     bandwidth: Annotated[Text, _option("GB/S", "Replaces the preset's memory bandwidth.")] = None
+    ram: Annotated[
+        Text, _option("SIZE", "The RAM that is installed, so that experts may stay in it: 64GB.")
+    ] = None
+    ram_bandwidth: Annotated[
+        Text, _option("GB/S", "That RAM's bandwidth, or its modules: DDR5-5600.")
+    ] = None
     overhead: Annotated[
         Text, _option("SIZE", "Replaces the driver's and the engine's margin on each GPU.")
     ] = None
@@ -51,11 +64,27 @@ class Machine(NamedTuple):
             for flag in given(self, ignore=("memory", "bandwidth")):
                 raise BadInputError(f"{flag} adjusts a machine, and none is named. Add --hardware.")
             return None
+        memory_bytes = unless_auto("--memory", preset.parse_memory, self.memory)
+        gb_s = unless_auto("--bandwidth", parse_gb_s, self.bandwidth)
+        installed_bytes = unless_auto("--ram", parse_installed_bytes, self.ram)
+        ram_gb_s = unless_auto("--ram-bandwidth", parse_ram_gb_s, self.ram_bandwidth)
+        if not preset.is_card:
+            if (memory_bytes and installed_bytes) or (gb_s and ram_gb_s):
+                both = (
+                    "--bandwidth and --ram-bandwidth" if gb_s and ram_gb_s else "--memory and --ram"
+                )
+                raise BadInputError(
+                    f"'{preset.key}' has only one memory, so {both} say the same. Give one."
+                )
+            memory_bytes = memory_bytes or unless_auto("--ram", preset.parse_memory, self.ram)
+            gb_s = gb_s or ram_gb_s
         return preset.hardware(
             gpus=self.cards(),
-            memory_bytes=unless_auto("--memory", preset.parse_memory, self.memory),
+            memory_bytes=memory_bytes,
+            ram_bytes=installed_bytes and kernel_ram_bytes(installed_bytes),
+            ram_gb_s=ram_gb_s,
             usable_bytes=unless_auto("--usable", preset.parse_memory, self.usable),
-            gb_s=unless_auto("--bandwidth", parse_gb_s, self.bandwidth),
+            gb_s=gb_s,
             overhead_bytes=unless_auto("--overhead", parse_margin, self.overhead),
             backend=unless_auto("--backend", _parse_backend, self.backend),
             max_load_bytes=unless_auto("--max-load", parse_bytes, self.max_load),

@@ -2,15 +2,18 @@
 
 import re
 from dataclasses import dataclass
+from itertools import chain, count
 
 from ollama_deploy.errors import BadInputError, did_you_mean
 from ollama_deploy.sizing import machines
 from ollama_deploy.sizing.hardware import Backend, Bus, Gpu, Hardware
 from ollama_deploy.tables import letters, table
-from ollama_deploy.units import GIB, format_bytes, parse_bytes, parse_installed_bytes
+from ollama_deploy.units import GIB, MIB, format_bytes, parse_bytes, parse_installed_bytes
 
 # A card says nothing of the machine around it. RAM decides little but the prompt cache's bound.
 _RAM_BYTES_PER_CARD = 64 * GIB
+_CARD_KINDS = ("nvidia", "radeon")
+_SOLD_RAM_GIB = (8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768)
 _MAX_GPUS = 16  # llama.cpp's limit
 # Their rules start from the RAM on the box. The others start from what a driver or kernel leaves.
 _KINDS_BY_INSTALLED_RAM = ("apple", "strix-halo-windows", "cpu")
@@ -23,6 +26,11 @@ class Preset:
     name: str
     memory_bytes: int  # of one card, or else RAM
     aliases: tuple[str, ...] = ()
+
+    @property
+    def is_card(self) -> bool:
+        """Or else it is a whole machine."""
+        return self.kind in _CARD_KINDS
 
     def parse_memory(self, text: str) -> int:
         by_installed_ram = self.kind in _KINDS_BY_INSTALLED_RAM
@@ -38,8 +46,10 @@ class Preset:
         overhead_bytes: int | None = None,
         backend: Backend | None = None,
         max_load_bytes: int | None = None,
+        ram_bytes: int | None = None,  # MemTotal, beside a card
+        ram_gb_s: float | None = None,
     ) -> Hardware:
-        if gpus > 1 and self.kind != "nvidia":
+        if gpus > 1 and not self.is_card:
             raise BadInputError(
                 f"'{self.key}' is a whole machine, so there cannot be {gpus} GPUs in it. "
                 "Drop --gpus, or choose a card such as rtx-4090."
@@ -57,7 +67,7 @@ class Preset:
         match self.kind:
             case "nvidia":
                 cards = [Gpu(name=self.name, total_bytes=memory_bytes)] * gpus
-                machine = machines.nvidia_hardware(cards, gpus * _RAM_BYTES_PER_CARD)
+                machine = machines.nvidia_hardware(cards, ram_bytes or gpus * _RAM_BYTES_PER_CARD)
             case "nvidia-shared":
                 machine = machines.shared_memory_nvidia_hardware(self.name, memory_bytes)
             case "apple":
@@ -71,6 +81,8 @@ class Preset:
                 machine = machines.windows_strix_halo_hardware(memory_bytes, backend)
             case _:
                 machine = machines.cpu_hardware(memory_bytes)
+        if self.is_card:
+            machine = machine.replace(ram_assumed=ram_bytes is None, ram_gb_s=ram_gb_s)
         if usable_bytes:
             machine = self._with_usable(machine, usable_bytes)
         buses = machine.buses or machines.buses_of(self.name)
@@ -79,7 +91,7 @@ class Preset:
         return machine.replace(buses=buses, overhead_bytes=overhead_bytes)
 
     def _with_usable(self, machine: Hardware, usable_bytes: int) -> Hardware:
-        if self.kind == "nvidia":
+        if self.is_card:
             raise BadInputError(
                 f"--usable limits RAM, but '{self.key}' has GPU memory of its own. Use --memory."
             )
@@ -92,6 +104,29 @@ class Preset:
         left_bytes = machine.ram_bytes - usable_bytes
         reserve_bytes = min(machine.ram_reserve_bytes, left_bytes) if gpus else left_bytes
         return machine.replace(gpus=gpus, ram_reserve_bytes=reserve_bytes)
+
+
+def kernel_ram_bytes(installed_bytes: int) -> int:
+    """MemTotal: Linux keeps 64 bytes for each page of 4 KiB, and it and the firmware some more.
+
+    >>> format_bytes(kernel_ram_bytes(64 * GIB))
+    '62.4 GiB'
+    """
+    return max(installed_bytes - installed_bytes // 64 - 640 * MIB, installed_bytes // 2)
+
+
+def installed_ram_for(usable_bytes: int) -> int:
+    """The least RAM that is sold, in bytes, which as --ram leaves this much for models.
+
+    >>> installed_ram_for(58 * GIB) // GIB, installed_ram_for(59 * GIB) // GIB
+    (64, 96)
+    """
+    sizes = (gib * GIB for gib in chain(_SOLD_RAM_GIB, count(1024, 512)))
+    return next(
+        size
+        for size in sizes
+        if machines.cpu_hardware(kernel_ram_bytes(size)).usable_ram_bytes >= usable_bytes
+    )
 
 
 def all_presets() -> list[Preset]:

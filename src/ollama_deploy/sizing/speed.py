@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Iterator, Sequence
+from math import exp, hypot, log
 from typing import NamedTuple
 
 from ollama_deploy.frozen import Frozen
@@ -13,12 +14,25 @@ from ollama_deploy.sizing.geometry import Geometry, Keys
 from ollama_deploy.sizing.hardware import Bus, Hardware
 from ollama_deploy.sizing.parameters import routed_parameters
 from ollama_deploy.tables import table
+from ollama_deploy.units import GIB
 
 
 class Reads(NamedTuple):
     weights_bytes: float
     cache_bytes: float = 0
     sparse: bool = False  # a mixture of experts
+    experts_bytes: float = 0  # the part of the weights that the routers choose
+
+
+class InRam(NamedTuple):
+    """What a card leaves to the processor."""
+
+    expert_share: float = 0  # of the routed experts' bytes
+    expert_layers: int = 0  # those whose experts are in RAM
+    layer_share: float = 0  # of everything, for whole layers
+
+
+_NOTHING = InRam()
 
 
 def token_reads(variant: Variant, geometry: Geometry, depth: int, cache_type: str) -> Reads | None:
@@ -35,7 +49,14 @@ def weight_reads(variant: Variant) -> Reads:
     tables_bytes = weights.tied_output_bytes and weights.input_bytes - weights.tied_output_bytes
     text_bytes = weights.total_bytes - weights.projector_bytes - tables_bytes
     share = _active_share(variant)
-    return Reads(text_bytes * share, sparse=share < 1)
+    if share >= 1:
+        return Reads(text_bytes)
+    keys = Keys(variant.metadata)
+    routed = weights.expert_parameters or routed_parameters(keys)
+    routed_bytes = weights.expert_bytes or text_bytes * routed / max(weights.parameters, 1)
+    chosen = keys.number("expert_used_count") / max(keys.number("expert_count"), 1)
+    experts_bytes = min(routed_bytes * chosen, text_bytes * share)
+    return Reads(text_bytes * share, sparse=True, experts_bytes=experts_bytes)
 
 
 def _active_share(variant: Variant) -> float:
@@ -63,11 +84,19 @@ class Rate(Frozen):
     expected: float
     high: float  # the 90th
 
+    def times(self, other: "Rate") -> "Rate":
+        """The two err independently, so their logarithms' errors add in quadrature."""
+        expected = self.expected * other.expected
+        down = hypot(log(self.low / self.expected), log(other.low / other.expected))
+        up = hypot(log(self.high / self.expected), log(other.high / other.expected))
+        return Rate(low=expected / exp(down), expected=expected, high=expected * exp(up))
+
 
 class Speed(Frozen):
     tokens_per_second: Rate | None = None  # None where the bandwidth is unknown
     speed_calibrated: bool = False
     speed_caveat: str | None = None  # what the measurements do not cover
+    draft_gain: Rate | None = None  # the factor that drafting adds; the speed includes it
 
 
 class Curve(NamedTuple):
@@ -82,6 +111,28 @@ class Curve(NamedTuple):
     most_gb_s: float
     low: float = 1  # the range, as shares of the expected rate
     high: float = 1
+
+
+class RamCurve(NamedTuple):
+    """What the processor adds to a token's time."""
+
+    experts_factor: float
+    layers_factor: float
+    handover_ms: float  # for each layer that passes from the card to the processor and back
+    low: float = 1
+    high: float = 1
+
+    def added_ms(self, reads: Reads, in_ram: InRam, gb_s: float) -> float:
+        experts_bytes, layers_bytes = ram_reads(reads, in_ram)
+        read_bytes = self.experts_factor * experts_bytes + self.layers_factor * layers_bytes
+        return read_ms(read_bytes, gb_s) + self.handover_ms * in_ram.expert_layers
+
+
+def ram_reads(reads: Reads, in_ram: InRam) -> tuple[float, float]:
+    """A token's bytes from RAM: the experts, and the rest of whole layers with their cache."""
+    rest_bytes = reads.weights_bytes - reads.experts_bytes + reads.cache_bytes
+    experts_share = max(in_ram.expert_share, in_ram.layer_share)
+    return reads.experts_bytes * experts_share, rest_bytes * in_ram.layer_share
 
 
 class Calibration(NamedTuple):
@@ -117,6 +168,7 @@ def speed_on(
     hardware: Hardware,
     gpu_bytes: Sequence[int],
     unmeasured: Sequence[str] = (),
+    in_ram: InRam = _NOTHING,
 ) -> Speed:
     """Cards take their layers in turn, so each counts by its share and none adds speed."""
     if not (reads and hardware.buses):
@@ -129,7 +181,33 @@ def speed_on(
         gaps.append("this platform")
     if len(used) > 1:
         gaps.append("several GPUs")
-    return speed_over(reads, Bus(gb_s=round(gb_s, 9), hbm=any(bus.hbm for bus, _ in used)), gaps)
+    speed = speed_over(reads, Bus(gb_s=round(gb_s, 9), hbm=any(bus.hbm for bus, _ in used)), gaps)
+    if not (any(in_ram) and speed.tokens_per_second):
+        return speed
+    ram = RamCurve(1.55, 1.55, 0.19, 0.7, 1.3)
+    card_ms = 1000 / speed.tokens_per_second.expected
+    card_ms *= 1 - sum(ram_reads(reads, in_ram)) / (reads.weights_bytes + reads.cache_bytes)
+    rate = 1000 / (card_ms + ram.added_ms(reads, in_ram, hardware.ram_gb_s or 70))
+    return speed.replace(
+        tokens_per_second=Rate(low=rate * ram.low, expected=rate, high=rate * ram.high)
+    )
+
+
+def drafted(speed: Speed, reads: Reads | None) -> Speed:
+    """With multi-token prediction. The gain is known even where the speed is not."""
+    if reads is None:
+        return speed
+    gain = Rate(**table("drafting")["gain"]["moe" if reads.sparse else "dense"])
+    rate = speed.tokens_per_second
+    return speed.replace(tokens_per_second=rate and rate.times(gain), draft_gain=gain)
+
+
+def draft_tokens_for(hardware: Hardware, reads: Reads | None) -> int:
+    """How many tokens are best drafted at a time."""
+    best = table("drafting")["tokens"]
+    largest_bytes = max((gpu.total_bytes for gpu in hardware.gpus), default=0)
+    roomy = hardware.unified or largest_bytes > best["small_card_gib"] * GIB
+    return int(best["larger" if roomy else "small_card"])
 
 
 def speed_over(reads: Reads, bus: Bus, unmeasured: Sequence[str] = ()) -> Speed:

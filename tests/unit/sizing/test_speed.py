@@ -78,7 +78,7 @@ def test_a_tensor_table_gives_the_experts_exactly():
     keys = keys_of(expert_count=8, expert_used_count=2)
     sizes = {"token_embd": 100, "blk.0.attn_q": 100, "blk.0.ffn_up_exps": 800}
     weights = weights_from_tensors([Tensor(f"{n}.weight", s, s) for n, s in sizes.items()], keys)
-    assert weight_reads(variant_of(keys, weights=weights)) == (pytest.approx(400), 0, True)
+    assert weight_reads(variant_of(keys, weights=weights)) == (pytest.approx(400), 0, True, 200)
 
 
 def test_depth_slows_full_layers_more_than_windowed_ones():
