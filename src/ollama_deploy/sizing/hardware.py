@@ -6,9 +6,9 @@ from ollama_deploy.frozen import Frozen
 from ollama_deploy.units import MIB
 
 Backend = Literal["cpu", "cuda", "vulkan", "rocm", "metal"]
-Platform = Literal["cpu", "nvidia", "strix-halo", "strix-halo-windows", "apple"]
+# "radeon" is AMD's cards, and "ryzen" its integrated GPUs other than the Strix Halo's.
+Platform = Literal["cpu", "nvidia", "radeon", "ryzen", "strix-halo", "strix-halo-windows", "apple"]
 
-_PLATFORMS: dict[Backend, Platform] = {"cpu": "cpu", "cuda": "nvidia", "metal": "apple"}
 _DRIVER_CONTEXT_MIB: dict[Backend, int] = {"cuda": 512, "rocm": 512, "vulkan": 256}
 
 
@@ -36,6 +36,7 @@ class LoadLimit(Frozen):
 
 class Hardware(Frozen):
     name: str
+    platform: Platform = "cpu"
     backend: Backend
     ram_bytes: int  # MemTotal
     ram_held_bytes: int = 0  # taken by other programs, the OS included
@@ -47,14 +48,7 @@ class Hardware(Frozen):
     unified: bool = False  # the GPU draws on RAM
     load_limit: LoadLimit | None = None
     buses: tuple[Bus, ...] = ()  # one for each GPU, or for RAM; none if any is unknown
-    windows: bool = False
     overhead_bytes: int | None = None  # on each GPU, in place of the driver's and engine's margins
-
-    @property
-    def platform(self) -> Platform:
-        if self.windows:
-            return "strix-halo-windows"
-        return _PLATFORMS.get(self.backend, "strix-halo")
 
     @property
     def driver_context_bytes(self) -> int:
@@ -64,7 +58,7 @@ class Hardware(Frozen):
     @property
     def one_slot_reason(self) -> str | None:
         """See issues 25992 and 27579 of ggml-org/llama.cpp."""
-        if self.backend == "rocm" and self.unified:
+        if self.backend == "rocm" and self.platform.startswith("strix-halo"):
             return "with several slots, ROCm on Strix Halo has mixed up the answers to requests"
         return None
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ollama_deploy.sizing.hardware import Backend, Bus, Gpu, Hardware, LoadLimit
+from ollama_deploy.sizing.hardware import Backend, Bus, Gpu, Hardware, LoadLimit, Platform
 from ollama_deploy.tables import letters, table
 from ollama_deploy.units import GIB, MIB
 
@@ -20,31 +20,37 @@ def cpu_hardware(ram_bytes: int) -> Hardware:
 
 
 def nvidia_hardware(gpus: Sequence[Gpu], ram_bytes: int, ram_held_bytes: int = 0) -> Hardware:
-    names = [gpu.name for gpu in gpus]
-    return Hardware(
-        name=" + ".join(
-            name if names.count(name) == 1 else f"{names.count(name)} x {name}"
-            for name in dict.fromkeys(names)
-        ),
-        backend="cuda",
-        ram_bytes=ram_bytes,
-        ram_held_bytes=ram_held_bytes,
-        ram_reserve_bytes=_os_reserve(ram_bytes),
-        gpus=tuple(gpus),
-        buses=buses_of(*names),
-    )
+    return _cards("nvidia", "cuda", gpus, ram_bytes).replace(ram_held_bytes=ram_held_bytes)
+
+
+def radeon_hardware(gpus: Sequence[Gpu], ram_bytes: int, backend: Backend = "vulkan") -> Hardware:
+    return _cards("radeon", backend, gpus, ram_bytes)
+
+
+def ryzen_hardware(
+    name: str,  # such as "Radeon 780M"
+    ram_bytes: int,
+    backend: Backend = "vulkan",
+    gtt_bytes: int | None = None,  # or else the kernel's own limit, half of RAM
+    carve_out_bytes: int = 0,
+) -> Hardware:
+    """An integrated GPU other than the Strix Halo's."""
+    gtt_bytes = ram_bytes // 2 if gtt_bytes is None else gtt_bytes
+    gpu = Gpu(name=name, total_bytes=max(gtt_bytes, carve_out_bytes))
+    return _unified("ryzen", name, backend, ram_bytes, _os_reserve(ram_bytes), gpu)
 
 
 def shared_memory_nvidia_hardware(name: str, ram_bytes: int) -> Hardware:
     """A DGX Spark, whose GPU may take whatever RAM other programs leave."""
-    return _unified(name, "cuda", ram_bytes, 0, Gpu(name=name, total_bytes=ram_bytes))
+    return _unified("nvidia", name, "cuda", ram_bytes, 0, Gpu(name=name, total_bytes=ram_bytes))
 
 
 def apple_hardware(name: str, ram_bytes: int) -> Hardware:
     """macOS lets the GPU wire two thirds of RAM, or three quarters of more than 32 GiB."""
     wired_bytes = ram_bytes * 3 // 4 if ram_bytes > 32 * GIB else ram_bytes * 2 // 3
     gpu = Gpu(name=name, total_bytes=wired_bytes)
-    return _unified(name, "metal", ram_bytes, min(OS_RESERVE_BYTES, ram_bytes - wired_bytes), gpu)
+    reserve_bytes = min(OS_RESERVE_BYTES, ram_bytes - wired_bytes)
+    return _unified("apple", name, "metal", ram_bytes, reserve_bytes, gpu)
 
 
 def strix_halo_hardware(
@@ -66,15 +72,16 @@ def strix_halo_hardware(
         max_bytes=max_load_bytes,
         reason="a 94 GiB load is known to hang the kernel on this chip",
     )
-    machine = _unified("Strix Halo", backend, ram_bytes, _strix_halo_reserve(ram_bytes), gpu)
+    reserve_bytes = _strix_halo_reserve(ram_bytes)
+    machine = _unified("strix-halo", "Strix Halo", backend, ram_bytes, reserve_bytes, gpu)
     return machine.replace(load_limit=limit)
 
 
 def windows_strix_halo_hardware(ram_bytes: int, backend: Backend) -> Hardware:
     """Variable Graphics Memory dedicates up to three quarters of RAM to the GPU."""
     gpu = Gpu(name="Radeon gfx1151", total_bytes=ram_bytes * 3 // 4)
-    machine = _unified("Strix Halo", backend, ram_bytes, _os_reserve(ram_bytes), gpu)
-    return machine.replace(name="Strix Halo on Windows", windows=True)
+    machine = _unified("strix-halo", "Strix Halo", backend, ram_bytes, _os_reserve(ram_bytes), gpu)
+    return machine.replace(name="Strix Halo on Windows", platform="strix-halo-windows")
 
 
 def buses_of(*names: str) -> tuple[Bus, ...]:
@@ -83,11 +90,19 @@ def buses_of(*names: str) -> tuple[Bus, ...]:
     >>> buses_of("NVIDIA GeForce RTX 4090"), buses_of("NVIDIA GeForce RTX 4090 Laptop GPU")
     ((Bus(gb_s=1008.0, hbm=False),), ())
     """
-    chips = {letters(name): chip for chip in table("bandwidth")["chips"] for name in chip["names"]}
-    keys = [re.sub("^(nvidia)?(geforce|tesla)?", "", letters(name)) for name in names]
+    chips = {bare_name(n): chip for chip in table("bandwidth")["chips"] for n in chip["names"]}
+    keys = [bare_name(name) for name in names]
     if not all(key in chips for key in keys):
         return ()
     return tuple(Bus(gb_s=chips[key]["gb_s"], hbm=chips[key].get("hbm", False)) for key in keys)
+
+
+def bare_name(name: str) -> str:
+    """
+    >>> bare_name("AMD Radeon RX 7900 XTX"), bare_name("RX 7900 XTX"), bare_name("Radeon 780M")
+    ('rx7900xtx', 'rx7900xtx', '780m')
+    """
+    return re.sub("^(nvidia|amd)?(geforce|tesla|radeon)?", "", letters(name))
 
 
 def tuned_gtt_bytes(ram_bytes: int) -> int:
@@ -99,9 +114,28 @@ def tuned_gtt_bytes(ram_bytes: int) -> int:
     return (ram_bytes - _strix_halo_reserve(ram_bytes)) // GIB * GIB
 
 
-def _unified(chip: str, backend: Backend, ram_bytes: int, reserve_bytes: int, gpu: Gpu) -> Hardware:
+def _cards(platform: Platform, backend: Backend, gpus: Sequence[Gpu], ram_bytes: int) -> Hardware:
+    names = [gpu.name for gpu in gpus]
+    return Hardware(
+        name=" + ".join(
+            name if names.count(name) == 1 else f"{names.count(name)} x {name}"
+            for name in dict.fromkeys(names)
+        ),
+        platform=platform,
+        backend=backend,
+        ram_bytes=ram_bytes,
+        ram_reserve_bytes=_os_reserve(ram_bytes),
+        gpus=tuple(gpus),
+        buses=buses_of(*names),
+    )
+
+
+def _unified(
+    platform: Platform, chip: str, backend: Backend, ram_bytes: int, reserve_bytes: int, gpu: Gpu
+) -> Hardware:
     return Hardware(
         name=chip,
+        platform=platform,
         backend=backend,
         ram_bytes=ram_bytes,
         ram_reserve_bytes=reserve_bytes,
