@@ -23,8 +23,8 @@ from ollama_deploy.models.describe import config_path, describe_models
 from ollama_deploy.models.description import Variant
 from ollama_deploy.models.quants import known_quant
 from ollama_deploy.models.request import ModelRequest
+from ollama_deploy.sizing.candidates import DEFAULT_MIN_CONTEXT
 from ollama_deploy.sizing.loads import variant_geometry
-from ollama_deploy.sizing.problem import DEFAULT_MIN_CONTEXT
 from ollama_deploy.units import format_tokens, parse_bytes, parse_parameters
 from ollama_deploy.versions import parse_version
 

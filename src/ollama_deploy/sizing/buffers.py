@@ -6,6 +6,7 @@ is the most that is alive at once while one batch passes through the graph.
 
 from collections import Counter
 
+from ollama_deploy.models.description import Weights
 from ollama_deploy.sizing.engines import LLAMA_SERVER, Runner, Setting
 from ollama_deploy.sizing.geometry import Attention, Geometry
 
@@ -124,3 +125,13 @@ def host_compute_bytes(cache: KvCache) -> int:
     """A GPU's inputs are built in RAM: the embedded tokens and the masks."""
     width = 2 * cache.geometry.embedding_length + cache.masked_cells()
     return FLOAT_BYTES * cache.setting.batch * width
+
+
+def split_compute_bytes(cache: KvCache) -> int:
+    """More on each of several cards: the pipeline keeps four copies of each mask."""
+    return 3 * FLOAT_BYTES * cache.setting.batch * cache.masked_cells()
+
+
+def offload_compute_bytes(cache: KvCache, weights: Weights, *, whole_layers: bool) -> int:
+    """More on a GPU that borrows weights from RAM, one layer at a time, to read a prompt."""
+    return weights.largest_layer_bytes

@@ -2,15 +2,25 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ollama_deploy.frozen import Frozen
+from ollama_deploy.models.request import Offload
 from ollama_deploy.sizing.buffers import CELL_PADDING
 from ollama_deploy.sizing.engines import Setting
 from ollama_deploy.sizing.geometry import Geometry
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.loads import ModelLoad, SizedModel
-from ollama_deploy.sizing.placement import Footprint, Placement, Shortfall, over_load_limit, place
+from ollama_deploy.sizing.offload import allowed_offload
+from ollama_deploy.sizing.placement import (
+    Footprint,
+    Placement,
+    Shortfall,
+    over_load_limit,
+    place_alone,
+)
+from ollama_deploy.sizing.speed import InRam, Speed, drafted, speed_on, token_reads
 
 # The terms of a total: the name that reports give each, and its field.
 PARTS = {
@@ -39,7 +49,8 @@ class Estimate(Frozen):
     recurrent_state_bytes: int = 0
     compute_bytes: int = 0
     draft_bytes: int = 0
-    total_bytes: int  # the five above, before any margin
+    draft_tokens: int = 0  # drafted at a time, or 0 if it does not draft
+    total_bytes: int  # the five sizes above, before any margin
     projector_bytes: int = 0  # part of the weights
     host_weights_bytes: int = 0  # the part that stays in RAM beside a GPU
     approximate: bool = True
@@ -53,6 +64,8 @@ class Fit:
         self.usable_bytes = hardware.usable_bytes
         self.required_bytes = placement.required_bytes  # with the driver's and the engine's margins
         self.gpu_bytes = placement.gpu_bytes  # on each card
+        self.ram_bytes = placement.ram_bytes
+        self.offload, self.offloaded_layers, self.offloaded_bytes, _ = placement.spill
         self.max_context = max_context  # that fits with the rest unchanged, or 0; None if unknown
         self.refusal = placement.shortfall.reason if placement.shortfall else None
 
@@ -81,23 +94,45 @@ def estimate_of(load: ModelLoad) -> Estimate:
         projector_bytes=load.model.projector_bytes,
         host_weights_bytes=variant.weights.input_bytes,
         approximate=variant.approximate,
+        draft_tokens=load.model.draft_tokens,
     )
 
 
-def fit(model: SizedModel, asked: Setting, hardware: Hardware) -> Fit:
+def speed_of(load: ModelLoad, placement: Placement, hardware: Hardware, depth: int = 0) -> Speed:
+    """With `depth` tokens in the context. A load that does not fit has no speed."""
+    if placement.shortfall:
+        return Speed()
+    model, setting, moved = load.model, load.setting, placement.spill
+    weights, layers = model.variant.weights, model.geometry.keys.layers
+    in_ram = InRam()
+    if hardware.gpus and moved.kind == "experts":
+        in_ram = InRam(moved.layers / weights.expert_layers, moved.layers)
+    elif hardware.gpus and moved.kind == "layers":
+        in_ram = InRam(1, max(weights.expert_layers - moved.layers, 0), moved.layers / layers)
+    held = min(depth, setting.context)
+    reads = token_reads(model.variant, model.geometry, held, setting.cache_type)
+    speed = speed_on(reads, hardware, placement.gpu_bytes if hardware.gpus else (), in_ram=in_ram)
+    return drafted(speed, reads) if model.draft_tokens else speed
+
+
+def placed(
+    model: SizedModel, asked: Setting, hardware: Hardware, offload: Offload = "none"
+) -> Placement:
     """Of the model by itself."""
+    load = model.load(asked)
+    allowed = "none" if hardware.ram_assumed else allowed_offload(model, offload, hardware)
+    placement = place_alone(Footprint(load, hardware, allowed), hardware)
+    if obstacle := model.obstacle(asked):
+        return placement._replace(shortfall=Shortfall(obstacle))
+    over_limit = over_load_limit(load.total_bytes, hardware.load_limit, frugal=True)
+    return placement._replace(shortfall=over_limit or placement.shortfall)
 
-    def place_at(setting: Setting) -> Placement:
-        load = model.load(setting)
-        alone = [Footprint(load, hardware)]
-        placement = place(alone, hardware, spread=False)
-        if placement.shortfall and len(hardware.gpus) > 1:
-            placement = place(alone, hardware, spread=True)
-        if obstacle := model.obstacle(setting):
-            return placement._replace(shortfall=Shortfall(obstacle))
-        over_limit = over_load_limit(load.total_bytes, hardware.load_limit, frugal=True)
-        return placement._replace(shortfall=over_limit or placement.shortfall)
 
+def fit(model: SizedModel, asked: Setting, hardware: Hardware, offload: Offload = "none") -> Fit:
+    """The longest context counts on RAM only if the one that is asked for does."""
+    if not placed(model, asked, hardware, offload).spill.size_bytes:
+        offload = "none"
+    place_at = partial(placed, model, hardware=hardware, offload=offload)
     return fit_by(place_at, asked, hardware, model.geometry)
 
 

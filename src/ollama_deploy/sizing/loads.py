@@ -37,13 +37,27 @@ class BatchLimit(NamedTuple):
 class SizedModel:
     """One quant under one engine. Loads are remembered, since a search asks for each many times."""
 
-    def __init__(self, variant: Variant, engine: Engine) -> None:
+    def __init__(self, variant: Variant, engine: Engine, draft_tokens: int | None = None) -> None:
+        """With no `draft_tokens`, it drafts as its tag does by itself."""
         self.variant = variant
         self.engine = engine
         self.geometry = variant_geometry(variant)
         self.runner = engine.runner(variant)
         self.projector_bytes = variant.projector_bytes + variant.weights.projector_bytes
         self._loads: dict[Setting, ModelLoad] = {}
+
+        has_draft = self.runner is LLAMA_SERVER and (
+            variant.draft or self.geometry.prediction_attention
+        )
+        self.own_draft_tokens = _own_draft_tokens(variant) if has_draft else 0
+        has_usable_head = variant.weights.draft_head_bytes and self.geometry.kind.drafts
+        self.can_draft = bool(
+            has_draft
+            and not variant.embedding
+            and (variant.draft or has_usable_head or self.own_draft_tokens)
+        )
+        wanted = self.own_draft_tokens if draft_tokens is None else draft_tokens
+        self.draft_tokens = wanted if self.can_draft else 0
 
     def load(self, asked: Setting) -> "ModelLoad":
         if asked not in self._loads:
@@ -163,20 +177,23 @@ class ModelLoad:
     def _draft_bytes(self) -> int:
         """A draft runs in a second context: a file of its own, or the model's prediction layers."""
         model, draft = self.model, self.model.variant.draft
-        default_tokens = _DEFAULT_DRAFT_TOKENS if draft else 0
-        tokens = model.variant.parameters.get("draft_num_predict", default_tokens)
-        if model.runner is not LLAMA_SERVER or not isinstance(tokens, int | float) or tokens <= 0:
+        if not model.draft_tokens:
             return 0
         geometry = variant_geometry(draft) if draft else model.geometry
         layers = geometry.attention if draft else geometry.prediction_attention
-        if not (draft or layers):
-            return 0
         # Ollama's cache type does not reach the draft.
         cache = KvCache(geometry, self.setting._replace(cache_type="f16"))
         # A recurrent state is saved for each drafted token, in case that token is rejected.
-        rollback_bytes = int(tokens) * self.recurrent_state_bytes
+        rollback_bytes = model.draft_tokens * self.recurrent_state_bytes
         weights_bytes = draft.weights.total_bytes if draft else 0
         return weights_bytes + cache.size_bytes(layers) + compute_bytes(cache) + rollback_bytes
+
+
+def _own_draft_tokens(variant: Variant) -> int:
+    """A draft file is used unless the tag turns it off, and a built-in head only if turned on."""
+    default_tokens = _DEFAULT_DRAFT_TOKENS if variant.draft else 0
+    tokens = variant.parameters.get("draft_num_predict", default_tokens)
+    return max(int(tokens), 0) if isinstance(tokens, int | float) else 0
 
 
 def variant_geometry(variant: Variant) -> Geometry:

@@ -6,7 +6,9 @@ from ollama_deploy.sizing.engines import NEWEST_KNOWN_VERSION, Engine, Setting
 from ollama_deploy.sizing.geometry import Geometry
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.loads import ModelLoad, SizedModel
+from ollama_deploy.sizing.offload import allowed_offload
 from ollama_deploy.sizing.problem import Outcome, Problem
+from ollama_deploy.sizing.search import WORKING_CONTEXT
 from ollama_deploy.units import format_bytes, format_count, format_tokens
 from ollama_deploy.versions import parse_version
 
@@ -44,16 +46,21 @@ def plan_notes(problem: Problem, outcome: Outcome, *, replanned: bool) -> Iterat
             f"anyway, and {hardware.one_slot_reason}."
         )
     loaded_on = None if outcome.shortfall else hardware
-    for description, load in zip(problem.descriptions, outcome.loads, strict=True):
+    for index, (description, load) in enumerate(
+        zip(problem.descriptions, outcome.loads, strict=True)
+    ):
+        own = problem.models[index].hardware
         yield from description.notes
         yield from _load_notes(load, proposal.parallel, proposal.cache_type, loaded_on)
         # Ollama sets both of llama.cpp's batch sizes alike, so a large image does not abort it.
         tokens, (context, _, _, batch, _) = load.model.whole_image_tokens(), load.setting
-        if loaded_on and tokens > batch and load.model.batch_limit(context, hardware.backend):
+        if loaded_on and tokens > batch and load.model.batch_limit(context, own.backend):
             yield (
                 f"An image takes up to {tokens} tokens of {load.model.variant.tag}. With a batch "
                 f"of {batch}, a large one is scaled down or read in pieces, and may lose detail."
             )
+        if loaded_on:
+            yield from _ram_notes(problem, outcome, index)
     for number, gpu in enumerate(hardware.gpus):
         if gpu.held_bytes:
             held = format_bytes(gpu.held_bytes)
@@ -61,6 +68,25 @@ def plan_notes(problem: Problem, outcome: Outcome, *, replanned: bool) -> Iterat
     if hardware.ram_held_bytes > hardware.ram_reserve_bytes:
         yield f"Other programs hold {format_bytes(hardware.ram_held_bytes)} of RAM."
     yield from _residence_notes(problem, outcome.loads)
+
+
+def _ram_notes(problem: Problem, outcome: Outcome, index: int) -> Iterator[str]:
+    load, candidates = outcome.loads[index], problem.models[index]
+    tag, hardware, wish = load.model.variant.tag, candidates.hardware, candidates.request
+    if outcome.spill(index).size_bytes:
+        yield (
+            f"With weights in RAM, {tag} reads a long prompt several times more slowly than it "
+            "would on the GPU alone."
+        )
+    working = max(context for context in (0, *candidates.contexts) if context <= WORKING_CONTEXT)
+    could_spill = allowed_offload(load.model, wish.offload, hardware) != "none"
+    if hardware.ram_assumed and could_spill and load.setting.context < working:
+        yield f"{tag} could have a longer context with some weights in RAM. Add --ram to plan that."
+    if load.model.variant.embedding and problem.hardware.gpus and not hardware.gpus:
+        yield (
+            f"{tag} runs on the CPU, and leaves the GPU to the other models. Ollama may still "
+            "unload it when it loads one of them; it then comes back at its next request."
+        )
 
 
 def trained_length_notes(geometry: Geometry, context: int) -> Iterator[str]:

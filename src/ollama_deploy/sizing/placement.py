@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from ollama_deploy.sizing.buffers import FLOAT_BYTES, host_compute_bytes
+from ollama_deploy.sizing.buffers import FLOAT_BYTES, host_compute_bytes, split_compute_bytes
 from ollama_deploy.sizing.engines import LLAMA_RUNNER, LLAMA_SERVER
 from ollama_deploy.sizing.hardware import Hardware, LoadLimit
 from ollama_deploy.sizing.loads import ModelLoad
+from ollama_deploy.sizing.offload import NO_SPILL, OffloadKind, Spill, spill
 from ollama_deploy.units import GIB, MIB, format_bytes
 
 # Ollama's own allowance for encoding an image. On a GPU it doubles as the margin.
@@ -20,6 +21,11 @@ VISION_WORKSPACE_BYTES = GIB
 MIN_CHECKPOINTS = 2
 _HEADROOM_PERCENT = 80
 _BATCH_SURCHARGES = ((2048, 2 * GIB), (1024, 768 * MIB))
+_ON_GPU_BESIDE = {
+    "none": "",
+    "experts": " on the GPU even with all its experts in RAM",
+    "layers": " on the GPU even with nearly all its layers in RAM",
+}
 # The llama runner has a formula for the graph of each of these, led by the attention scores.
 _GRAPHS_BY_SCORES = re.compile("chatglm|command-r|gemma2?|llama|phi2|qwen2|stablelm")
 
@@ -34,13 +40,15 @@ class Placement(NamedTuple):
     gpu_bytes: tuple[int, ...]  # what each card holds
     ram_bytes: int  # with the fewest checkpoints, and no prompt cache
     shortfall: Shortfall | None
+    spill: Spill = NO_SPILL  # of its one load on the GPUs
 
 
 class Footprint:
     """What one load takes on one machine, by where it goes."""
 
-    def __init__(self, load: ModelLoad, hardware: Hardware) -> None:
-        self.load = load
+    def __init__(self, load: ModelLoad, hardware: Hardware, offload: OffloadKind = "none") -> None:
+        """For a load that is kept off the GPUs, `hardware` has none."""
+        self.load, self.offload, self.on_gpu = load, offload, bool(hardware.gpus)
         model, weights = load.model, load.model.variant.weights
         vision_bytes = VISION_WORKSPACE_BYTES if model.projector_bytes else 0
         self.margin_bytes = max(model.runner.gpu_margin_bytes, vision_bytes)
@@ -60,6 +68,8 @@ class Footprint:
         copied_bytes = load.total_bytes + weights.tied_output_bytes
         held_bytes = copied_bytes - weights.input_bytes - load.compute_bytes
         self.divisible_bytes = held_bytes - model.projector_bytes  # among the cards
+        self.split_bytes = split_compute_bytes(load.cache) if len(hardware.gpus) > 1 else 0
+        working_bytes += self.split_bytes  # more on each card, once there are several
         self.spread_bytes = held_bytes + len(hardware.gpus) * working_bytes  # over every card
 
         self.ram_bytes = MIN_CHECKPOINTS * load.checkpoint_bytes
@@ -77,47 +87,72 @@ class Footprint:
 
 
 def place(group: Sequence[Footprint], hardware: Hardware, spread: bool) -> Placement:
-    """Put every layer of every load on the GPUs, or in RAM if there are none.
-
-    Several loads on several cards are always spread: otherwise each card's share would depend on
-    the order in which requests arrive.
-    """
+    """Put the loads on the GPUs, but for those that run on the CPU and what one may offload."""
     ram_bytes = sum(each.ram_bytes for each in group)
-    if not hardware.gpus:
-        ram_bytes += hardware.overhead_bytes or 0
-        return Placement(ram_bytes, (), ram_bytes, short_of(ram_bytes, hardware.usable_ram_bytes))
-
-    margin_bytes = max(each.margin_bytes for each in group)
-    if hardware.overhead_bytes is not None:
-        margin_bytes = hardware.overhead_bytes - len(group) * hardware.driver_context_bytes
-    card_bytes = margin_bytes + sum(each.card_bytes for each in group)
-    layer_bytes = sum(each.layer_bytes for each in group)
-    divisible_bytes = sum(each.divisible_bytes for each in group)
+    if not (on_gpu := [each for each in group if each.on_gpu]):
+        ram_bytes += 0 if hardware.gpus else hardware.overhead_bytes or 0
+        shortfall = short_of(ram_bytes, hardware.usable_ram_bytes, " of RAM" * bool(hardware.gpus))
+        return Placement(ram_bytes, (), ram_bytes, shortfall)
 
     free = hardware.usable_gpu_bytes
-    # A card with no room beyond its fixed costs gets no layers.
-    cards = [card for card, size in enumerate(free) if size > card_bytes + layer_bytes]
-    may_stay = len(cards) > 1 and len(group) == 1 and not spread
-    if not cards or (may_stay and _one_card_bytes(group[0], margin_bytes) <= max(free)):
-        cards = [free.index(max(free))]
+    cards, card_bytes = _cards_in_use(on_gpu, hardware, spread)
+    usable_bytes = sum(free[card] for card in cards)
+    divisible_bytes = sum(each.divisible_bytes for each in on_gpu)
+    # Layers are not cut, so each boundary between cards may strand nearly one.
+    stranded_bytes = (len(cards) - 1) * sum(each.layer_bytes for each in on_gpu)
+    missing_bytes = divisible_bytes + len(cards) * card_bytes + stranded_bytes - usable_bytes
+    moved = NO_SPILL
+    # A load that offloads fills the cards, so it cannot share them.
+    if missing_bytes > 0 and len(on_gpu) == 1:
+        moved = spill(on_gpu[0].load, on_gpu[0].offload, missing_bytes, divisible_bytes, len(cards))
+    divisible_bytes -= moved.size_bytes
+    card_bytes += moved.working_bytes
+    required_bytes = divisible_bytes + len(cards) * card_bytes + stranded_bytes
+
     # The engine shares out layers in proportion to each card's room.
     room = {card: max(free[card] - card_bytes, 1) for card in cards}
     gpu_bytes = tuple(
         card_bytes + divisible_bytes * room[card] // sum(room.values()) if card in room else 0
         for card in range(len(free))
     )
-    # Layers are not cut, so each boundary between cards may strand nearly one.
-    required_bytes = divisible_bytes + len(cards) * card_bytes + (len(cards) - 1) * layer_bytes
-    # Lookup tables stay in RAM, but are never credited so far that the total exceeds the GPUs.
-    required_bytes = max(required_bytes, sum(each.load.total_bytes for each in group))
-    if hardware.unified:
-        ram_bytes += sum(gpu_bytes)
+    ram_bytes += sum(gpu_bytes) if hardware.unified else moved.size_bytes
     shortfall = (
-        short_of(required_bytes, sum(free[card] for card in cards))
-        or _eviction(group, hardware)
+        short_of(required_bytes, usable_bytes, _ON_GPU_BESIDE[moved.kind])
+        or _eviction(on_gpu, hardware)
         or short_of(ram_bytes, hardware.usable_ram_bytes, " of RAM")
     )
-    return Placement(required_bytes, gpu_bytes, ram_bytes, shortfall)
+    return Placement(required_bytes, gpu_bytes, ram_bytes, shortfall, moved)
+
+
+def _cards_in_use(
+    group: Sequence[Footprint], hardware: Hardware, spread: bool
+) -> tuple[list[int], int]:
+    """The cards that get layers, and what each of them holds besides.
+
+    Several loads on several cards are always spread: otherwise each card's share would depend on
+    the order in which requests arrive.
+    """
+    margin_bytes = max(each.margin_bytes for each in group)
+    if hardware.overhead_bytes is not None:
+        margin_bytes = hardware.overhead_bytes - len(group) * hardware.driver_context_bytes
+    alone_bytes = margin_bytes + sum(each.card_bytes for each in group)
+    shared_bytes = alone_bytes + sum(each.split_bytes for each in group)
+
+    free, layer_bytes = hardware.usable_gpu_bytes, sum(each.layer_bytes for each in group)
+    # A card with no room beyond its fixed costs gets no layers.
+    cards = [card for card, size in enumerate(free) if size > shared_bytes + layer_bytes]
+    may_stay = len(group) == 1 and not spread
+    if len(cards) < 2 or (may_stay and _one_card_bytes(group[0], margin_bytes) <= max(free)):
+        return [free.index(max(free))], alone_bytes
+    return cards, shared_bytes
+
+
+def place_alone(footprint: Footprint, hardware: Hardware) -> Placement:
+    """As Ollama would by itself if that keeps it on the GPUs, and otherwise over all of them."""
+    placement = place([footprint], hardware, spread=False)
+    if len(hardware.gpus) > 1 and (placement.shortfall or placement.spill.size_bytes):
+        return place([footprint], hardware, spread=True)
+    return placement
 
 
 def over_load_limit(total_bytes: int, limit: LoadLimit | None, *, frugal: bool) -> Shortfall | None:

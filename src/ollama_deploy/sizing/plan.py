@@ -4,7 +4,8 @@ from typing import Literal
 
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.sizing.estimate import Estimate
-from ollama_deploy.sizing.request import CacheType, Choices
+from ollama_deploy.sizing.offload import OffloadKind
+from ollama_deploy.sizing.request import CacheType, Choices, ModelChoice
 from ollama_deploy.sizing.speed import Speed
 
 
@@ -21,17 +22,28 @@ class PlannedModel(Speed, Estimate):
     embedding: bool
     capabilities: tuple[str, ...] = ()
     device: Literal["gpu", "cpu"] = "gpu"
-    offload: Literal["none", "experts", "layers"] = "none"  # what a GPU leaves in RAM
+    offload: OffloadKind = "none"  # what a GPU leaves in RAM
     offloaded_layers: int = 0  # the most layers that are then in RAM, or have their experts there
     offloaded_bytes: int = 0  # the most weights that are then in RAM, the lookup tables aside
     ram_bytes: int = 0  # all that it needs of RAM; with the resident models
-    draft_tokens: int = 0  # drafted at a time, or 0 if it does not draft
+    parameters: dict[str, int] = {}  # Ollama's, for the served name
     fits: bool
     usable_bytes: int
     required_bytes: int  # with margins; of the resident models too
     gpu_bytes: tuple[int, ...]  # the same, on each card
     gpu_weights_bytes: int  # the least of its weights that a healthy load has on the GPUs
     max_context: int  # the longest that would fit with the model alone
+
+    def choice(self) -> ModelChoice:
+        return ModelChoice(
+            name=self.name,
+            tag=self.tag,
+            context=self.context,
+            batch=self.batch,
+            draft_num_predict=self.parameters.get("draft_num_predict"),
+            on_cpu="num_gpu" in self.parameters,
+            offloaded=self.offload != "none",
+        )
 
 
 class HostCaches(Frozen):
@@ -61,7 +73,8 @@ class Plan(Frozen):
     refusal: str | None  # the shortfall, and the nearest setting that fits
 
     def choices(self) -> Choices:
-        choices = Choices.model_validate(self, from_attributes=True)
+        server = {name: value for name, value in self if name in Choices.model_fields}
+        choices = Choices(**server | {"models": tuple(model.choice() for model in self.models)})
         if (caches := self.host_caches) is None:
             return choices
         return choices.replace(**caches.model_dump(exclude={"budget_bytes"}))

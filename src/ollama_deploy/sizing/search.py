@@ -2,29 +2,26 @@
 
 Plans are ranked term by term, and every term costs memory. So the best plan is reached from the
 cheapest by raising one term after another as far as it will go, with no backtracking. Until the
-quant and the cache type have their turn, whichever of them is cheapest stands in.
+draft, the quant and the cache type have their turn, whichever is cheapest stands in.
 """
 
-from collections.abc import Callable, Collection, Sequence
-from itertools import chain, combinations
+from collections.abc import Callable, Iterable, Sequence
+from math import floor
 from typing import Any
 
-from ollama_deploy.models.description import Description
-from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.loads import BATCHES, SizedModel
-from ollama_deploy.sizing.problem import CONTEXT_LADDER, Outcome, Problem, Proposal
-from ollama_deploy.sizing.speed import weight_reads
+from ollama_deploy.sizing.problem import Outcome, Problem, Proposal
+from ollama_deploy.sizing.speed import Speed, drafted, weight_reads
 from ollama_deploy.units import format_bytes, format_count, format_tokens
 
 WORKING_CONTEXT = 65536  # worth more than a better quant; what coding agents ask for
-# What a request can give up, least painful first.
-_CONCESSIONS = ("cache type", "context", "slots", "residence", "quant")
+_WORKING = format_tokens(WORKING_CONTEXT)
 
 
 class PlanSearch:
     def __init__(self, problem: Problem, keep: Sequence[tuple[SizedModel, ...]] = ()) -> None:
         """`keep` holds, for each model, the quants to stay with if one of them fits."""
-        self._problem = problem
+        self._problem, self._least_speed = problem, problem.request.speed_floor
         self.rejected: dict[str, str] = {}  # the reason, for each better candidate
         self._cache_types = problem.cache_types  # those that are still open
         self.best: Outcome = self._judge(problem.cheapest())
@@ -32,16 +29,23 @@ class PlanSearch:
             return
         for index, quants in enumerate(keep):
             if quants:
-                self._accept(self._changed(index, quants=quants))
-        balanced: dict[str, Callable[[], None]] = {
-            "balanced": lambda: self._raise_context(up_to=WORKING_CONTEXT),
-            "quality": self._raise_quant,
+                self._keep(index, quants)
+        balanced: list[Callable[[], None]] = [
+            self._reach_working_context,
+            self._start_drafting,
+            self._raise_quant,
+            self._raise_context,
+            self._raise_slots,
+            self._raise_cache_type,
+            self._raise_batch,
+        ]
+        first = {
+            "quality": self._raise_quality,
             "context": self._raise_context,
             "concurrency": self._raise_slots,
-        }
-        # A priority moves its own term to the front.
-        balanced.pop(problem.request.priority, self._raise_speed)()
-        for term in (*balanced.values(), self._raise_cache_type, self._raise_batch):
+            "speed": self._raise_speed,
+        }.get(problem.request.priority, balanced[0])
+        for term in dict.fromkeys([first, *balanced]):
             term()
 
     def _changed(self, index: int, **choices: Any) -> Proposal:
@@ -50,22 +54,62 @@ class PlanSearch:
         return self.best.proposal._replace(picks=tuple(picks))
 
     def _judge(self, proposal: Proposal) -> Outcome:
-        """f16 can be the cheaper: each card reads a quantized layer through an f16 copy of it."""
-        failures = []
-        for cache_type in self._cache_types:
-            outcome = self._problem.judge(proposal._replace(cache_type=cache_type))
-            if outcome.shortfall is None:
-                return outcome
-            failures.append(outcome)
-        return failures[0]
+        return self._problem.judge_cheaply(proposal, self._cache_types)
 
-    def _accept(self, proposal: Proposal, candidate: str | None = None, where: str = "") -> bool:
+    def _objection(self, outcome: Outcome, may_spill: bool = False) -> str | None:
+        """Weights in RAM cost far more speed than any term but the first is worth."""
+        if outcome.shortfall:
+            return outcome.shortfall.reason
+        for index in range(len(outcome.loads) if outcome.spilled_bytes else 0):
+            before, after = self.best.spill(index), outcome.spill(index)
+            if after.size_bytes <= before.size_bytes:
+                continue
+            more = f"it would put {format_bytes(after.size_bytes - before.size_bytes)}"
+            more += f"{' more' if before.size_bytes else ''} of the weights in RAM"
+            if not may_spill:
+                return f"{more}, which a plan does only for {_WORKING} tokens or for a pin"
+            was_slow = before.size_bytes and self._slowness(self.best, index)
+            if not was_slow and (slowness := self._slowness(outcome, index)):
+                return f"{more}, and {slowness}"
+        return None
+
+    def _slowness(self, outcome: Outcome, index: int) -> str | None:
+        speed = self._problem.expected_speed(outcome, index) if self._least_speed else None
+        if speed is None or speed >= self._least_speed:
+            return None
+        return (
+            f"it would generate about {floor(speed * 10) / 10:g} tokens/s, "
+            f"under the minimum speed of {self._least_speed:g}"
+        )
+
+    def _accept(
+        self, proposal: Proposal, candidate: str | None = None, *, may_spill: bool = False
+    ) -> bool:
         outcome = self._judge(proposal)
-        if outcome.shortfall is None:
+        if (objection := self._objection(outcome, may_spill)) is None:
             self.best = outcome
         elif candidate:
-            self.rejected.setdefault(candidate, where + outcome.shortfall.reason)
-        return outcome.shortfall is None
+            self.rejected.setdefault(candidate, objection)
+        return objection is None
+
+    def _keep(self, index: int, quants: tuple[SizedModel, ...]) -> None:
+        """Unless they would be the reason for offloading, or miss a speed that was asked for."""
+        outcome = self._judge(self._changed(index, quants=quants))
+        if self._objection(outcome, may_spill=bool(self.best.spill(index).size_bytes)):
+            return
+        if self._problem.request.min_speed is None or self._fast_enough(index, quants):
+            self.best = outcome
+
+    def _fast_enough(self, index: int, quants: Iterable[SizedModel]) -> tuple[SizedModel, ...]:
+        outcomes = {quant: self._judge(self._changed(index, quants=(quant,))) for quant in quants}
+        return tuple(
+            quant
+            for quant, outcome in outcomes.items()
+            if not (outcome.shortfall or self._slowness(outcome, index))
+        )
+
+    def _reach_working_context(self) -> None:
+        self._raise_context(up_to=WORKING_CONTEXT)
 
     def _raise_context(self, up_to: int | None = None) -> None:
         """Models climb in step, so that one resident model cannot starve another."""
@@ -77,29 +121,61 @@ class PlanSearch:
         )
         stuck: set[int] = set()
         for context, index in steps:
-            candidate = self._about(index, f"{format_tokens(context)} tokens")
-            if index in stuck or not self._accept(self._changed(index, context=context), candidate):
+            if index in stuck or not self._accept(
+                self._changed(index, context=context),
+                self._about(index, f"{format_tokens(context)} tokens"),
+                may_spill=context <= WORKING_CONTEXT and self._problem.request.priority != "speed",
+            ):
                 stuck.add(index)
 
-    def _raise_quant(self) -> None:
+    def _start_drafting(self) -> None:
         for index, pick in enumerate(self.best.proposal.picks):
-            where = f"at {format_tokens(pick.context)} tokens, "
+            if drafting := tuple(quant for quant in pick.quants if quant.draft_tokens):
+                self._accept(self._changed(index, quants=drafting), self._about(index, "drafting"))
+
+    def _raise_quality(self) -> None:
+        """The chosen quant's other files stay open, since one of them may draft."""
+        picks = self.best.proposal.picks
+        self._raise_quant()
+        for index, pick in enumerate(picks):
+            chosen = self.best.loads[index].model.variant.quant
+            alike = (quant for quant in pick.quants if quant.variant.quant == chosen)
+            if usable := self._fast_enough(index, alike):
+                self._accept(self._changed(index, quants=usable))
+
+    def _raise_quant(self) -> None:
+        """The best that is fast enough, or else the fastest."""
+        for index, pick in enumerate(self.best.proposal.picks):
+            where, too_slow = f"at {format_tokens(pick.context)} tokens, ", []
             for quant in pick.quants:
-                if self._accept(self._changed(index, quants=(quant,)), quant.variant.tag, where):
+                outcome, tag = self._judge(self._changed(index, quants=(quant,))), quant.variant.tag
+                if objection := self._objection(outcome):
+                    self.rejected.setdefault(tag, where + objection)
+                elif slowness := self._slowness(outcome, index):
+                    self.rejected.setdefault(tag, slowness)
+                    too_slow.append(outcome)
+                else:
                     break
+            else:
+                outcome = max(too_slow, key=lambda o: self._problem.expected_speed(o, index) or 0)
+            self.best = outcome
+            self.rejected.pop(outcome.loads[index].model.variant.tag, None)
 
     def _raise_speed(self) -> None:
-        """Of all the choices, only the weights change what a request's first token reads."""
+        """Of all the choices, only the weights and the draft change a request's first tokens."""
         for index, pick in enumerate(self.best.proposal.picks):
-            reads = {quant: weight_reads(quant.variant).weights_bytes for quant in pick.quants}
+            reads = {quant: _bytes_for_a_token(quant) for quant in pick.quants}
             for least in sorted(set(reads.values())):
                 fastest = tuple(quant for quant in reads if reads[quant] == least)
                 if self._accept(self._changed(index, quants=fastest), fastest[0].variant.tag):
                     break
-            for quant, size in reads.items():
-                if size > least:
-                    more = format_bytes(int(size - least))
-                    self.rejected[quant.variant.tag] = f"it is slower: each token reads {more} more"
+            for quant in sorted(reads, key=reads.__getitem__):
+                if reads[quant] > least:
+                    more = format_bytes(int(reads[quant] - least))
+                    reason = f"it is slower: each token reads {more} more"
+                    self.rejected.setdefault(quant.variant.tag, reason)
+            for quant in fastest:
+                self.rejected.pop(quant.variant.tag, None)
 
     def _raise_slots(self) -> None:
         for slots in self._problem.slot_counts[1:]:
@@ -118,7 +194,9 @@ class PlanSearch:
                 model, candidate = pick.quants[0], self._about(index, f"batch {batch}")
                 if 2 * pick.batch != batch or batch > pick.context or model.variant.embedding:
                     continue
-                limit = model.batch_limit(pick.context, self._problem.hardware.backend)
+                limit = model.batch_limit(
+                    pick.context, self._problem.models[index].hardware.backend
+                )
                 if limit and batch > limit.batch:
                     self.rejected[candidate] = limit.reason
                 else:
@@ -129,65 +207,8 @@ class PlanSearch:
         return f"{models[index].name} with {choice}" if len(models) > 1 else choice
 
 
-def refusal(problem: Problem, failed: Outcome) -> str:
-    """When nothing fits: say what is short, and find the nearest request that would fit."""
-    assert failed.shortfall is not None
-    subject = " together with ".join(_describe(failed, index) for index in failed.culprits)
-    verdict = "does not fit" if failed.shortfall.missing_bytes else "cannot be served"
-    return f"{subject} {verdict}: {failed.shortfall.reason}. {_remedy(problem, failed)}"
-
-
-def _remedy(problem: Problem, failed: Outcome) -> str:
-    counts = range(1, len(_CONCESSIONS) + 1)  # give up one thing, then two, and so on
-    for given_up in chain.from_iterable(combinations(_CONCESSIONS, count) for count in counts):
-        relaxed = _relax(problem, failed, given_up)
-        nearest = PlanSearch(relaxed).best
-        if nearest.shortfall is None:
-            settings = "; ".join(
-                _describe(nearest, index)
-                for index in range(len(nearest.loads))
-                if index in failed.culprits or _describe(nearest, index) != _describe(failed, index)
-            )
-            swapped = ", none of them resident" if relaxed.residents != problem.residents else ""
-            return f"The nearest setting that fits is {settings}{swapped}."
-    if failed.shortfall and not failed.shortfall.missing_bytes:
-        return "Choose another model, or a newer Ollama."
-    weights_bytes = max(failed.loads[index].weights_bytes for index in failed.culprits)
-    return (
-        f"No smaller setting fits either: the weights alone take {format_bytes(weights_bytes)}. "
-        "Choose a smaller model, add a source that has a smaller quant, or free memory or disk."
-    )
-
-
-def _relax(problem: Problem, failed: Outcome, given_up: Collection[str]) -> Problem:
-    """The failed proposal as a request, with everything pinned but what is given up."""
-    models, descriptions, proposal = [], [], failed.proposal
-    shorter = "context" in given_up
-    for index, (model, load) in enumerate(zip(problem.request.models, failed.loads, strict=True)):
-        found = problem.descriptions[index].variants
-        variants = found if "quant" in given_up else (load.model.variant,)
-        descriptions.append(Description(name=model.name, variants=variants))
-        models.append(
-            ModelRequest(
-                name=model.name,
-                quant=tuple(variant.quant for variant in variants),
-                context=None if shorter else proposal.picks[index].context,
-                min_context=load.context_granted_for(CONTEXT_LADDER[0]) if shorter else None,
-                resident=model.resident and "residence" not in given_up,
-            )
-        )
-    request = problem.request.replace(
-        models=tuple(models),
-        parallel=None if "slots" in given_up else proposal.parallel,
-        kv_cache_type=None if "cache type" in given_up else proposal.cache_type,
-    )
-    return Problem(request, descriptions, problem.hardware, problem.situation)
-
-
-def _describe(outcome: Outcome, index: int) -> str:
-    load = outcome.loads[index]
-    return (
-        f"{load.model.variant.tag} ({load.model.variant.quant}, "
-        f"{format_tokens(outcome.proposal.picks[index].context)} tokens, "
-        f"{format_count(load.setting.parallel, 'slot')}, {load.setting.cache_type} cache)"
-    )
+def _bytes_for_a_token(model: SizedModel) -> float:
+    """Drafting gets several tokens out of one pass through the weights."""
+    reads = weight_reads(model.variant)
+    gain = drafted(Speed(), reads).draft_gain if model.draft_tokens else None
+    return reads.weights_bytes / (gain.expected if gain else 1)

@@ -56,6 +56,45 @@ def description_of(name="model", quants=("Q4_K_M", "Q8_0"), *, billions=8, keys=
     )
 
 
+def with_experts(description, share=0.9):
+    """Every layer routes each token to 8 of 128 experts, which are this share of the file."""
+
+    def sparse(variant):
+        name, weights = variant.architecture, variant.weights
+        keys = {f"{name}.expert_count": 128, f"{name}.expert_used_count": 8}
+        keys |= {f"{name}.expert_feed_forward_length": 768}
+        parameters = int(8 * weights.total_bytes / bits_per_weight(variant.quant))
+        weights = weights.replace(
+            parameters=parameters,
+            expert_parameters=int(share * parameters),
+            expert_bytes=int(share * weights.total_bytes),
+            expert_layers=variant.metadata[f"{name}.block_count"],
+        )
+        return variant.replace(metadata=variant.metadata | keys, weights=weights)
+
+    return description.replace(variants=tuple(map(sparse, description.variants)))
+
+
+def with_mtp_tags(description):
+    """Each quant again with a multi-token head, as one more layer."""
+
+    def twin(variant):
+        name, weights = variant.architecture, variant.weights
+        layers = variant.metadata[f"{name}.block_count"]
+        head_bytes = weights.total_bytes // layers
+        keys = {f"{name}.block_count": layers + 1, f"{name}.nextn_predict_layers": 1}
+        return variant.replace(
+            tag=variant.tag.replace(":", ":mtp-"),
+            metadata=variant.metadata | keys,
+            file_bytes=variant.file_bytes + head_bytes,
+            weights=weights.replace(
+                total_bytes=weights.total_bytes + head_bytes, draft_head_bytes=head_bytes
+            ),
+        )
+
+    return description.replace(variants=(*description.variants, *map(twin, description.variants)))
+
+
 def estimate(variant, setting, engine=None):
     return estimate_of(SizedModel(variant, engine or Engine()).load(setting))
 

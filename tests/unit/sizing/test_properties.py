@@ -1,6 +1,7 @@
 """Laws that every plan obeys, over seeded models, machines and requests."""
 
 import random
+from collections import namedtuple
 from itertools import product
 
 import pytest
@@ -13,7 +14,7 @@ from ollama_deploy.sizing.presets import find_preset
 from ollama_deploy.sizing.problem import Pick, Problem, Proposal
 from ollama_deploy.sizing.request import PlanRequest, Situation
 from ollama_deploy.units import GIB, MIB
-from tests.unit.sizing.builders import description_of, keys_of
+from tests.unit.sizing.builders import description_of, keys_of, with_experts, with_mtp_tags
 
 ARCHITECTURES = {
     "llama": {},
@@ -22,14 +23,15 @@ ARCHITECTURES = {
     "deepseek2": {"attention__head_count_kv": 1, "attention__key_length_mla": 128},
     "qwen35": {"ssm__inner_size": 4096, "ssm__state_size": 128, "ssm__conv_kernel": 4},
 }
-# The terms of `rank`, in the order that each priority gives them.
-ORDERS = {
-    "balanced": (0, 1, 2, 3, 4, 5),
-    "quality": (1, 0, 2, 3, 4, 5),
-    "context": (2, 0, 1, 3, 4, 5),
-    "concurrency": (3, 0, 1, 2, 4, 5),
-    "speed": (6, 0, 1, 2, 3, 4, 5),
+BALANCED = ("working", "on_gpu", "draft", "quant", "context", "slots", "f16", "batch")
+FIRST = {
+    "balanced": "working",
+    "quality": "quant",
+    "context": "context",
+    "concurrency": "slots",
+    "speed": "speed",
 }
+Chosen = namedtuple("Chosen", "quant context batch draft_tokens offloaded_bytes speed")
 STEPS = sorted({*(base * 2**power for base in (4096, 6144) for power in range(7)), 40960})
 
 
@@ -59,19 +61,27 @@ class Case:
                     projector_bytes=sometimes(GIB) or 0,
                 )
             )
+            if architecture == "qwen35":
+                # Labelled as another family, it gets several slots, which compete with drafting.
+                family = choose.choice(("qwen35", "llama"))
+                found = self.descriptions.pop()
+                labelled = tuple(variant.replace(family=family) for variant in found.variants)
+                self.descriptions.append(with_mtp_tags(found.replace(variants=labelled)))
             wishes.append(
                 ModelRequest(
                     name=f"model{number}",
                     quant=sometimes(tuple(quants[:1]), tuple(quants[:2])) or (),
                     context=sometimes(5000, 8192),
                     resident=choose.random() < 0.6,
+                    draft=sometimes(0),
                 )
             )
         self.request = PlanRequest(
             models=tuple(wishes),
             parallel=sometimes(1, 2, 6),
             kv_cache_type=sometimes("f16", "q8_0", "q4_0"),
-            priority=choose.choice(list(ORDERS)),
+            priority=choose.choice(list(FIRST)),
+            min_speed=sometimes(0, 8, 60),
             ollama_version=sometimes("0.24.0") or "0.33.0",
         )
         self._preset = find_preset(choose.choice(("h100", "h100", "cpu", "strix-halo", "gb10")))
@@ -87,25 +97,60 @@ class Case:
         return plan(self.request, self.descriptions, self.hardware(scale))
 
     def rank(self, parallel, cache_type, models):
-        """The documented order. Each model is (quant, context, batch), and they climb in step."""
-        quants, contexts, batches = zip(*models, strict=True)
-        terms = (
-            [context >= step for step in STEPS if step <= 65536 for context in contexts],
-            [bits_per_weight(quant) for quant in quants],
-            [context >= step for step in STEPS for context in contexts],
-            parallel,
-            cache_type == "f16",
-            [batch >= step for step in BATCHES for batch in batches],
-            [-bits_per_weight(quant) for quant in quants],
-        )
-        return [terms[term] for term in ORDERS[self.request.priority]]
+        """The documented order. Models climb in step."""
+        least = self.request.speed_floor
+        terms = {
+            "working": [m.context >= step for step in STEPS if step <= 65536 for m in models],
+            "on_gpu": [-m.offloaded_bytes for m in models],
+            "draft": [m.draft_tokens > 0 for m in models],
+            "quant": [
+                (1, bits_per_weight(m.quant)) if (m.speed or least) >= least else (0, m.speed)
+                for m in models
+            ],
+            "context": [m.context >= step for step in STEPS for m in models],
+            "slots": parallel,
+            "f16": cache_type == "f16",
+            "batch": [m.batch >= step for step in BATCHES for m in models],
+            "speed": [(1.8 if m.draft_tokens else 1) / bits_per_weight(m.quant) for m in models],
+        }
+        return [terms[term] for term in (FIRST[self.request.priority], *BALANCED)]
 
     def rank_of(self, result):
-        models = [(model.quant, model.context, model.batch) for model in result.models]
+        models = [
+            Chosen(
+                *(getattr(model, field) for field in Chosen._fields[:-1]),
+                speed=model.tokens_per_second and round(model.tokens_per_second.expected, 6),
+            )
+            for model in result.models
+        ]
         return self.rank(result.parallel, result.kv_cache_type, models)
 
 
-CASES = [Case(seed) for seed in range(200)]
+class OffloadCase(Case):
+    """One model on cards that are often too small for it, with RAM beside them."""
+
+    def __init__(self, seed):
+        super().__init__(seed, models=1)
+        choose = random.Random(seed)
+        offload = choose.choice(("auto", "auto", "layers"))
+        if offload == "auto" or choose.random() < 0.5:
+            self.descriptions = [with_experts(self.descriptions[0])]
+        self.request = self.request.replace(
+            models=(self.request.models[0].replace(offload=offload),),
+            priority="balanced",
+            min_speed=0,
+            ollama_version="0.33.0",
+        )
+        weights_bytes = self.descriptions[0].variants[0].file_bytes
+        self._preset, self._gpus = find_preset("rtx-4090"), choose.choice((1, 1, 2))
+        self._memory_bytes = weights_bytes * choose.uniform(0.1, 0.9) + self._gpus * 4 * GIB
+        self._ram_bytes = int(weights_bytes * choose.uniform(0.4, 2)) + 6 * GIB
+
+    def hardware(self, scale=1.0):
+        return super().hardware(scale).replace(ram_bytes=self._ram_bytes, ram_assumed=False)
+
+
+CASES = [Case(seed) for seed in range(200)] + [OffloadCase(seed) for seed in range(500, 560)]
 
 
 @pytest.fixture(scope="module")
@@ -119,9 +164,12 @@ def test_a_plan_never_exceeds_the_usable_memory(fitting):
     for case, result in fitting:
         hardware = case.hardware()
         residents = [model for model in result.models if model.resident]
-        assert sum(model.total_bytes for model in residents) <= hardware.usable_bytes
+        held = [model.total_bytes - model.offloaded_bytes for model in residents]
+        assert sum(held) <= hardware.usable_bytes
         for model in result.models:
-            assert model.total_bytes <= model.required_bytes <= hardware.usable_bytes
+            on_gpu = model.total_bytes - model.offloaded_bytes
+            assert on_gpu <= model.required_bytes <= hardware.usable_bytes
+            assert model.offloaded_bytes <= model.ram_bytes <= hardware.usable_ram_bytes
             for held, usable in zip(model.gpu_bytes, hardware.usable_gpu_bytes, strict=True):
                 assert held <= usable
             assert not hardware.load_limit or model.total_bytes <= hardware.load_limit.max_bytes
@@ -144,6 +192,21 @@ def test_pins_are_kept_and_automatic_contexts_are_round(fitting):
         for wish, model in zip(case.request.models, result.models, strict=True):
             assert model.quant in wish.quant or not wish.quant
             assert model.context in ([wish.context] if wish.context else STEPS)
+            assert wish.draft in (None, model.draft_tokens)
+
+
+def test_the_cases_reach_each_kind_of_plan(fitting):
+    models = [model for _, result in fitting for model in result.models]
+    assert {model.offload for model in models} == {"none", "experts", "layers"}
+    assert sum(model.draft_tokens > 0 for model in models) > 10
+    assert not any(model.draft_tokens and model.parallel > 1 for model in models)
+    assert not any(model.draft_tokens and model.offloaded_bytes for model in models)
+
+
+def test_a_plan_that_does_not_fit_has_no_speed():
+    refused = [result for case in CASES[::2] if not (result := case.plan()).fits]
+    assert len(refused) > 5
+    assert not any(model.tokens_per_second for result in refused for model in result.models)
 
 
 def test_a_deployed_plan_is_reproduced(fitting):
@@ -158,6 +221,7 @@ def test_a_deployed_plan_is_reproduced(fitting):
     [
         *(Case(seed, models=1) for seed in range(1000, 1100)),
         *(Case(seed, models=2, trained=(8192, 12288)) for seed in range(2000, 2025)),
+        *(OffloadCase(seed) for seed in range(3000, 3040)),
     ],
 )
 def test_the_search_agrees_with_brute_force(case):
@@ -173,10 +237,17 @@ def test_the_search_agrees_with_brute_force(case):
         ]
         for model in problem.models
     ]
+
+    def chosen(outcome, index):
+        load, speed = outcome.loads[index], problem.expected_speed(outcome, index)
+        setting = (load.setting.context, load.setting.batch, load.model.draft_tokens)
+        spilled = outcome.spill(index).size_bytes
+        return Chosen(load.model.variant.quant, *setting, spilled, speed and round(speed, 6))
+
     ranks = [
-        case.rank(slots, cache, [(p.quants[0].variant.quant, p.context, p.batch) for p in chosen])
-        for slots, cache, *chosen in product(problem.slot_counts, problem.cache_types, *picks)
-        if problem.judge(Proposal(slots, cache, tuple(chosen))).shortfall is None
+        case.rank(slots, cache, [chosen(outcome, index) for index in range(len(each))])
+        for slots, cache, *each in product(problem.slot_counts, problem.cache_types, *picks)
+        if (outcome := problem.judge(Proposal(slots, cache, tuple(each)))).shortfall is None
     ]
     result = case.plan()
     assert (case.rank_of(result) if result.fits else None) == max(ranks, default=None)

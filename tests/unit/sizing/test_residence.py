@@ -55,7 +55,7 @@ def test_a_swapped_model_is_sized_beside_all_the_residents(hardware):
 
 
 def test_a_swapped_model_with_no_room_beside_the_residents_is_refused():
-    assert "none of them resident" in planned(cards(24), [14], [14]).refusal
+    assert planned(cards(24), [14], [14]).refusal.endswith("q8_0 cache), not resident.")
 
 
 def test_two_swapped_models_must_fit_together_where_ollama_would_not_check():
