@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 from .system import Facts
 
 SET_BY_PLAN = ("num_ctx", "num_batch")
+SET_BY_SOME_PLANS = ("num_gpu", "draft_num_predict")
 # A Modelfile opens with its files. The same words further down are part of a template or licence.
 _FILE_LINES = re.compile(r"(?:#.*\n|\n)*((?:(?:FROM|ADAPTER|DRAFT) .*\n)*)")
 
@@ -85,10 +86,23 @@ class Contents:
         """Creating a name gives some families a renderer, and with it a `stop` of its own."""
         return bool(self.renderer and not source.renderer)
 
-    def is_made_from(self, source: "Contents") -> bool:
-        """Whether it is `source` with nothing changed, but for the parameters that a plan sets."""
+    def is_made_from(self, source: "Contents", planned: Facts) -> bool:
+        """Whether it is `source` with any context and batch, and at most the `planned` changes."""
         held = self.parameter_values()
-        return self.is_created_as(source, "", {name: held.get(name, []) for name in SET_BY_PLAN})
+        sizes = {name: held.get(name, []) for name in SET_BY_PLAN}
+        return any(self.is_created_as(source, "", more | sizes) for more in ({}, planned))
+
+    def is_set_as_planned(self, source: "Contents", planned: Facts) -> bool:
+        """A parameter that the plan no longer sets must be the source's again."""
+        held, wanted = self.parameter_values(), source.parameter_values() | planned
+        return all(held.get(name) == wanted.get(name) for name in (*planned, *SET_BY_SOME_PLANS))
+
+    def as_if_planned(self, source: "Contents") -> Facts:
+        """The parameters that a plan would have had to set to make it, if any plan sets those."""
+        held, inherited = self.parameter_values(), source.parameter_values()
+        optional = held.keys() & SET_BY_SOME_PLANS
+        changed = {name: held[name] for name in optional if held[name] != inherited.get(name)}
+        return changed if held.keys() >= set(SET_BY_PLAN) and not changed.get("num_gpu") else {}
 
 
 def _digest(value: object) -> str:

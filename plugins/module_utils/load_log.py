@@ -17,7 +17,7 @@ TELLING = re.compile(
     r'|overflowing|msg="(model weights|kv cache|compute graph|total memory)"|[Ee]rror'
     r"|failed to (initialize|allocate)|(alloc|Malloc|allocation) failed"
     r"|using device|Device \d+: |ggml_vulkan: (\d+ = |No devices)|no usable GPU|CLIP using"
-    r'|msg="gpu memory"|out of memory|-capable device'
+    r'|msg="gpu memory"|out of memory|-capable device|speculative|memory_breakdown'
 )
 START = re.compile(rf'msg="starting (?:runner|llama-server)".*{ARGUMENTS.pattern}')
 _END = re.compile(r'msg="llama(?: runner|-server) started in ([\d.]+) seconds"')

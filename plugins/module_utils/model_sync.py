@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 
 from . import processes
 from .api import Api, ApiError
@@ -113,7 +114,8 @@ class ModelSync:
         if self.served in self.store.ledger.served:
             return origin_of(self.names, self.store.ledger, self.served)
         sources = {self.tag} | (self.names.parents(self.served) & self.store.ledger.listed)
-        return FOUND if self.names.is_made_from(self.served, sources) else UNKNOWN
+        is_ours = self.names.is_made_from(self.served, sources, self.model["parameters"])
+        return FOUND if is_ours else UNKNOWN
 
     def _keep_if_unknown(self, name: str, origin: str) -> None:
         if origin == UNKNOWN and name in self.names:
@@ -225,10 +227,11 @@ class ModelSync:
 
     def _is_served(self) -> bool:
         versions, sources = self.names.versions(self.served), self.names.versions(self.tag)
+        planned, pairs = self.model["parameters"], list(product(versions, sources))
         return (
-            all(version.has_parameters(self.model["parameters"]) for version in versions)
+            all(version.is_set_as_planned(source, planned) for version, source in pairs)
             and (
-                any(version.is_made_from(source) for version in versions for source in sources)
+                any(version.is_made_from(source, planned) for version, source in pairs)
                 or self._is_as_created()
             )
             and not self._damaged(self._served_blobs())

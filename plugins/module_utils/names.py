@@ -155,10 +155,10 @@ class Names:
     def parents(self, name: str) -> set[str]:
         return {full_name(version.parent) for version in self.versions(name) if version.parent}
 
-    def is_made_from(self, name: str, sources: set[str]) -> bool:
-        """From one of these, with no change but the parameters that a plan sets."""
+    def is_made_from(self, name: str, sources: set[str], planned: Facts | None = None) -> bool:
+        """From one of these, with no change but what `planned` sets, or else what any plan may."""
         return any(
-            version.is_made_from(source)
+            version.is_made_from(source, planned or version.as_if_planned(source))
             for other in sources - {name}
             for source in self.versions(other)
             for version in self.versions(name)

@@ -16,7 +16,7 @@ from .layout import PRELOAD_PROGRAM, PRELOAD_UNIT
 from .loading import load
 from .names import Names, is_kept_loaded
 from .preload_unit import UNIT_FILE, preloader_state, sync_preloader
-from .room import is_as_planned, is_due
+from .room import gpu_first, is_as_planned, is_due
 from .runners import find_loaded
 from .server import inspect_server
 from .system import Facts, HostError, write_file
@@ -85,7 +85,7 @@ def release_holds(job: Job, plan: Facts, earlier: Facts) -> None:
 def preload(job: Job, plan: Facts) -> None:
     """The service would do this too, but a failure belongs in the run's output."""
     api, server = Api(plan["url"]), inspect_server(plan["route"])
-    for model in (model for model in plan["models"] if model["preload"]):
+    for model in gpu_first(model for model in plan["models"] if model["preload"]):
         names = Names(api) if api.version() else None  # In check mode there may be no server.
         if names and not (is_due(plan, model, names, server) and Traffic(server, api).is_quiet()):
             continue

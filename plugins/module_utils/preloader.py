@@ -1,6 +1,6 @@
 """Keep the `preload` models loaded. This runs on the host by itself, as ollama-preload.service.
 
-Clients come first: it acts only while no request is in progress, and evicts nothing.
+Clients come first: it acts only while no request is in progress, and evicts nothing of theirs.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from .layout import HOST_LOCK, PRELOAD_PLAN
 from .loading import load
 from .names import Names
 from .progress import Progress
-from .room import is_due
+from .room import gpu_first, is_due
 from .runners import RunnerProcess, find_runners
 from .server import Server, inspect_server
 from .system import Facts, HostError, explain, read_json
@@ -67,7 +67,7 @@ class Preloader:
             return
         self._seen, self._asked_at = seen, float("-inf")  # Ask again next time, unless all is done.
         names = Names(Api(plan["url"]))
-        for model in (model for model in plan["models"] if model["preload"]):
+        for model in gpu_first(model for model in plan["models"] if model["preload"]):
             if is_due(plan, model, names, self._server) and not self._keep(
                 self._server, names, model
             ):

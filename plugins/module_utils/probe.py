@@ -18,7 +18,7 @@ from .load_log import failure_in, last_load_in, telling_lines
 from .loading import NoTurnError, load
 from .names import Names
 from .questions import question_model
-from .room import has_room, is_as_planned
+from .room import evicts_from_cpu, gpu_first, has_room, is_as_planned
 from .runners import Loaded, find_loaded
 from .server import Server, inspect_server
 from .system import Facts, without_credentials
@@ -66,7 +66,8 @@ class Prober:
         models, probes = self.plan["models"], []
         # Those that are loaded first, before a load can evict them. Then the residents, to see
         # that they stay loaded together, and beside each of the others.
-        for model in sorted(models, key=lambda m: (not self._loaded(m), not m["resident"])):
+        in_turn = sorted(models, key=lambda m: (not self._loaded(m), not m["resident"]))
+        for model in gpu_first(in_turn):
             probes.append(self._probe(model))
             if "error" in probes[-1]:
                 # A load that hung may be listed as running, and a keep-alive would try it again.
@@ -130,7 +131,8 @@ class Prober:
     def _would_displace(self, model: Facts) -> bool:
         if loaded := self._loaded(model):
             return not is_as_planned(model, loaded.row)
-        return not has_room(self.plan, model, self.names.api.loaded())
+        rows = self.names.api.loaded()
+        return evicts_from_cpu(self.plan, model, rows) or not has_room(self.plan, model, rows)
 
     def _clients_pause(self) -> bool:
         self.job.report("waiting for the clients to pause")

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Iterable
 from datetime import datetime
 
 from .names import Names, full_name, is_kept_loaded
@@ -32,6 +33,19 @@ def has_room(plan: Facts, model: Facts, loaded: list[Facts]) -> bool:
     loaded = [row for row in loaded if full_name(row["name"]) != model["stored_serve_as"]]
     other_bytes = sum(row["size"] for row in loaded if not is_allowed_for(row))
     return bool(len(loaded) < plan["max_loaded"] and other_bytes <= model["spare_bytes"])
+
+
+def gpu_first(models: Iterable[Facts]) -> list[Facts]:
+    """The order to load in. Ollama clears out every runner, even one on the CPU, for a model that
+    takes most of the GPU, but unloads none to make room in RAM for one on the CPU."""
+    return sorted(models, key=lambda model: not model["on_gpu"])
+
+
+def evicts_from_cpu(plan: Facts, model: Facts, loaded: list[Facts]) -> bool:
+    """Whether loading it costs a planned model on the CPU a reload, though the plan fits both."""
+    on_cpu = {other["stored_serve_as"] for other in plan["models"] if not other["on_gpu"]}
+    fills_gpu = model["on_gpu"] and not model["spare_bytes"]
+    return bool(fills_gpu and on_cpu.intersection(full_name(row["name"]) for row in loaded))
 
 
 def is_due(plan: Facts, model: Facts, names: Names, server: Server) -> bool:

@@ -1,9 +1,10 @@
-"""Models of two small layers with random weights, for what Ollama does to certain families."""
+"""Models of a few small layers with random weights, for what Ollama does to certain families."""
 
 import json
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import gguf
 import numpy as np
@@ -12,9 +13,12 @@ from packaging.version import Version
 from tests.lab import CURRENT_VERSION
 from tests.lab.server.registry import MANIFEST_TYPE, WEIGHTS_TYPE, Registry
 
+Shapes = dict[str, tuple[int, ...]]
+
 _WIDTH = 64
 _BLOCKS = 2  # Ollama's own engine takes the 1 in `dense.1` for the number of a block.
 _TOKENS = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+_LETTERS = {f"<0x{byte:02X}>" for byte in range(ord("a"), ord("z") + 1)}
 _NORMS = "attn_norm attn_q_norm attn_k_norm post_attention_norm ffn_norm post_ffw_norm"
 _MATRICES = "attn_q attn_k attn_v attn_output ffn_gate ffn_up ffn_down"
 _KEYS = {
@@ -29,6 +33,13 @@ _KEYS = {
     "attention.sliding_window": 512,
     "attention.layer_norm_rms_epsilon": 1e-6,
 }
+_DRAFTING_KEYS = {
+    **{key: value for key, value in _KEYS.items() if key != "attention.sliding_window"},
+    **{"block_count": 3, "nextn_predict_layers": 1, "full_attention_interval": 2},
+    **{"rope.dimension_count": _WIDTH, "rope.dimension_sections": [11, 11, 10, 0]},
+    **{"ssm.inner_size": _WIDTH, "ssm.state_size": _WIDTH, "ssm.conv_kernel": 4},
+    **{"ssm.group_count": 1, "ssm.time_step_rank": 1},
+}
 #: Makes a Gemma 3 an embedder, which needs no sense to pass verification, in Ollama's old format.
 OLD_FORMAT_EMBEDDER = {"pooling_type": 1, "rope.global.freq_base": 1e6}
 # Ollama's own engine, used before 0.30, crashes on an embedder without these two layers.
@@ -39,13 +50,29 @@ _PROJECTIONS = ("dense.0", "dense.1") if Version(CURRENT_VERSION) < Version("0.3
 def publish_tiny(
     registry: Registry, name: str, architecture: str, keys: Mapping[str, float] | None = None
 ) -> None:
+    keys = {**_KEYS, **(keys or {})}
+    _publish(registry, name, architecture, _write(architecture, keys, _gemma_shapes(keys)))
+
+
+def publish_drafting(registry: Registry, name: str, **parameters: int) -> None:
+    """A Qwen3.5 with a multi-token head, which llama.cpp really drafts with. It writes letters."""
+    _publish(registry, name, "qwen35", drafting_model(), **parameters)
+
+
+def drafting_model() -> bytes:
+    return _write("qwen35", _DRAFTING_KEYS, _drafting_shapes())
+
+
+def _publish(
+    registry: Registry, name: str, architecture: str, weights: bytes, **more_parameters: int
+) -> None:
     """As Hugging Face offers a file: with a template and a `stop`, and with no renderer."""
 
     def layer(media_type: str, content: bytes) -> dict[str, object]:
         return {"mediaType": media_type, "digest": registry.add_blob(content), "size": len(content)}
 
     config = {"model_format": "gguf", "model_family": architecture, "file_type": "F32"}
-    parameters = {"stop": ["<end>"], "num_thread": 1}
+    parameters = {"stop": ["<end>"], "num_thread": 1, **more_parameters}
     manifest = {
         "schemaVersion": 2,
         "mediaType": MANIFEST_TYPE,
@@ -53,7 +80,7 @@ def publish_tiny(
             "application/vnd.docker.container.image.v1+json", json.dumps(config).encode()
         ),
         "layers": [
-            layer(WEIGHTS_TYPE, _gemma_shaped(architecture, {**_KEYS, **(keys or {})})),
+            layer(WEIGHTS_TYPE, weights),
             layer("application/vnd.ollama.image.template", b"{{ .Prompt }}<end>"),
             layer("application/vnd.ollama.image.params", json.dumps(parameters).encode()),
         ],
@@ -61,20 +88,43 @@ def publish_tiny(
     registry.publish(name, manifest)
 
 
-def _gemma_shaped(architecture: str, keys: Mapping[str, float]) -> bytes:
+def _gemma_shapes(keys: Mapping[str, Any]) -> Shapes:
     shapes = {"token_embd": (len(_TOKENS), _WIDTH), "output_norm": (_WIDTH,)}
     for block in range(_BLOCKS):
         shapes |= {f"blk.{block}.{name}": (_WIDTH,) for name in _NORMS.split()}
         shapes |= {f"blk.{block}.{name}": (_WIDTH, _WIDTH) for name in _MATRICES.split()}
     if "pooling_type" in keys:
         shapes |= dict.fromkeys(_PROJECTIONS, (_WIDTH, _WIDTH))
+    return {f"{name}.weight": shape for name, shape in shapes.items()}
+
+
+def _drafting_shapes() -> Shapes:
+    """Block 0 is recurrent, block 1 attends, and block 2 is the head."""
+    vector, square, mixed = (_WIDTH,), (_WIDTH, _WIDTH), 3 * _WIDTH
+    each = dict.fromkeys(("attn_norm", "post_attention_norm"), vector)
+    each |= dict.fromkeys(("ffn_gate", "ffn_up", "ffn_down"), square)
+    recurrent = {"attn_qkv": (mixed, _WIDTH), "attn_gate": square, "ssm_conv1d": (mixed, 4)}
+    recurrent |= {"ssm_alpha": (1, _WIDTH), "ssm_beta": (1, _WIDTH)}
+    recurrent |= {"ssm_norm": vector, "ssm_out": square}
+    attending = {"attn_q": (2 * _WIDTH, _WIDTH), "attn_q_norm": vector, "attn_k_norm": vector}
+    attending |= dict.fromkeys(("attn_k", "attn_v", "attn_output"), square)
+    head = {"nextn.eh_proj": (_WIDTH, 2 * _WIDTH), "nextn.enorm": vector, "nextn.hnorm": vector}
+    shapes = dict.fromkeys(("token_embd", "output"), (len(_TOKENS), _WIDTH))
+    shapes["output_norm"] = vector
+    for block, own in enumerate((recurrent, attending, attending | head)):
+        shapes |= {f"blk.{block}.{name}": shape for name, shape in (each | own).items()}
+    unusual = {"blk.0.ssm_dt.bias": (1,), "blk.0.ssm_a": (1,)}
+    return {f"{name}.weight": shape for name, shape in shapes.items()} | unusual
+
+
+def _write(architecture: str, keys: Mapping[str, Any], shapes: Shapes) -> bytes:
     random = np.random.default_rng(seed=1)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.gguf")
         writer = gguf.GGUFWriter(path, architecture)
         for key, value in keys.items():
-            add = writer.add_uint32 if isinstance(value, int) else writer.add_float32
-            add(f"{architecture}.{key}", value)
+            add = {int: writer.add_uint32, float: writer.add_float32, list: writer.add_array}
+            add[type(value)](f"{architecture}.{key}", value)
         writer.add_file_type(gguf.LlamaFileType.ALL_F32)
         writer.add_tokenizer_model("llama")
         writer.add_token_list(_TOKENS)
@@ -84,7 +134,10 @@ def _gemma_shaped(architecture: str, keys: Mapping[str, float]) -> bytes:
         writer.add_bos_token_id(1)
         writer.add_eos_token_id(2)
         for name, shape in shapes.items():
-            writer.add_tensor(f"{name}.weight", random.normal(0, 0.1, shape).astype(np.float32))
+            values = random.normal(0, 0.1, shape).astype(np.float32)
+            if name == "output.weight":  # Verification fails a model that writes no letters.
+                values[[token not in _LETTERS for token in _TOKENS]] = 0
+            writer.add_tensor(name, values)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()

@@ -52,10 +52,9 @@ def serve(
     preload: bool,
 ) -> ServedModel:
     variant = next(variant for variant in found.variants if variant.tag == planned.tag)
-    on_gpu, parameters = hardware.backend != "cpu", variant.weights.parameters
+    on_gpu, parameters = planned.device == "gpu", variant.weights.parameters
     questions = questions_for(planned.context, parameters, on_gpu=on_gpu)
     together = slot_questions_for(planned.parallel, planned.context, parameters)
-    setting = planned.model_dump(include={"tag", "context", "batch", "parallel", "kv_cache_type"})
     name, scheme = parse_name(planned.tag), "http" if variant.insecure else "https"
     return ServedModel(
         tag=planned.tag,
@@ -68,12 +67,12 @@ def serve(
         blobs={blob.digest: blob.size_bytes for blob in variant.blobs},
         serve_as=planned.serve_as,
         stored_serve_as=stored_name(planned.serve_as),
-        parameters={"num_ctx": planned.context, "num_batch": planned.batch},
+        parameters=planned.parameters,
         embedding=planned.embedding,
         resident=planned.resident,
         preload=preload,
         load_seconds=timeout.wait_seconds(planned),
-        load_key=digest(setting, hardware.backend, plan.ollama_version)[:16],
+        load_key=_load_key(planned, plan, hardware),
         on_gpu=on_gpu,
         spare_bytes=_spare_bytes(planned, plan, hardware),
         questions=() if planned.embedding else questions,
@@ -81,10 +80,23 @@ def serve(
     )
 
 
+def _load_key(planned: PlannedModel, plan: Plan, hardware: Hardware) -> str:
+    """Hosts remember a hang by this, so a choice that is left at its default is not in it."""
+    setting = planned.model_dump(include={"tag", "context", "batch", "parallel", "kv_cache_type"})
+    setting |= planned.choice().model_dump(exclude={"name"}, exclude_defaults=True)
+    return digest(setting, hardware.backend, plan.ollama_version)[:16]
+
+
 def _spare_bytes(planned: PlannedModel, plan: Plan, hardware: Hardware) -> int:
     """Of all the memory and in whole GiB, so that the figure is the same at the next run."""
-    memory = sum(gpu.total_bytes for gpu in hardware.gpus) or hardware.ram_bytes
-    taken = sum(model.total_bytes for model in plan.models if model.resident or model is planned)
+    on_gpu = planned.device == "gpu"
+    memory = sum(gpu.total_bytes for gpu in hardware.gpus) if on_gpu else hardware.ram_bytes
+
+    def shares_memory(other: PlannedModel) -> bool:
+        return other.device == planned.device or hardware.unified or other.offload != "none"
+
+    beside = (model for model in plan.models if model.resident or model is planned)
+    taken = sum(model.total_bytes for model in beside if shares_memory(model))
     return max(int(memory * SHARE_WITHOUT_EVICTING - taken) // GIB * GIB, 0)
 
 

@@ -11,6 +11,7 @@ from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.settings import parse_settings
 from ollama_deploy.models.names import stored_name
 from ollama_deploy.platforms import assess
+from ollama_deploy.sizing.request import ModelChoice
 from ollama_deploy.status.disk import disk_use
 from ollama_deploy.status.reloads import find_reloads
 from ollama_deploy.survey import Survey
@@ -90,9 +91,23 @@ def _gpu_faults(host: Survey, variables: Data | None) -> Iterator[str]:
     except DeployError as error:
         yield f"The GPU is gone, or cannot be used. {error}"
     for row in host.server.loaded if deployed else ():
-        is_served = stored_name(row["name"]) in host.usage["served"]
-        if is_served and row.get("size_vram", 0) < row["size"]:
+        name, gpu_bytes = stored_name(row["name"]), row.get("size_vram", 0)
+        if name not in host.usage["served"] or gpu_bytes >= row["size"]:
+            continue
+        choices = _choices_for(host, name)
+        if not any(choice.on_cpu or (choice.offloaded and gpu_bytes) for choice in choices):
             yield f"{row['name']} was deployed on the GPU, and is not wholly there. {RUN}."
+
+
+def _choices_for(host: Survey, served: str) -> list[ModelChoice]:
+    """The record does not say what each choice is served as, but a name shares its tag's files."""
+    record, names = read_record(host), host.usage["names"] or {}
+
+    def files(name: str) -> set[str]:
+        return {file for version in names.get(name, {}).get("files", ()) for file in version}
+
+    choices = record.choices.models if record else ()
+    return [choice for choice in choices if files(stored_name(choice.tag)) & files(served)]
 
 
 def _lost_names(host: Survey, usage: Data, plan: Data | None) -> list[str]:

@@ -6,6 +6,7 @@ from ollama_deploy.deploy.deployment import Deployment
 from ollama_deploy.inventory.bind import is_loopback
 from ollama_deploy.verify import offload
 from ollama_deploy.verify.causes import LOST_GPU
+from ollama_deploy.verify.drafting import draft_problems
 from ollama_deploy.verify.evidence import Evidence, RunnerEvidence
 from ollama_deploy.verify.firewall import firewall_faults
 
@@ -56,7 +57,8 @@ def _misplaced(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
             if found.running is None:
                 continue
             is_planned = deployment.is_deployed and found.running.context_length == planned.context
-            for problem in offload.placement_problems(hardware, planned, found):
+            placement = offload.placement_problems(hardware, planned, found)
+            for problem in (*placement, *draft_problems(planned, found)):
                 if is_planned or LOST_GPU in problem:
                     yield f"{planned.serve_as} {problem}"
         if log := evidence.last_loads.get(served.stored_serve_as):

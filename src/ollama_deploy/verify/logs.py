@@ -24,6 +24,10 @@ _LISTED_DEVICES = {
 }
 _OLLAMA_FREE = re.compile(r'msg="gpu memory" id=(\S+) .* free="([\d.]+) (\w+)"')
 _OUT_OF_MEMORY = re.compile(r"out of memory|OutOfDeviceMemory|failed to allocate|[aA]lloc failed")
+# A row of the table that follows a dry run: the total, then weights, context and compute, in MiB.
+_BREAKDOWN = re.compile(r"memory_breakdown.*\d+ = +(\d+) \+ +\d+ \+ +\d+[ )]")
+_DRAFTS = re.compile(r"speculative decoding context initialized|adding speculative impl.* 'draft")
+_CANNOT_DRAFT = re.compile(r".*(?:failed to init.* speculative|speculative.* not supported).*")
 EMULATED = re.compile("llvmpipe|SwiftShader")
 
 
@@ -51,10 +55,19 @@ class Load(NamedTuple):
     free_gpu_bytes: int  # before the load; 0 if the log does not say
     ran_out_of_memory: bool
     projector_on_cpu: bool
+    asked_draft_tokens: int | None  # on llama-server's command line
+    drafts: bool  # the runner says that it has set that up
+    draft_failure: str | None
 
     @property
     def gpus(self) -> list[str]:
         return sorted({buffer.device for buffer in self.buffers if buffer.on_gpu})
+
+    @property
+    def is_split(self) -> bool:
+        """The engine found too little room on the GPU for all of it."""
+        done, layers = self.offloaded_layers or (0, 0)
+        return done < layers or self.overflowing_layers > 0
 
     def weights_bytes(self, *, on_gpu: bool) -> int:
         return sum(buffer.size_bytes for buffer in self.weights if buffer.on_gpu == on_gpu)
@@ -85,11 +98,15 @@ def read_load(log: Sequence[str]) -> Load:
     slots = _last(r" -np (\d+)|Operation:commit .*?Parallel:(\d+)", text)
     overflowing = dict(re.findall(r"- (.+?):\s+\d+ layers \(\s*(\d+) overflowing\)", text))
     models = [model for model in _llama_models(text) if not model.is_dry_run()]
+    if models:
+        models[0] = _without_overlap(models[0], _dry_run_weights_bytes(text))
     buffers = [buffer for model in models for buffer in model.buffers.values()]
     # A draft model that fits must not hide a main one that does not.
     layers = [model.layers for model in models if model.layers] or _layer_counts(text)[-1:]
     own_buffers = list(models[0].buffers.values()) if models else _ollama_buffers(text)
     projector = _last(r"CLIP using (\w+) backend", text)
+    draft_tokens = int(_last(r"--spec-draft-n-max (\d+)", text) or 0)
+    draft_failure = _CANNOT_DRAFT.search(text)
     return Load(
         slots=int(slots) if slots else None,
         cache_type=_cache_type(text),
@@ -102,7 +119,29 @@ def read_load(log: Sequence[str]) -> Load:
         free_gpu_bytes=_free_gpu_bytes(text),
         ran_out_of_memory=bool(_OUT_OF_MEMORY.search(text)),
         projector_on_cpu=projector == "CPU" or "--no-mmproj-offload" in text,
+        asked_draft_tokens=draft_tokens if "starting llama-server" in text else None,
+        drafts=bool(_DRAFTS.search(text)) and not draft_failure,
+        draft_failure=draft_failure[0].strip() if draft_failure else None,
     )
+
+
+def _dry_run_weights_bytes(text: str) -> int:
+    """At most this much is loaded, wherever it goes. Zero if there was no dry run."""
+    _, first_table, *_ = [*text.split("memory breakdown [MiB]"), ""]
+    return sum(int(mebibytes) + 1 for mebibytes in _BREAKDOWN.findall(first_table)) * MIB
+
+
+def _without_overlap(model: _Model, weights_bytes: int) -> _Model:
+    """Some builds give a mapped buffer's size as the stretch of the file from its first tensor to
+    its last, which takes in those that went to the GPU."""
+    weights = {key: buffer for key, buffer in model.buffers.items() if buffer.kind == "model"}
+    excess_bytes = sum(buffer.size_bytes for buffer in weights.values()) - weights_bytes
+    mapped = [key for key, buffer in weights.items() if buffer.device == "CPU_Mapped"]
+    if not (weights_bytes and excess_bytes > 0 and len(mapped) == 1):
+        return model
+    size_bytes = max(weights[mapped[0]].size_bytes - excess_bytes, 0)
+    trimmed = {mapped[0]: weights[mapped[0]]._replace(size_bytes=size_bytes)}
+    return model._replace(buffers=model.buffers | trimmed)
 
 
 def _device_names(text: str) -> dict[str, str]:

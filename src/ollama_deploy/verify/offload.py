@@ -1,4 +1,4 @@
-"""Whether the server found the planned GPU, and put all of a model on it."""
+"""Whether the server found the planned GPU, and put as much of a model on it as planned."""
 
 import re
 from collections.abc import Iterator
@@ -50,14 +50,14 @@ def placement_problems(
     No one signal is enough: /api/ps shows full offload when it cannot parse the runner's log.
     """
     running, log = found.running, found.log or ()
-    if hardware.backend == "cpu":
+    if planned.device == "cpu":
         if running and running.size_vram:
             yield "is on a GPU, but the plan is for the CPU. Run site.yml."
         return
     load = read_load(log)
     if wrong := _wrong_device(hardware, load):
         yield wrong
-    elif spilled := _spilled(running, load):
+    elif spilled := _spilled(planned, running, load):
         lost = _seems_lost(planned, running, load)
         yield f"{spilled}. {cause_in(log, hardware.backend) or (LOST_GPU if lost else _MAKE_ROOM)}"
     elif found.log is None:
@@ -71,7 +71,8 @@ def placement_problems(
     elif _lacks_weights(planned, load):
         yield (
             f"has only {format_bytes(load.weights_bytes(on_gpu=True))} of its weights on the GPU, "
-            f"where the plan has {format_bytes(planned.gpu_weights_bytes)}. {_OVERRIDDEN}"
+            f"where the plan has {format_bytes(planned.gpu_weights_bytes)}. "
+            f"{_MAKE_ROOM if load.is_split else _OVERRIDDEN}"
         )
     elif load.projector_on_cpu:
         yield (
@@ -111,19 +112,28 @@ def _is_planned(name: str, hardware: Hardware) -> bool:
     return found in planned
 
 
-def _spilled(running: Running | None, load: Load) -> str | None:
+def _spilled(planned: PlannedModel, running: Running | None, load: Load) -> str | None:
+    """A planned split is also held to its weights, by `_lacks_weights`."""
     done, layers = load.offloaded_layers or (0, 0)
+    is_whole, by_layers = planned.offload == "none", planned.offload == "layers"
     caches = [buffer for buffer in load.buffers if buffer.kind in ("KV", "RS")]
     if (running and running.size_vram == 0) or (load.buffers and not load.gpus):
         return "fell back to the CPU"
-    if running and running.size_vram < running.size:
+    if is_whole and running and running.size_vram < running.size:
         return f"has {format_bytes(running.size - running.size_vram)} on the CPU"
-    if done < layers:
-        return f"has only {done} of {layers} layers on the GPU"
-    if load.overflowing_layers:
+    if done < (fewest := layers - by_layers * planned.offloaded_layers):
+        beside = "" if is_whole else f", where the plan has {fewest}"
+        return f"has only {done} of {layers} layers on the GPU{beside}"
+    if is_whole and load.overflowing_layers:
         return f"has part of {load.overflowing_layers} layers on the CPU"
-    if cache_bytes := sum(buffer.size_bytes for buffer in caches if not buffer.on_gpu):
+    cache_bytes = sum(buffer.size_bytes for buffer in caches if not buffer.on_gpu)
+    if cache_bytes and not by_layers:
         return f"has {format_bytes(cache_bytes)} of its cache on the CPU"
+    if not (is_whole or load.buffers) and running and running.size_vram < planned.gpu_weights_bytes:
+        return (
+            f"has only {format_bytes(running.size_vram)} on the GPU, where the plan has "
+            f"{format_bytes(planned.gpu_weights_bytes)} of weights alone"
+        )
     return None
 
 
@@ -138,11 +148,12 @@ def _lacks_weights(planned: PlannedModel, load: Load) -> bool:
     """llama.cpp keeps the lookup tables in RAM, and puts every other tensor on its layer's GPU.
 
     Neither side alone shows that more is in RAM. The GPU also lacks tensors that are never loaded,
-    and a mapped buffer's size is the stretch of the file from its first tensor to its last.
+    unless the engine filled it, and a mapped buffer's size may take in tensors that are not in RAM.
     """
     expected_bytes = planned.gpu_weights_bytes
     excess_bytes = load.weights_bytes(on_gpu=False) - planned.host_weights_bytes
+    excess_bytes -= planned.offloaded_bytes
     missing_bytes = expected_bytes - load.weights_bytes(on_gpu=True)
-    if any(buffer.device.endswith("_Mapped") for buffer in load.weights):
+    if not load.is_split and any(buffer.device.endswith("_Mapped") for buffer in load.weights):
         missing_bytes -= int(_UNUSED_TENSORS * expected_bytes)
     return min(excess_bytes, missing_bytes) > max(_SMALL_TENSORS * expected_bytes, MIB)

@@ -12,6 +12,7 @@ from ollama_deploy.sizing.hardware import Backend
 from ollama_deploy.sizing.plan import PlannedModel
 from ollama_deploy.verify import live, offload
 from ollama_deploy.verify.causes import LOST_GPU, cause_in
+from ollama_deploy.verify.drafting import draft_problems
 from ollama_deploy.verify.environment import environment_problems
 from ollama_deploy.verify.evidence import Evidence, ModelEvidence
 from ollama_deploy.verify.firewall import firewall_problems
@@ -100,6 +101,7 @@ def _model_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]
             problems = [
                 *offload.placement_problems(hardware, planned, found),
                 *_setting_problems(planned, found),
+                *draft_problems(planned, found),
                 *_answer_problems(served, found, backend),
             ]
         yield from (f"{served.serve_as} {problem}" for problem in problems)

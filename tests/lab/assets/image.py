@@ -38,6 +38,14 @@ def llama_cpp_image() -> str:
     return _debian_image("llama-cpp", LLAMA_CPP_SUITE, "llama.cpp-tools-extra")
 
 
+def vulkan_image() -> str:
+    """The same llama.cpp with its Vulkan backend, Mesa, and what builds the simulated GPU."""
+    vulkan = ("libggml0-backend-vulkan", "mesa-vulkan-drivers", "libvulkan-dev")
+    return _debian_image(
+        "vulkan", LLAMA_CPP_SUITE, "llama.cpp-tools-extra", *vulkan, "gcc", "libc6-dev"
+    )
+
+
 def _debian_image(name: str, suite: str, *packages: str) -> str:
     settings = run("apt-config", "dump", "--no-empty", *INHERITED_APT_SETTINGS).stdout
     options = ["--variant=apt", *(f"--aptopt={line}" for line in settings.splitlines())]

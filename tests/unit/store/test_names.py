@@ -60,7 +60,7 @@ def test_a_context_of_a_million_is_read(names):
 def test_what_ollama_adds_is_no_difference_and_what_a_user_adds_is(names):
     [source], [served], [mine] = map(names.versions, (GEMMA, GEMMA_FIT, MINE))
     assert (served.renderer, served.parameters["stop"]) == ("gemma4", ['"<turn|>"'])
-    assert (served.is_made_from(source), mine.is_made_from(source)) == (True, False)
+    assert (served.is_made_from(source, {}), mine.is_made_from(source, {})) == (True, False)
 
 
 def test_only_a_name_that_another_one_covers_is_replaceable(names):
