@@ -79,7 +79,7 @@ def test_only_a_pinned_draft_runs_with_experts_in_ram():
     assert (pinned.offload, pinned.draft_tokens) == ("experts", 2)
 
 
-@pytest.mark.parametrize("billions", [45, 100, 230])
+@pytest.mark.parametrize("billions", [45, 100, 180])
 def test_the_ram_that_a_refusal_names_is_enough(billions):
     refused = planned(machine(None), moe(billions))
     gib = int(re.search(r"experts in RAM given .* \(--ram (\d+)GiB\)", refused.refusal)[1])

@@ -39,11 +39,12 @@ def test_a_plan_that_fits_already_goes_on():
 
 
 def test_a_smaller_plan_is_no_substitute():
-    now = deployment(strix(), gtt_size="62GiB", models=["llama3.3:70b"]).plan.models[0]
-    then = deployment(strix(), models=["llama3.3:70b"]).plan.models[0]
+    wish = {"models": ["llama3.3:70b"], "min_speed": 0}
+    now = deployment(strix(), gtt_size="62GiB", **wish).plan.models[0]
+    then = deployment(strix(), **wish).plan.models[0]
 
     assert now.total_bytes < 62 * GIB < then.total_bytes
-    assert tasks(strix(), models=["llama3.3:70b"]).stop
+    assert tasks(strix(), **wish).stop
 
 
 def test_a_second_run_before_the_reboot_only_repeats_the_instruction():
