@@ -1,6 +1,7 @@
-"""A Strix Halo's memory, driver and Vulkan devices."""
+"""The memory, driver and Vulkan devices of AMD's GPUs."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from .boot import boot_facts
@@ -11,32 +12,69 @@ STRIX_HALO = ("1002", "1586")
 MODULES = Path("/sys/module")
 KFD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 PAGE_POOL = Path("/sys/kernel/debug/ttm/page_pool")
+PROCESSES = Path("/proc")
+FILE_KEY = re.compile(r"^drm-([\w-]+):\s+(\S+)", re.MULTILINE)
+NODE_PROPERTY = re.compile(
+    r"^(gfx_target_version|domain|location_id|unique_id|simd_count|simd_per_cu) (\d+)", re.MULTILINE
+)
 
 
 def amd_facts(gpus: list[Facts], account: Facts) -> Facts | None:
-    """Card numbers vary, so everything is read under the PCI device."""
-    found = [gpu["address"] for gpu in gpus if (gpu["vendor"], gpu["device"]) == STRIX_HALO]
-    if not found:
-        return None
-    device = PCI_DEVICES / found[0]
-    topology = "\n".join(map(read_text, KFD_NODES.glob("*/properties")))
-    return {
-        "address": found[0],
-        "vram_total_bytes": _number(device / "mem_info_vram_total"),
-        "vram_used_bytes": _number(device / "mem_info_vram_used") or 0,
-        "gtt_total_bytes": _number(device / "mem_info_gtt_total"),
-        "gtt_used_bytes": _number(device / "mem_info_gtt_used") or 0,
+    found = [gpu for gpu in gpus if (gpu["vendor"], gpu["device"]) == STRIX_HALO]
+    return _facts_of(found[:1], account)[0] if found else None
+
+
+def _facts_of(gpus: list[Facts], account: Facts) -> list[Facts]:
+    driver = {
         "ttm_pages": _number(MODULES / "ttm/parameters/pages_limit"),
         "amdttm_pages": _number(MODULES / "amdttm/parameters/pages_limit"),
         "pooled_pages": sum(_numbers(r"^total.*:\s+(\d+) of", read_text(PAGE_POOL))),
-        "mes_version": _number(device / "fw_version/mes_fw_version"),
-        "carve_out_options": read_text(device / "uma/carveout_options"),
-        "gfx_targets": _numbers(r"^gfx_target_version (\d+)", topology),
+        "nodes": _compute_nodes(),
         "has_kfd": Path("/dev/kfd").exists(),
         "has_render_node": any(Path("/dev/dri").glob("renderD*")),
         "vulkan": _vulkan_summary(account) if account["exists"] else None,
         "boot": boot_facts(),
     }
+    return [_device_facts(gpu) | driver for gpu in gpus]
+
+
+def _device_facts(gpu: Facts) -> Facts:
+    """Card numbers vary, so everything is read under the PCI device."""
+    device = PCI_DEVICES / gpu["address"]
+    return {
+        "address": gpu["address"],
+        "device": gpu["device"],
+        "revision": read_text(device / "revision").strip().removeprefix("0x"),
+        "driver": (device / "driver").resolve().name if (device / "driver").is_symlink() else "",
+        "vram_total_bytes": _number(device / "mem_info_vram_total"),
+        "vram_used_bytes": _number(device / "mem_info_vram_used") or 0,
+        "vram_by_pid": _vram_by_pid(gpu["address"]),
+        "gtt_total_bytes": _number(device / "mem_info_gtt_total"),
+        "gtt_used_bytes": _number(device / "mem_info_gtt_used") or 0,
+        "mes_version": _number(device / "fw_version/mes_fw_version"),
+        "carve_out_options": read_text(device / "uma/carveout_options"),
+    }
+
+
+def _vram_by_pid(address: str) -> dict[str, int]:
+    """The driver accounts by open file, and a process may have one file under several numbers."""
+    found = {}
+    for process in PROCESSES.glob("[0-9]*"):
+        if read_text(process / "comm").strip() in ("ollama", "llama-server"):
+            with suppress(OSError):  # It may end meanwhile.
+                files = (dict(FILE_KEY.findall(read_text(f))) for f in process.glob("fdinfo/*"))
+                clients = {f.get("client-id"): f for f in files if f.get("pdev") == address}
+                kibibytes = sum(int(client.get("memory-vram", 0)) for client in clients.values())
+                found[process.name] = kibibytes * 1024
+    return found
+
+
+def _compute_nodes() -> list[Facts]:
+    """The processors have nodes too, with no target."""
+    files = sorted(KFD_NODES.glob("*/properties"), key=lambda file: int(file.parent.name))
+    pairs = (NODE_PROPERTY.findall(read_text(file)) for file in files)
+    nodes = ({key: int(value) for key, value in found} for found in pairs)
+    return [node for node in nodes if node.get("gfx_target_version")]
 
 
 def _number(path: Path) -> int | None:

@@ -1,9 +1,13 @@
 """The survey module's facts, typed."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.meaning import is_true, trimmed
+from ollama_deploy.units import MIB
+
+UNLISTED_BYTES = 768 * MIB  # an allowance for what /api/ps leaves out, for each runner and card
 
 
 class System(Frozen):
@@ -237,3 +241,13 @@ class Survey(Frozen):
     @property
     def loaded_gpu_bytes(self) -> int:
         return sum(model.get("size_vram", 0) for model in self.server.loaded)
+
+    def loaded_bytes_by_card(self, used: Mapping[str, int | None]) -> dict[str, int]:
+        """A guess at our models' share of what each card has in use, the fullest card first."""
+        ours, left = {}, self.loaded_gpu_bytes
+        for card, used_bytes in sorted(used.items(), key=lambda item: -(item[1] or 0)):
+            if left > 0:
+                room = left + UNLISTED_BYTES * len(self.server.loaded)
+                ours[card] = room if used_bytes is None else min(room, used_bytes)
+                left -= ours[card]
+        return ours

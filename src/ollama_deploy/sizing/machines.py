@@ -8,7 +8,7 @@ from ollama_deploy.tables import letters, table
 from ollama_deploy.units import GIB, MIB
 
 OS_RESERVE_BYTES = 4 * GIB
-STRIX_HALO_SMALLEST_CARVE_OUT_BYTES = 512 * MIB
+SMALLEST_CARVE_OUT_BYTES = 512 * MIB
 STRIX_HALO_PROVEN_LOAD_BYTES = 76 * GIB
 STRIX_HALO_MAX_LOAD_BYTES = 85 * GIB
 
@@ -57,7 +57,7 @@ def strix_halo_hardware(
     ram_bytes: int,
     backend: Backend,
     gtt_bytes: int | None = None,  # or else as a run would tune it
-    carve_out_bytes: int = STRIX_HALO_SMALLEST_CARVE_OUT_BYTES,
+    carve_out_bytes: int = SMALLEST_CARVE_OUT_BYTES,
     max_load_bytes: int | None = None,
 ) -> Hardware:
     """The carve-out and GTT do not add up: a load is sized for the larger of the two.

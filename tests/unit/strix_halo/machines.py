@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pytest
 
 from ollama_deploy.errors import DeployError
-from ollama_deploy.platforms.strix_halo.facts import BootRequest
+from ollama_deploy.platforms.amdgpu.facts import BootRequest
 from ollama_deploy.units import GIB, MIB
 from tests.unit.deploy import builders
 
@@ -42,10 +42,11 @@ def strix(ram_bytes=RAM_BYTES, *, gtt_bytes=None, amd=None, boot=None, **changes
     gtt_bytes = gtt_bytes or ram_bytes // 2
     facts = {
         "address": "0000:c5:00.0",
+        "device": "1586",
         "vram_total_bytes": 512 * MIB,
         "gtt_total_bytes": gtt_bytes,
         "ttm_pages": gtt_bytes // 4096,
-        "gfx_targets": [0, 110501],
+        "nodes": [{"gfx_target_version": 110501, "location_id": 0xC500}],
         "has_kfd": True,
         "has_render_node": True,
         "vulkan": radv() + LLVMPIPE,

@@ -3,7 +3,7 @@
 import pytest
 
 from ollama_deploy.deploy.deployment import decide
-from ollama_deploy.platforms.strix_halo.backends import known_issues
+from ollama_deploy.platforms.strix_halo.faults import known_issues
 from tests.unit.deploy.builders import deployment, description, settings
 from tests.unit.strix_halo.machines import (
     LLVMPIPE,
@@ -105,7 +105,7 @@ def test_a_missing_rocm_archive_is_installed():
 
 def test_rocm_needs_its_device_and_its_node():
     assert "/dev/kfd does not" in refusal(tuned(amd={"has_kfd": False}), backend="rocm")
-    assert "no gfx1151" in refusal(tuned(amd={"gfx_targets": [0]}), backend="rocm")
+    assert "lists no node" in refusal(tuned(amd={"nodes": []}), backend="rocm")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from ansible_collections.ollama_deploy.core.plugins.module_utils import amd, boot, system
 from ansible_collections.ollama_deploy.core.plugins.module_utils.jobs import Job
 
-from ollama_deploy.platforms.strix_halo.facts import Amd
+from ollama_deploy.platforms.amdgpu.facts import Amd
 
 GPU = {"address": "0000:c5:00.0", "vendor": "1002", "device": "1586"}
 DEVICE = "sys/bus/pci/devices/0000:c5:00.0"
@@ -63,7 +63,7 @@ def test_the_drivers_files_are_read(put):
     found = surveyed()
 
     assert (found.vram_total_bytes, found.limit_bytes) == (536870912, 65867993088)
-    assert (found.mes_version, found.gfx_targets, found.pooled_pages) == (0x83, (110501,), 4096)
+    assert (found.mes_version, found.node.target, found.pooled_pages) == (0x83, "gfx1151", 4096)
 
 
 def test_absent_files_are_no_error(put):

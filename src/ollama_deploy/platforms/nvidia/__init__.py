@@ -1,15 +1,19 @@
 """Hosts with NVIDIA GPUs."""
 
+import re
 from collections.abc import Sequence
 
 from ollama_deploy.inventory.settings import Settings
-from ollama_deploy.platforms import AMD, Planned, Platform, start_command
+from ollama_deploy.platforms import AMD, Claim, Planned, Platform, claim_of, start_command
 from ollama_deploy.platforms.nvidia import cards, driver, memory, toolkit
 from ollama_deploy.platforms.nvidia.facts import Card, Facts, pci_devices, read_facts
+from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.survey import Survey
+from ollama_deploy.tables import letters
 
 NAME = "an NVIDIA GPU"
 BACKENDS = ("cuda",)
+PLATFORMS = ("nvidia",)
 # CUDA would load the module and make the nodes itself, through a setuid helper that the service's
 # sandbox forbids. Not every distribution has that helper, and some leave the nodes to udev.
 START_COMMANDS = tuple(
@@ -30,6 +34,15 @@ DRIVER_UNITS = ("nvidia-persistenced.service", "nvidia-fabricmanager.service")
 FIRST_WITH_FLASH_ATTENTION = (6, 0)
 # Ollama would otherwise be free to load a model on an AMD GPU, through either of its backends.
 HIDE_AMD = {"OLLAMA_VULKAN": "0", "ROCR_VISIBLE_DEVICES": "-1"}
+
+
+def claim(survey: Survey, settings: Settings) -> Claim:
+    """An index or a UUID in ollama_gpus is of these cards, where the host has any."""
+    if not is_present(survey):
+        return Claim.NONE
+    others = [gpu.address for gpu in survey.gpus if gpu.vendor == AMD]
+    is_named = settings.gpus and claim_of(others, settings) != Claim.NAMED
+    return Claim.NAMED if is_named else Claim.PRESENT
 
 
 def is_present(survey: Survey) -> bool:
@@ -81,6 +94,15 @@ def assess(survey: Survey, settings: Settings) -> Platform:
 
 def review(platform: Platform, planned: Planned, survey: Survey, settings: Settings) -> Platform:
     return platform
+
+
+def is_planned(name: str, hardware: Hardware) -> bool:
+    """CUDA names a card as nvidia-smi does, but for a prefix, or a Jetson's `(nvgpu)`."""
+    found, *planned = (
+        letters(re.sub(r"NVIDIA|GeForce|Tesla|\(.*\)", "", each))
+        for each in (name, *(gpu.name for gpu in hardware.gpus))
+    )
+    return found in planned
 
 
 def _cautions(chosen: Sequence[Card], facts: Facts, settings: Settings) -> list[str]:

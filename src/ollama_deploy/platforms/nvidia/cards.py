@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.settings import Settings
+from ollama_deploy.platforms import gpu_words
 from ollama_deploy.platforms.nvidia.facts import Card, Facts
 from ollama_deploy.survey import Survey, UnitVariable
 
@@ -17,7 +18,7 @@ Selection = tuple[list[Card], dict[str, str], list[str]]  # with the server's va
 def select(facts: Facts, survey: Survey, settings: Settings) -> Selection:
     cards, by_hand, notes = facts.cards, survey.hand_set.get(VISIBLE), []
     if settings.gpus:
-        chosen, must_name = _from_inventory(cards, settings.gpus), True
+        chosen, must_name = _from_inventory(cards, gpu_words(settings)), True
     elif by_hand:
         chosen, must_name = _from_unit(cards, by_hand)
         notes.append(f"Sized for the GPUs that {by_hand.file} names; ollama_gpus overrides that.")
@@ -74,8 +75,7 @@ def _flaw(card: Card, facts: Facts) -> str | None:
     return None
 
 
-def _from_inventory(cards: list[Card], names: Sequence[str]) -> list[Card]:
-    words = [word for name in names for word in re.split(r"[,\s]+", name) if word]
+def _from_inventory(cards: list[Card], words: Sequence[str]) -> list[Card]:
     if [word.lower() for word in words] == ["all"]:
         return cards
     return _find_all(cards, words, "ollama_gpus", "Correct it, or leave it out to use them all.")

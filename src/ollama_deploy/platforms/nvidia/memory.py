@@ -13,7 +13,6 @@ from ollama_deploy.units import MIB
 
 USUAL_RESERVE_BYTES = 610 * MIB
 IDLE_NOISE_BYTES = 16 * MIB  # an idle card reports a few MiB in use
-CUDA_CONTEXT_BYTES = 768 * MIB  # an allowance for what /api/ps leaves out, for each runner and card
 SHARES_RAM = re.compile(r"GB10\b|Thor|Orin")
 
 # PCI device ids, to size a card whose driver is not working yet.
@@ -87,13 +86,5 @@ def _our_bytes(facts: Facts, survey: Survey) -> dict[str, int]:
     for program in facts.smi.programs if facts.smi else ():
         if program["pid"] in pids and (size := mebibytes(program["used_memory"])):
             ours[program["gpu_uuid"]] = ours.get(program["gpu_uuid"], 0) + size
-    if ours:
-        return ours
     # Some drivers list no programs, or list them by another namespace's pids.
-    left = survey.loaded_gpu_bytes
-    for card in sorted(facts.cards, key=lambda card: -(card.used_bytes or 0)):
-        if left > 0:
-            room = left + CUDA_CONTEXT_BYTES * len(survey.server.loaded)
-            ours[card.uuid] = room if card.used_bytes is None else min(room, card.used_bytes)
-            left -= ours[card.uuid]
-    return ours
+    return ours or survey.loaded_bytes_by_card({card.uuid: card.used_bytes for card in facts.cards})

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ollama_deploy.errors import DeployError
-from ollama_deploy.platforms.strix_halo.facts import PAGE_BYTES, Amd, Boot, Change, HandSetOption
+from ollama_deploy.platforms.amdgpu.facts import PAGE_BYTES, Amd, Boot, Change, HandSetOption
 from ollama_deploy.sizing.machines import tuned_gtt_bytes
 from ollama_deploy.units import GIB, MIB, format_bytes
 

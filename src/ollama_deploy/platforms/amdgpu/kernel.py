@@ -1,10 +1,10 @@
-"""The kernel and the GPU firmware that this chip needs."""
+"""The kernel that AMD asks for on its recent integrated GPUs."""
 
 import re
 from collections.abc import Iterator
 
 from ollama_deploy.inventory.settings import Settings
-from ollama_deploy.platforms.strix_halo.facts import Amd, Change
+from ollama_deploy.platforms.amdgpu.facts import Amd, Change
 from ollama_deploy.survey import Survey, System
 
 # From AMD's "RDNA3.5 system optimization" page. A backport's number means nothing outside its own
@@ -13,11 +13,6 @@ FIXED_UPSTREAM = (6, 18, 4)
 UBUNTU_BACKPORTS = {(6, 17, "generic"): 19, (6, 14, "oem"): 1018}
 HWE_PACKAGES = {"24.04": "linux-generic-hwe-24.04"}
 HWE_FIXED_VERSION = "6.17.0-19"
-
-BAD_MES_VERSION = 0x83
-MES_VERSION_MASK = 0xFFF
-BAD_FIRMWARE_RELEASE = "20251125"
-FIRMWARE_PACKAGES = ("linux-firmware-amd-graphics", "firmware-amd-graphics", "linux-firmware")
 
 
 def is_recent(system: System) -> bool:
@@ -60,35 +55,6 @@ def upgrade_advice(system: System) -> str:
     if system.version == "22.04":
         return "Ubuntu 22.04 packages no such kernel: upgrade to 24.04 or 26.04."
     return "Install the current linux-generic, and reboot."
-
-
-def rocm_faults(amd: Amd, survey: Survey, settings: Settings) -> Iterator[str]:
-    """These are in code that only ROCm uses."""
-    system = survey.system
-    if not is_recent(system) and not requested_package(system, settings):
-        yield (
-            f"Kernel {system.kernel} lacks fixes that ROCm needs on this chip. They are in 6.18.4, "
-            f"and in Ubuntu's 6.17.0-19 (HWE) and 6.14.0-1018 (OEM). {upgrade_advice(system)}"
-        )
-    if _has_bad_firmware(amd, survey):
-        yield (
-            f"The GPU's firmware (MES {BAD_MES_VERSION:#x}, as in linux-firmware "
-            f"{BAD_FIRMWARE_RELEASE}) breaks ROCm on every kernel. {_firmware_advice(survey)}"
-        )
-
-
-def _has_bad_firmware(amd: Amd, survey: Survey) -> bool:
-    """What is loaded decides, since Ubuntu backports firmware without changing the date."""
-    if amd.mes_version:
-        return amd.mes_version & MES_VERSION_MASK == BAD_MES_VERSION
-    return any(BAD_FIRMWARE_RELEASE in survey.packages.get(name, "") for name in FIRMWARE_PACKAGES)
-
-
-def _firmware_advice(survey: Survey) -> str:
-    if "amdgpu-dkms-firmware" in survey.packages:
-        return "Remove amdgpu-dkms-firmware, which overrides the distribution's, and reboot."
-    package = next((n for n in FIRMWARE_PACKAGES if n in survey.packages), "linux-firmware")
-    return f"Upgrade {package} (upstream's 20260110 is good), and reboot."
 
 
 def _hwe_package(system: System) -> str | None:

@@ -6,8 +6,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ollama_deploy.errors import BadInputError, DeployError
-from ollama_deploy.platforms.strix_halo.facts import Amd, Change
-from ollama_deploy.sizing.machines import STRIX_HALO_SMALLEST_CARVE_OUT_BYTES, strix_halo_hardware
+from ollama_deploy.platforms.amdgpu.facts import Amd, Change
+from ollama_deploy.sizing.hardware import Hardware
+from ollama_deploy.sizing.machines import SMALLEST_CARVE_OUT_BYTES
 from ollama_deploy.units import GIB, MIB, format_bytes, parse_installed_bytes
 
 LARGEST_HARMLESS_BYTES = 4 * GIB  # some firmware goes no lower than 2 GiB
@@ -48,7 +49,7 @@ def ram_with(carve_out_bytes: int, amd: Amd, ram_bytes: int) -> int:
 
 def changes(wanted: CarveOut, amd: Amd) -> Iterator[Change]:
     found_bytes = amd.vram_total_bytes or 0
-    if abs(wanted.size_bytes - found_bytes) >= STRIX_HALO_SMALLEST_CARVE_OUT_BYTES // 2:
+    if abs(wanted.size_bytes - found_bytes) >= SMALLEST_CARVE_OUT_BYTES // 2:
         yield Change(
             f"a carve-out of {format_bytes(wanted.size_bytes)}",
             f"It is still {format_bytes(found_bytes)}. Set UMA Frame Buffer Size in the BIOS, "
@@ -56,18 +57,19 @@ def changes(wanted: CarveOut, amd: Amd) -> Iterator[Change]:
         )
 
 
-def notes(wanted: CarveOut, amd: Amd, ram_bytes: int, usable_bytes: int) -> Iterator[str]:
-    if wanted.size_bytes <= LARGEST_HARMLESS_BYTES:
+def smallest_bytes(amd: Amd) -> int:
+    return min(_offered(amd), default=CarveOut(SMALLEST_CARVE_OUT_BYTES)).size_bytes
+
+
+def notes(wanted: CarveOut, amd: Amd, found: Hardware, best: Hardware) -> Iterator[str]:
+    """`best` is the same machine with the smallest carve-out."""
+    if wanted.size_bytes <= LARGEST_HARMLESS_BYTES or best.usable_bytes <= found.usable_bytes:
         return
-    offered = _offered(amd)
-    smallest_bytes = min(offered).size_bytes if offered else STRIX_HALO_SMALLEST_CARVE_OUT_BYTES
-    ram_then = ram_with(smallest_bytes, amd, ram_bytes)
-    best = strix_halo_hardware(ram_then, "vulkan", carve_out_bytes=smallest_bytes)
     yield (
         f"The BIOS carves out {format_bytes(wanted.size_bytes)} for the GPU, but Ollama holds this "
-        f"GPU to the RAM that Linux has free, so models get {format_bytes(usable_bytes)}. Set UMA "
-        f"Frame Buffer Size in the BIOS to its minimum"
-        f"{', or set ollama_uma_carve_out: minimum,' if offered else ''} and they get about "
+        f"GPU to the RAM that Linux has free, so models get {format_bytes(found.usable_bytes)}. "
+        "Set UMA Frame Buffer Size in the BIOS to its minimum"
+        f"{', or set ollama_uma_carve_out: minimum,' if _offered(amd) else ''} and they get about "
         f"{format_bytes(best.usable_bytes)}."
     )
 

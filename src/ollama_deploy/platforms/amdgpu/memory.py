@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ollama_deploy.platforms.strix_halo.facts import PAGE_BYTES, Amd
+from ollama_deploy.platforms.amdgpu.facts import PAGE_BYTES, Amd
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.survey import Survey
 from ollama_deploy.units import GIB, MIB, format_bytes

@@ -5,7 +5,7 @@ A batch deep in a long prompt can outlast the 2 s that recent kernels allow.
 
 from collections.abc import Iterator
 
-from ollama_deploy.platforms.strix_halo.facts import Boot, Change, HandSetOption
+from ollama_deploy.platforms.amdgpu.facts import Boot, Change, HandSetOption
 
 NAME = "amdgpu.lockup_timeout"
 # Recent kernels apply a lone value to every queue. Older ones apply it to all but the compute

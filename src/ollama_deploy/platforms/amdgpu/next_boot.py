@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.platforms import Platform
-from ollama_deploy.platforms.strix_halo import carve_out, gtt, job_timeout, kernel
-from ollama_deploy.platforms.strix_halo.facts import Amd, BootRequest, Change
+from ollama_deploy.platforms.amdgpu import carve_out, gtt, job_timeout, kernel
+from ollama_deploy.platforms.amdgpu.facts import Amd, BootRequest, Change
 from ollama_deploy.survey import Survey
 
 IOMMU_OFF = "amd_iommu=off"

@@ -1,5 +1,6 @@
-"""The survey's `amd` facts, typed, and the changes to them that take a boot."""
+"""The survey's facts on AMD GPUs, typed, and the changes to them that take a boot."""
 
+import re
 from typing import NamedTuple
 
 from ollama_deploy.frozen import Frozen
@@ -30,10 +31,41 @@ class Boot(Frozen):
     awaiting_reboot: bool = False  # the host has not been rebooted since that request
 
 
+class ComputeNode(Frozen):
+    """A GPU as ROCm sees it. The names are the kernel's."""
+
+    gfx_target_version: int  # 110501 is gfx1151
+    domain: int = 0
+    location_id: int | None = None  # the rest of the PCI address
+    unique_id: int = 0
+    simd_count: int = 0
+    simd_per_cu: int = 2
+
+    @property
+    def target(self) -> str:
+        """
+        >>> [ComputeNode(gfx_target_version=number).target for number in (110501, 90010)]
+        ['gfx1151', 'gfx90a']
+        """
+        number = self.gfx_target_version
+        return f"gfx{number // 10000}{number // 100 % 100:x}{number % 100:x}"
+
+    def is_at(self, address: str) -> bool:
+        domain, bus, slot, function = (int(part, 16) for part in re.split("[:.]", address))
+        location = bus << 8 | slot << 3 | function
+        return self.domain == domain and self.location_id in (None, location)
+
+
 class Amd(Frozen):
+    """One GPU, and the driver around it."""
+
     address: str
-    vram_total_bytes: int | None = None  # the BIOS carve-out
+    device: str  # its PCI id
+    revision: str = ""
+    driver: str = ""  # the one that has claimed it
+    vram_total_bytes: int | None = None  # of an integrated GPU, the BIOS carve-out
     vram_used_bytes: int = 0
+    vram_by_pid: dict[int, int] = {}  # of the processes named as Ollama's are
     gtt_total_bytes: int | None = None
     gtt_used_bytes: int = 0
     ttm_pages: int | None = None
@@ -41,7 +73,7 @@ class Amd(Frozen):
     pooled_pages: int = 0  # freed by programs, and kept by the driver until RAM runs short
     mes_version: int | None = None
     carve_out_options: str = ""
-    gfx_targets: tuple[int, ...] = ()
+    nodes: tuple[ComputeNode, ...] = ()  # of every GPU, in the order that ROCm numbers them
     has_kfd: bool = False
     has_render_node: bool = False
     vulkan: str | None = None  # `vulkaninfo --summary`, as the service's user
@@ -50,6 +82,10 @@ class Amd(Frozen):
     @property
     def has_driver(self) -> bool:
         return self.gtt_total_bytes is not None
+
+    @property
+    def node(self) -> ComputeNode | None:
+        return next((node for node in self.nodes if node.is_at(self.address)), None)
 
     @property
     def limit_bytes(self) -> int:
