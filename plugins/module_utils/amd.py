@@ -8,7 +8,7 @@ from .boot import boot_facts
 from .machine import PCI_DEVICES
 from .system import Facts, attempt, read_text
 
-STRIX_HALO = ("1002", "1586")
+AMD, STRIX_HALO = "1002", "1586"
 MODULES = Path("/sys/module")
 KFD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 PAGE_POOL = Path("/sys/kernel/debug/ttm/page_pool")
@@ -20,8 +20,13 @@ NODE_PROPERTY = re.compile(
 
 
 def amd_facts(gpus: list[Facts], account: Facts) -> Facts | None:
-    found = [gpu for gpu in gpus if (gpu["vendor"], gpu["device"]) == STRIX_HALO]
+    found = [gpu for gpu in gpus if (gpu["vendor"], gpu["device"]) == (AMD, STRIX_HALO)]
     return _facts_of(found[:1], account)[0] if found else None
+
+
+def radeon_facts(gpus: list[Facts], account: Facts) -> list[Facts]:
+    found = [gpu for gpu in gpus if gpu["vendor"] == AMD and gpu["device"] != STRIX_HALO]
+    return _facts_of(found, account) if found else []
 
 
 def _facts_of(gpus: list[Facts], account: Facts) -> list[Facts]:

@@ -47,7 +47,7 @@ from pathlib import Path
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import machine, processes, stored
-from ..module_utils.amd import amd_facts
+from ..module_utils.amd import amd_facts, radeon_facts
 from ..module_utils.api import Api, ApiError
 from ..module_utils.confinement import confinement_facts
 from ..module_utils.gpu_history import gpu_history
@@ -115,6 +115,7 @@ def machine_facts(params: Facts, account: Facts) -> Facts:
         "packages": machine.packages_of_interest(),
         "gpus": gpus,
         "amd": amd_facts(gpus, account),
+        "radeon": radeon_facts(gpus, account),
         "nvidia": nvidia_facts(gpus),
         "confinement": confinement_facts(),
         "memory_caps": {"native": memory_caps(UNIT), "docker": memory_caps("system.slice")},

@@ -176,7 +176,8 @@ class Survey(Frozen):
     memory_caps: dict[str, tuple[MemoryCap, ...]] = {}  # by route
     packages: dict[str, str] = {}  # installed, of those that we care about
     gpus: tuple[PciDevice, ...] = ()
-    amd: dict[str, Any] | None = None  # typed by the platform that reads it
+    amd: dict[str, Any] | None = None  # a Strix Halo; typed by the platform that reads it
+    radeon: tuple[dict[str, Any], ...] = ()  # the same facts, of every other AMD GPU
     nvidia: dict[str, Any] | None = None
     gpu_history: GpuHistory = GpuHistory()
     account: Account

@@ -48,6 +48,12 @@ class Platform(Frozen):
     stop: str | None = None  # the run fails with this, unless preparing changed the host
 
     @property
+    def recorded_name(self) -> str | None:
+        """See deployed_on."""
+        implied = IMPLIED_PLATFORMS.get(self.hardware.backend, "cpu")
+        return None if self.hardware.platform == implied else self.hardware.platform
+
+    @property
     def wait_command(self) -> str:
         nodes = " ".join(self.device_nodes)
         return start_command(f"sh -c 'until ls {nodes} >/dev/null 2>&1; do sleep 1; done'", 30)

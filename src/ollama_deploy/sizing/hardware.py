@@ -24,6 +24,7 @@ class Gpu(Frozen):
     total_bytes: int  # what the driver offers to programs on an idle card
     held_bytes: int = 0  # taken by other programs
     uuid: str | None = None  # of a surveyed NVIDIA card
+    address: str | None = None  # on the PCI bus, of a surveyed Radeon card
 
 
 class LoadLimit(Frozen):

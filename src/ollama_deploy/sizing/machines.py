@@ -31,13 +31,13 @@ def ryzen_hardware(
     name: str,  # such as "Radeon 780M"
     ram_bytes: int,
     backend: Backend = "vulkan",
-    gtt_bytes: int | None = None,  # or else the kernel's own limit, half of RAM
-    carve_out_bytes: int = 0,
+    gtt_bytes: int | None = None,  # or else as a run would tune it
+    carve_out_bytes: int = SMALLEST_CARVE_OUT_BYTES,
 ) -> Hardware:
-    """An integrated GPU other than the Strix Halo's."""
-    gtt_bytes = ram_bytes // 2 if gtt_bytes is None else gtt_bytes
+    """The carve-out and GTT do not add up: a load is sized for the larger of the two."""
+    gtt_bytes = tuned_gtt_bytes(ram_bytes) if gtt_bytes is None else gtt_bytes
     gpu = Gpu(name=name, total_bytes=max(gtt_bytes, carve_out_bytes))
-    return _unified("ryzen", name, backend, ram_bytes, _os_reserve(ram_bytes), gpu)
+    return _unified("ryzen", name, backend, ram_bytes, _gtt_reserve(ram_bytes), gpu)
 
 
 def shared_memory_nvidia_hardware(name: str, ram_bytes: int) -> Hardware:
@@ -60,21 +60,15 @@ def strix_halo_hardware(
     carve_out_bytes: int = SMALLEST_CARVE_OUT_BYTES,
     max_load_bytes: int | None = None,
 ) -> Hardware:
-    """The carve-out and GTT do not add up: a load is sized for the larger of the two.
-
-    Ollama also holds an integrated GPU to the free RAM, which a large carve-out shrinks.
-    """
-    gtt_bytes = tuned_gtt_bytes(ram_bytes) if gtt_bytes is None else gtt_bytes
+    chip = ryzen_hardware("Radeon gfx1151", ram_bytes, backend, gtt_bytes, carve_out_bytes)
     max_load_bytes = max_load_bytes or STRIX_HALO_MAX_LOAD_BYTES
-    gpu = Gpu(name="Radeon gfx1151", total_bytes=max(gtt_bytes, carve_out_bytes))
     limit = LoadLimit(
         proven_bytes=min(STRIX_HALO_PROVEN_LOAD_BYTES, max_load_bytes),
         max_bytes=max_load_bytes,
         reason="a 94 GiB load is known to hang the kernel on this chip",
     )
-    reserve_bytes = _strix_halo_reserve(ram_bytes)
-    machine = _unified("strix-halo", "Strix Halo", backend, ram_bytes, reserve_bytes, gpu)
-    return machine.replace(load_limit=limit)
+    name = "Strix Halo"
+    return chip.replace(name=name, platform="strix-halo", load_limit=limit, buses=buses_of(name))
 
 
 def windows_strix_halo_hardware(ram_bytes: int, backend: Backend) -> Hardware:
@@ -111,7 +105,7 @@ def tuned_gtt_bytes(ram_bytes: int) -> int:
     >>> tuned_gtt_bytes(125 * GIB) // GIB
     112
     """
-    return (ram_bytes - _strix_halo_reserve(ram_bytes)) // GIB * GIB
+    return (ram_bytes - _gtt_reserve(ram_bytes)) // GIB * GIB
 
 
 def _cards(platform: Platform, backend: Backend, gpus: Sequence[Gpu], ram_bytes: int) -> Hardware:
@@ -149,6 +143,6 @@ def _os_reserve(ram_bytes: int) -> int:
     return min(OS_RESERVE_BYTES, ram_bytes // 2)
 
 
-def _strix_halo_reserve(ram_bytes: int) -> int:
+def _gtt_reserve(ram_bytes: int) -> int:
     # Larger than elsewhere: GTT pages cannot be swapped out, and no cgroup limits them.
     return min(max(8 * GIB, ram_bytes // 10), ram_bytes // 2)

@@ -132,3 +132,23 @@ def test_a_job_timeout_is_found_whole_however_it_is_spelled(put):
     found = [(option.name, option.value) for option in surveyed().boot.hand_set]
 
     assert found == [("amdgpu.lockup_timeout", value) for value in ("1,-1,0,4", "20000")]
+
+
+def test_each_other_amd_gpu_is_read_with_its_own_node_and_our_memory_on_it(put, tmp_path):
+    card = {"address": "0000:03:00.0", "vendor": "1002", "device": "744c"}
+    revision = put("sys/bus/pci/devices/0000:03:00.0/revision", "0xc8\n")
+    revision.with_name("driver").symlink_to(tmp_path / "sys/bus/pci/drivers/amdgpu")
+    for number, (target, location) in {0: (0, 0), 2: (110501, 0xC500), 10: (110000, 0x300)}.items():
+        text = f"gfx_target_version {target}\nlocation_id {location}\n"
+        put(f"sys/class/kfd/kfd/topology/nodes/{number}/properties", text)
+    for pid, name in {7: "llama-server", 8: "gnome-shell"}.items():
+        put(f"proc/{pid}/comm", f"{name}\n")
+        for number, (bus, client) in enumerate([("03", 1), ("03", 1), ("03", 2), ("c5", 3)]):
+            keys = f"drm-client-id:\t{client}\ndrm-pdev:\t0000:{bus}:00.0\n"
+            put(f"proc/{pid}/fdinfo/{number}", f"pos:\t0\n{keys}drm-memory-vram:\t4 KiB\n")
+
+    others = [card, GPU, card | {"vendor": "10de"}]
+    [found] = map(Amd.model_validate, amd.radeon_facts(others, {"exists": False}))
+
+    assert (found.revision, found.driver, found.vram_by_pid) == ("c8", "amdgpu", {7: 8192})
+    assert (found.node.target, found.nodes.index(found.node)) == ("gfx1100", 1)

@@ -33,8 +33,9 @@ def choose(amd: Amd, asked_bytes: int | None, ram_bytes: int, carve_out_bytes: i
     names = (TTM, AMDTTM) if amd.amdttm_pages else (TTM,)
     is_hand_set = any(option.name == names[-1] for option in amd.boot.hand_set)
     tuned_by_hand = is_hand_set and amd.limit_bytes >= size_bytes and not last_bytes
-    # The two pools do not add up, so a limit below the carve-out gains nothing.
-    if not asked_bytes and (tuned_by_hand or size_bytes <= carve_out_bytes):
+    # The two pools do not add up, and the kernel's own limit is half of RAM.
+    gains_nothing = size_bytes <= max(carve_out_bytes, ram_bytes // 2)
+    if not asked_bytes and (tuned_by_hand or gains_nothing):
         return Limit(min(amd.limit_bytes, ram_bytes))
     pages = size_bytes // PAGE_BYTES
     return Limit(
