@@ -1,9 +1,13 @@
 """The survey module's facts, typed."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.meaning import is_true, trimmed
+from ollama_deploy.units import MIB
+
+UNLISTED_BYTES = 768 * MIB  # an allowance for what /api/ps leaves out, for each runner and card
 
 
 class System(Frozen):
@@ -172,7 +176,8 @@ class Survey(Frozen):
     memory_caps: dict[str, tuple[MemoryCap, ...]] = {}  # by route
     packages: dict[str, str] = {}  # installed, of those that we care about
     gpus: tuple[PciDevice, ...] = ()
-    amd: dict[str, Any] | None = None  # typed by the platform that reads it
+    amd: dict[str, Any] | None = None  # a Strix Halo; typed by the platform that reads it
+    radeon: tuple[dict[str, Any], ...] = ()  # the same facts, of every other AMD GPU
     nvidia: dict[str, Any] | None = None
     gpu_history: GpuHistory = GpuHistory()
     account: Account
@@ -237,3 +242,13 @@ class Survey(Frozen):
     @property
     def loaded_gpu_bytes(self) -> int:
         return sum(model.get("size_vram", 0) for model in self.server.loaded)
+
+    def loaded_bytes_by_card(self, used: Mapping[str, int | None]) -> dict[str, int]:
+        """A guess at our models' share of what each card has in use, the fullest card first."""
+        ours, left = {}, self.loaded_gpu_bytes
+        for card, used_bytes in sorted(used.items(), key=lambda item: -(item[1] or 0)):
+            if left > 0:
+                room = left + UNLISTED_BYTES * len(self.server.loaded)
+                ours[card] = room if used_bytes is None else min(room, used_bytes)
+                left -= ours[card]
+        return ours

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ollama_deploy.errors import DeployError
-from ollama_deploy.platforms.strix_halo.facts import PAGE_BYTES, Amd, Boot, Change, HandSetOption
+from ollama_deploy.platforms.amdgpu.facts import PAGE_BYTES, Amd, Boot, Change, HandSetOption
 from ollama_deploy.sizing.machines import tuned_gtt_bytes
 from ollama_deploy.units import GIB, MIB, format_bytes
 
@@ -33,8 +33,9 @@ def choose(amd: Amd, asked_bytes: int | None, ram_bytes: int, carve_out_bytes: i
     names = (TTM, AMDTTM) if amd.amdttm_pages else (TTM,)
     is_hand_set = any(option.name == names[-1] for option in amd.boot.hand_set)
     tuned_by_hand = is_hand_set and amd.limit_bytes >= size_bytes and not last_bytes
-    # The two pools do not add up, so a limit below the carve-out gains nothing.
-    if not asked_bytes and (tuned_by_hand or size_bytes <= carve_out_bytes):
+    # The two pools do not add up, and the kernel's own limit is half of RAM.
+    gains_nothing = size_bytes <= max(carve_out_bytes, ram_bytes // 2)
+    if not asked_bytes and (tuned_by_hand or gains_nothing):
         return Limit(min(amd.limit_bytes, ram_bytes))
     pages = size_bytes // PAGE_BYTES
     return Limit(
