@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from tests.lab.assets.image import vulkan_image
+from tests.lab.assets.padded import padded_store
 from tests.lab.cache import cached_directory
 from tests.lab.commands import ULIMITS, podman
 from tests.lab.host import Host
@@ -13,6 +14,7 @@ SOURCE = Path(__file__).with_name("card.c")
 FOLDER = "/usr/local/lib/simulated-gpu"  # in a container
 MANIFEST = "card.json"
 SIZE_FILE = "/etc/simulated-vram-bytes"
+SMALL_CARD_BYTES = 1750 * 2**20
 _DRIVER = {"library_path": f"{FOLDER}/card.so", "api_version": "1.3.0"}
 
 
@@ -40,3 +42,8 @@ def plug_in(host: Host, vram_bytes: int) -> None:
 def occupy(host: Host, size_bytes: int) -> None:
     """Have another program hold this much of the card's memory. Zero frees it."""
     host.run(f"truncate --size={size_bytes} /dev/shm/simulated-vram.1")
+
+
+def experts_store() -> Path:
+    """Holds PADDED_TAG: SmolLM2 as a mixture of experts that overflows SMALL_CARD_BYTES."""
+    return padded_store(1_500_000_000)
