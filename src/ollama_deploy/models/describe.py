@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ollama_deploy.errors import BadInputError, RegistryError
-from ollama_deploy.models import catalogue
+from ollama_deploy.models import catalogue, heads
 from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.holdings import NOTHING_HELD, Holdings
 from ollama_deploy.models.names import ModelName, is_file, locate
@@ -17,6 +17,7 @@ from ollama_deploy.models.quants import bits_per_weight, parse_quant, spelled_qu
 from ollama_deploy.models.repository import NotCachedError, Repository
 from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.models.search import QuantSearch
+from ollama_deploy.models.shares import Makeup
 from ollama_deploy.models.variants import describe_file, shape
 from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION, Version, parse_version
 
@@ -154,13 +155,18 @@ def _with_sources(model: Description, sources: Sequence[Description]) -> Descrip
 
 def _guess_source(model: Description, name: ModelName, quant: str) -> Description:
     """A source that cannot be read offline: the same model, at the bits that its tag spells."""
-    like = model.variants[0]
-    parameters = like.weights.parameters
+    headed = (each for each in model.variants if each.lists_head and heads.is_marked(str(name)))
+    like = next(headed, model.variants[0])
+    # Other converters put the tower in a file of its own, and write no legacy head.
+    weights = like.weights
+    parameters = weights.parameters - weights.projector_bytes // 2
     variant = Variant.weightless(str(name), like.metadata, like.vocab_size).replace(
         family=like.family,
-        projector_bytes=like.projector_bytes + like.weights.projector_bytes,
+        capabilities=like.capabilities,
+        projector_bytes=like.projector_bytes + weights.projector_bytes,
         insecure=name.insecure,
     )
-    variant = variant.resized(quant, int(parameters * bits_per_weight(quant) / 8), parameters)
+    size_bytes = int(parameters * bits_per_weight(quant) / 8)
+    variant = variant.made_of(Makeup(tied=like.makeup.tied), quant, size_bytes, parameters)
     note = f"{name} cannot be read offline, so it is sized as {like.tag} would be at {quant}."
     return Description(name=str(name), variants=(variant,), notes=(note,))

@@ -7,9 +7,12 @@ from typing import NamedTuple
 from pydantic import Field
 
 from ollama_deploy.frozen import Frozen
+from ollama_deploy.models import capabilities
+from ollama_deploy.models.shares import Makeup, Shares, has_output_layer
 
 _INPUT_TABLES = ("token_embd", "per_layer_token_embd", "position_embd", "token_types", "value_embd")
 _PROJECTOR_PARTS = ("v", "mm", "a")
+_LEGACY_HEADS = ("qwen35", "qwen35moe")  # where Ollama drafts with `mtp.*` tensors
 Scalar = bool | int | float | str
 Metadata = dict[str, Scalar | tuple[Scalar, ...]]
 
@@ -27,7 +30,8 @@ class Weights(Frozen):
     tied_output_bytes: int = 0  # the token table's second copy, when it is also the output layer
     projector_bytes: int = 0  # vision and audio tensors inside the model's own file
     largest_layer_bytes: int = 0  # the most that cannot be divided between two GPUs
-    expert_parameters: int = 0  # of the routed experts, if a tensor table shows them
+    expert_parameters: int = 0  # of the routed experts
+    trunk_parameters: int = 0  # of the layers without the head, if a tensor table shows them
     expert_bytes: int = 0  # the routed experts of the layers that every token passes through
     expert_layers: int = 0  # how many of those layers have any
     draft_head_bytes: int = 0  # the model's own layers for predicting several tokens at once
@@ -50,7 +54,7 @@ class Variant(Frozen):
     file_bytes: int  # the GGUF file, header included
     family: str  # Ollama's `model_family`, which decides the one-slot rule
     embedding: bool = False  # returns vectors, not text
-    capabilities: tuple[str, ...] = ()  # in Ollama's words: completion, tools, vision, thinking
+    capabilities: tuple[str, ...] = ()  # in Ollama's words, from `capabilities.KNOWN`
     projector_bytes: int = 0  # a separate projector file
     draft: "Variant | None" = None  # a separate model for speculative decoding
     parameters: Metadata = Field(default_factory=dict)  # its own options, such as num_ctx
@@ -71,21 +75,37 @@ class Variant(Frozen):
         weights = max(self.blobs, key=lambda blob: blob.size_bytes, default=None)
         return weights.digest if weights else self.tag
 
-    def resized(self, quant: str, size_bytes: int, parameters: int, tied: bool = True) -> "Variant":
-        """The same model in a file of this size, whose tensor table is not at hand.
+    @property
+    def trunk_layers(self) -> int:
+        """Those that every token passes through: all but the prediction head."""
+        blocks = model_integer(self.metadata, "block_count")
+        return blocks - model_integer(self.metadata, "nextn_predict_layers")
 
-        Only the table shows whether the output layer is tied, so the default is the costlier case.
-        """
-        width = model_integer(self.metadata, "embedding_length")
-        layers = max(model_integer(self.metadata, "block_count"), 1)
-        table_bytes = size_bytes * min(self.vocab_size * width, parameters) // max(parameters, 1)
-        weights = Weights(
-            total_bytes=size_bytes,
-            parameters=parameters,
-            input_bytes=table_bytes,
-            tied_output_bytes=table_bytes if tied else 0,
-            largest_layer_bytes=max((size_bytes - table_bytes) // layers, table_bytes),
+    @property
+    def lists_head(self) -> bool:
+        """Its keys name a prediction head. Ollama's first Qwen3.5 files hold one without that."""
+        return model_integer(self.metadata, "nextn_predict_layers") > 0
+
+    @property
+    def makeup(self) -> Makeup:
+        """What another quant of this file would hold too."""
+        weights = self.weights
+        return Makeup(
+            tied=bool(weights.tied_output_bytes or not weights.total_bytes),
+            tower_bytes=weights.projector_bytes,
+            legacy_head=weights.draft_head_bytes > 0 and not self.lists_head,
         )
+
+    def resized(
+        self, quant: str, size_bytes: int, parameters: int, tied: bool | None = None
+    ) -> "Variant":
+        """The same model in a file of this size, whose tensor table is not at hand."""
+        makeup = self.makeup if tied is None else self.makeup._replace(tied=tied)
+        return self.made_of(makeup, quant, size_bytes, parameters)
+
+    def made_of(self, makeup: Makeup, quant: str, size_bytes: int, parameters: int) -> "Variant":
+        shares = Shares(self.metadata, self.vocab_size, makeup)
+        weights = Weights(**shares.of(quant, size_bytes, parameters))
         return self.replace(quant=quant, weights=weights, file_bytes=size_bytes, approximate=True)
 
     @classmethod
@@ -101,6 +121,7 @@ class Variant(Frozen):
             file_bytes=0,
             family=architecture,
             embedding=f"{architecture}.pooling_type" in metadata,  # whatever its value, in Ollama
+            capabilities=capabilities.of_model(metadata, capabilities.Packaging()),
         )
 
 
@@ -119,6 +140,7 @@ def weights_from_tensors(tensors: Iterable[Tensor], metadata: Metadata) -> Weigh
     parts: Counter[str] = Counter()
     layers: Counter[str] = Counter()
     experts: Counter[str] = Counter()
+    layer_parameters: Counter[str] = Counter()
     parameters = expert_parameters = 0
     for tensor in tensors:
         part, _, rest = tensor.name.partition(".")
@@ -130,13 +152,13 @@ def weights_from_tensors(tensors: Iterable[Tensor], metadata: Metadata) -> Weigh
                 experts[rest.partition(".")[0]] += tensor.size_bytes
         if part == "blk":
             layers[rest.partition(".")[0]] += tensor.size_bytes
-    # Encoders have no output layer, except that the engine gives EmbeddingGemma one unused.
-    is_gemma = str(metadata.get("general.architecture")).startswith("gemma")
-    has_output = is_gemma or model_integer(metadata, "attention.causal", default=1)
-    tied_output_bytes = parts["token_embd"] if has_output and not parts["output"] else 0
+            layer_parameters[rest.partition(".")[0]] += tensor.elements
+    is_tied = has_output_layer(metadata) and not parts["output"]
+    tied_output_bytes = parts["token_embd"] if is_tied else 0
     blocks = model_integer(metadata, "block_count")
     first_head = blocks - model_integer(metadata, "nextn_predict_layers")
     heads = {str(layer) for layer in range(max(first_head, 0), blocks)}
+    legacy_head_bytes = parts["mtp"] if metadata.get("general.architecture") in _LEGACY_HEADS else 0
     return Weights(
         total_bytes=parts.total(),
         parameters=parameters,
@@ -145,9 +167,10 @@ def weights_from_tensors(tensors: Iterable[Tensor], metadata: Metadata) -> Weigh
         projector_bytes=sum(parts[name] for name in _PROJECTOR_PARTS),
         largest_layer_bytes=max(parts["output"], tied_output_bytes, *layers.values()),
         expert_parameters=expert_parameters,
+        trunk_parameters=sum(n for layer, n in layer_parameters.items() if layer not in heads),
         expert_bytes=sum(size for layer, size in experts.items() if layer not in heads),
         expert_layers=len(experts.keys() - heads),
-        draft_head_bytes=parts["mtp"] + sum(layers[layer] for layer in heads),
+        draft_head_bytes=legacy_head_bytes + sum(layers[layer] for layer in heads),
     )
 
 

@@ -9,6 +9,8 @@ import struct
 from collections import Counter
 from collections.abc import Callable
 
+from pydantic import Field
+
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.models.description import Metadata, Scalar, Tensor
@@ -24,6 +26,7 @@ _MAX_TENSOR_ELEMENTS = 1 << 44
 _MAX_DIMENSIONS = 4
 _MAX_NAME_BYTES = 1 << 16
 _MAX_KEPT_ITEMS = 4096  # longer strings and arrays are licences and vocabularies, not geometry
+_MAX_TEMPLATE_BYTES = 1 << 20
 _FIRST_READ_BYTES = 256 << 10
 _DEFAULT_ALIGNMENT = 32
 
@@ -41,6 +44,7 @@ class Header(Frozen):
     commonest_quant: str | None  # of the tensor type that holds the most weights
     header_bytes: int
     file_bytes: int  # where the tensor table says that the file ends
+    chat_template: str = Field(default="", exclude=True)  # cached apart: older releases reject it
 
     @property
     def declared_quant(self) -> str | None:
@@ -52,7 +56,7 @@ def read_header(read: Read, source: str) -> Header:
     """Parse the header that `read` yields. `source` names the file in error messages."""
     cursor = _Cursor(read, source)
     tensor_count, key_count = _read_preamble(cursor)
-    metadata, token_count = _read_keys(cursor, key_count)
+    metadata, token_count, chat_template = _read_keys(cursor, key_count)
 
     tensors = []
     elements_by_quant: Counter[str] = Counter()
@@ -75,6 +79,7 @@ def read_header(read: Read, source: str) -> Header:
         commonest_quant=max(elements_by_quant, key=elements_by_quant.__getitem__, default=None),
         header_bytes=cursor.position,
         file_bytes=cursor.position + padding + data_bytes,
+        chat_template=chat_template,
     )
 
 
@@ -186,12 +191,15 @@ def _what_it_is(start: bytes) -> str:
     return f"it starts with {start[:4]!r}"
 
 
-def _read_keys(cursor: _Cursor, count: int) -> tuple[Metadata, int]:
+def _read_keys(cursor: _Cursor, count: int) -> tuple[Metadata, int, str]:
     metadata: Metadata = {}
-    token_count = 0
+    token_count, chat_template = 0, ""
     for _ in range(count):
         key = cursor.name()
         kind = cursor.integer(4)
+        if key == "tokenizer.chat_template" and kind == _STRING:
+            chat_template = cursor.string(_MAX_TEMPLATE_BYTES) or ""
+            continue
         is_array = kind == _ARRAY
         kind, length = (cursor.integer(4), cursor.integer(8)) if is_array else (kind, 1)
         if key == "tokenizer.ggml.tokens":
@@ -200,7 +208,7 @@ def _read_keys(cursor: _Cursor, count: int) -> tuple[Metadata, int]:
         values = _read_values(cursor, kind, length, keep=keep)
         if values is not None:
             metadata[key] = values if is_array else values[0]
-    return metadata, token_count
+    return metadata, token_count, chat_template
 
 
 def _read_values(

@@ -99,6 +99,9 @@ class TagConfig(Document):
     file_type: str | None = None
     requires: str | None = None
     remote_host: str | None = None
+    renderer: str | None = None
+    parser: str | None = None
+    capabilities: tuple[str, ...] | None = None
 
 
 class _Parameters(Document):

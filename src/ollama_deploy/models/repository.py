@@ -11,6 +11,7 @@ from ollama_deploy.errors import DeployError, NeedsNewerOllamaError, ShardedErro
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.models import cache
 from ollama_deploy.models.gguf import Header
+from ollama_deploy.models.heads import spelled_out
 from ollama_deploy.models.manifest import LISTS_SINCE, Layer, Manifest, TagConfig, resolve
 from ollama_deploy.models.names import ModelName
 from ollama_deploy.versions import Version
@@ -52,7 +53,9 @@ class Repository:
             # Without their times, these answers serve only when the registry cannot be asked.
             older = self._record(_UNDIVIDED).replace(asked_at={})
             self._before = older if name.tag in older.digests else self._before
-        self.was_described = self._before.digests.get(name.tag) is not None
+        self.was_described = any(
+            map(self._before.digests.get, (name.tag, spelled_out(name.tag) or ""))
+        )
         self._answers = self._now if http else self._before
         self.map = http.pool.map if http else map  # concurrent if there is a registry to wait for
         self._registry: Registry | None = None
@@ -127,9 +130,19 @@ class Repository:
 
     def header(self, layer: Layer, source: str) -> Header:
         def fetch(registry: "Registry") -> bytes:
-            return registry.header(layer, source).model_dump_json().encode()
+            header = registry.header(layer, source)
+            cache.update("templates", layer.digest, lambda _: header.chat_template.encode())
+            return header.model_dump_json().encode()
 
         return Header.model_validate_json(self._blob("headers", layer.digest, fetch))
+
+    def chat_template(self, layer: Layer, source: str) -> str:
+        """It is cached with the header, unless an older ollama-deploy read that."""
+
+        def fetch(registry: "Registry") -> bytes:
+            return registry.header(layer, source).chat_template.encode()
+
+        return self._blob("templates", layer.digest, fetch).decode()
 
     def document(self, layer: Layer) -> bytes:
         return self._blob("documents", layer.digest, lambda remote: remote.document(layer.digest))

@@ -2,18 +2,20 @@
 
 A tag counts as another quant only if it differs in its quant suffix alone from a tag that holds
 the named tag's weights. Names mislead: `qwen3:30b` is not the model of `qwen3:30b-a3b-q8_0`.
+The same goes for a tag with a prediction head, which has `mtp-` before that suffix.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 
 from ollama_deploy.errors import BadInputError, did_you_mean
-from ollama_deploy.models import catalogue, tags
+from ollama_deploy.models import catalogue, heads, tags
 from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.holdings import Holdings
 from ollama_deploy.models.manifest import Manifest
 from ollama_deploy.models.names import DEFAULT_HOST, HUGGING_FACE_HOSTS
 from ollama_deploy.models.quants import bits_per_weight, known_quant, spelled_quant
-from ollama_deploy.models.repository import Repository
+from ollama_deploy.models.repository import NotCachedError, Repository
 from ollama_deploy.models.variants import read_variant, shape, sketch_variant
 
 _HOW_TO_UPDATE = " Run with -e ollama_update_models=true to replace it."
@@ -34,35 +36,44 @@ class QuantSearch:
     def describe(self, wanted: Sequence[str] | None) -> Description:
         """`wanted` lists the quants asked for: empty for the usual ones, None for no search."""
         tag = self._name.tag
-        # A host keeps its copy of a tag that its Ollama can no longer pull.
-        ask = self._repository.probe if self._held_manifest(tag) else self._repository.manifest
-        manifest = self._prefer_held(tag, ask(tag))
-        if obstacle := self._repository.obstacle(tag):
-            self._notes.append(obstacle)
+        manifest = self._named_manifest(tag)
+        if manifest is None and (spelled := heads.spelled_out(tag)):
+            tag, manifest = spelled, self._named_manifest(spelled)
         if manifest is None:
             raise self._no_such_tag()
         named, notes = read_variant(self._repository, tag, manifest)
         self._notes += notes
 
-        pinned = spelled_quant(tag)
+        pinned = spelled_quant(self._name.tag)
         others: list[Variant] = []
         if wanted is not None and not pinned:
             others = self._other_quants(named, manifest, wanted)
         self._repository.save()
         return Description(
             name=str(self._name),
-            variants=(named, *sorted(others, key=lambda other: bits_per_weight(other.quant))),
+            variants=(named, *others),
             pinned_quant=pinned,
             moved=tuple(self._moved),
             notes=tuple(dict.fromkeys(self._notes)),
         )
+
+    def _named_manifest(self, tag: str) -> Manifest | None:
+        # A host keeps its copy of a tag that its Ollama can no longer pull.
+        ask = self._repository.probe if self._held_manifest(tag) else self._repository.manifest
+        manifest = self._prefer_held(tag, ask(tag))
+        if obstacle := self._repository.obstacle(tag):
+            self._notes.append(obstacle)
+        return manifest
 
     def _other_quants(
         self, named: Variant, manifest: Manifest, wanted: Sequence[str]
     ) -> list[Variant]:
         # A host keeps the quant that it holds, so news of the others is not urgent.
         if kept := set(filter(self._held_digest, self._repository.known_tags())):
-            self._repository.reuse_recent_answers(lambda t: t in kept or spelled_quant(t) in wanted)
+            sought = set(wanted) - set(map(spelled_quant, kept))
+            self._repository.reuse_recent_answers(
+                lambda t: t in kept or (spelled_quant(t) in sought and not heads.is_marked(t))
+            )
         stems = self._prove_stems(named, manifest)
         former = self._repository.replace_stems(stems)
         quants = [quant for quant in tags.quants_to_probe(wanted) if quant != named.quant]
@@ -82,11 +93,45 @@ class QuantSearch:
                     f"{variant.tag} is not a quant of {named.tag}, since their layers differ in "
                     "number or width. It is left out."
                 )
-        return others + [
+        others += [
             sketch_variant(named, str(self._name.with_tag(tag)), quant, other)
             for quant, (tag, other) in found.items()
             if quant not in candidates | held and tags.may_suggest(quant, wanted)
         ]
+        others.sort(key=lambda other: bits_per_weight(other.quant))
+        # On Hugging Face, a file that is named so holds a head alone.
+        if heads.may_gain_head(named) and self._name.host not in HUGGING_FACE_HOSTS:
+            headed = self._find_headed(stems, former, wanted or candidates, manifest)
+            seen = {other.weights_digest for _, other in found.values()}
+            others += self._read_headed(
+                named, [e for e in headed if e[1].weights_digest not in seen]
+            )
+        return others
+
+    def _find_headed(
+        self, stems: Sequence[str], former: Sequence[str], usable: Collection[str], named: Manifest
+    ) -> list[tuple[str, Manifest]]:
+        """Only quants that a plan could use are asked for, and any that the host holds."""
+        stems, every = heads.marked_stems(stems), tags.quants_to_probe(list(usable))
+        guesses = tags.spell_tags(self._name, stems, every)
+        held = {quant for tag, quant in guesses.items() if self._held_digest(tag)}
+        quants = sorted({*usable, *held}, key=lambda quant: (bits_per_weight(quant), quant))
+        found: _Found = {}
+        with suppress(NotCachedError):  # an older ollama-deploy never asked
+            found = self._find(stems, quants, named)
+        return list((found | self._held_before_a_move(heads.marked_stems(former), every)).values())
+
+    def _read_headed(self, named: Variant, found: list[tuple[str, Manifest]]) -> Iterator[Variant]:
+        read = self._repository.map(lambda entry: read_variant(self._repository, *entry), found)
+        for variant, notes in read:
+            if heads.adds_only_a_head(variant, named):
+                self._notes += notes
+                yield variant
+            else:
+                self._notes.append(
+                    f"{variant.tag} is not {named.tag} with a prediction head, to judge by their "
+                    "headers. It is left out."
+                )
 
     def _prove_stems(self, named: Variant, manifest: Manifest) -> list[str]:
         """The stems under which some quant's tag has the named tag's weights."""

@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from ollama_deploy.errors import BadInputError, ShardedError, did_you_mean
+from ollama_deploy.errors import BadInputError, DeployError, ShardedError, did_you_mean
+from ollama_deploy.models import capabilities
 from ollama_deploy.models.architectures import MAX_LAYERS
+from ollama_deploy.models.capabilities import Packaging
 from ollama_deploy.models.description import (
     Description,
     Metadata,
@@ -14,7 +17,7 @@ from ollama_deploy.models.description import (
     weights_from_tensors,
 )
 from ollama_deploy.models.gguf import Header, read_header
-from ollama_deploy.models.manifest import Manifest, parse_parameters, require_weights
+from ollama_deploy.models.manifest import Manifest, TagConfig, parse_parameters, require_weights
 from ollama_deploy.models.quants import known_quant, nominal_bits, spelled_quant, split_quant
 from ollama_deploy.models.repository import Repository
 
@@ -77,6 +80,9 @@ def read_variant(repository: Repository, tag: str, manifest: Manifest) -> tuple[
         notes.append(f"{name} has a LoRA adapter, whose memory is not counted.")
     variant = variant.replace(
         family=config.model_family or variant.family,
+        capabilities=capabilities.of_model(
+            header.metadata, _packaging(repository, manifest, config, name)
+        ),
         draft=draft,
         parameters=parameters,
         requires=config.requires or None,
@@ -85,10 +91,40 @@ def read_variant(repository: Repository, tag: str, manifest: Manifest) -> tuple[
     return _with_manifest(variant, manifest), notes
 
 
+def _packaging(
+    repository: Repository, manifest: Manifest, config: TagConfig, name: str
+) -> Packaging:
+    """A plan does not depend on these, so one that cannot be read or was not cached is left out."""
+    chat_template, go_template, projectors = "", None, []
+    if manifest.weights and not (config.renderer or config.parser):
+        with suppress(DeployError):
+            chat_template = repository.chat_template(manifest.weights, name)
+    for layer in manifest.layers_of("template"):
+        with suppress(DeployError):
+            go_template = repository.document(layer).decode(errors="replace")
+    for layer in manifest.layers_of("projector"):
+        keys: Metadata = {}
+        with suppress(DeployError):
+            keys = repository.header(layer, f"the projector of {name}").metadata
+        projectors.append(keys)
+    return Packaging(
+        chat_template=chat_template,
+        go_template=go_template,
+        renderer=config.renderer or "",
+        parser=config.parser or "",
+        family=config.model_family or "",
+        declared=config.capabilities or (),
+        projectors=projectors,
+    )
+
+
 def sketch_variant(like: Variant, name: str, quant: str, manifest: Manifest) -> Variant:
     """Another quant of a known model, from its manifest alone, which saves reading a header."""
     file_bytes = sum(layer.size for layer in manifest.layers_of("model"))
-    variant = like.resized(quant, file_bytes, like.weights.parameters)
+    makeup, parameters = like.makeup, like.weights.parameters
+    if manifest.projector_bytes:  # the tower is not in this file
+        makeup, parameters = makeup._replace(tower_bytes=0), parameters - makeup.tower_bytes // 2
+    variant = like.made_of(makeup, quant, file_bytes, parameters)
     return _with_manifest(variant, manifest).replace(tag=name)
 
 
@@ -108,6 +144,7 @@ def _from_header(header: Header, tag: str, quant: str | None, file_bytes: int) -
         quant=quant or header.commonest_quant or "F16",
         weights=weights_from_tensors(header.tensors, header.metadata),
         file_bytes=max(file_bytes, header.file_bytes),
+        capabilities=capabilities.of_model(header.metadata, Packaging(header.chat_template)),
     )
 
 

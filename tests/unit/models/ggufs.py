@@ -11,7 +11,9 @@ WIDTH = 256
 _TYPES = {"Q3_K_M": "Q3_K", "Q4_K_S": "Q4_K", "Q4_K_M": "Q4_K", "Q5_K_M": "Q5_K"}
 
 
-def write_gguf(path, quant="Q4_K_M", *, layers=2, tokens=16, merges=0, labelled=True, keys=None):
+def write_gguf(
+    path, quant="Q4_K_M", *, layers=2, tokens=16, merges=0, labelled=True, keys=None, more=()
+):
     """A small llama with tensor data. `keys` come after the tokenizer, as in Ollama's files."""
     keys = dict(keys or {})
     writer = gguf.GGUFWriter(path, keys.pop("general.architecture", "llama"))
@@ -31,7 +33,7 @@ def write_gguf(path, quant="Q4_K_M", *, layers=2, tokens=16, merges=0, labelled=
 
     kind = gguf.GGMLQuantizationType[_TYPES.get(quant, quant)]
     row_bytes = gguf.quant_shape_to_byte_shape((WIDTH,), kind)[0]
-    for name in ("token_embd", *(f"blk.{layer}.attn_q" for layer in range(layers))):
+    for name in ("token_embd", *(f"blk.{layer}.attn_q" for layer in range(layers)), *more):
         writer.add_tensor(f"{name}.weight", np.ones((16, row_bytes), np.uint8), raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
