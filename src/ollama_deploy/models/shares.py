@@ -4,11 +4,12 @@ What may stay in RAM is counted at its least, and what a GPU must hold at its mo
 the quantizers: `llama_tensor_get_type` in llama.cpp, and `server/quantization.go` in Ollama.
 """
 
+import math
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ollama_deploy.models.quants import known_quant, nominal_bits
+from ollama_deploy.models.quants import bits_per_weight, known_quant, nominal_bits
 
 # By a quant's nominal width, the bits of the narrowest block that its lookup tables get.
 _TABLE_BITS = {1: 2.625, 2: 2.625, 3: 3.4375, 4: 4.5, 5: 5.5, 6: 6.5625, 8: 8.5, 16: 16, 32: 32}
@@ -80,13 +81,9 @@ class Shares:
         routed = min(expert_layers * each, max(body - head - self.layers * join, 0))
         if expert_layers * each > _OVERSTATED * body:
             routed = 0  # the keys do not say which layers have experts
-        # Mixes keep the rest wider than the experts, and routers have 32 bits.
-        routers = expert_layers * self.width * self._number("expert_count")
-        rest_bytes = (text - routed) * self._widest_bits(quant) / 8 + 3 * routers
-        rest_bytes += _HEADER_BYTES_A_TOKEN * self._vocab_size
-        if self._makeup.legacy_head:  # the sizes of Ollama's files suggest that it is unquantized
-            rest_bytes += head * max(16 - self._widest_bits(quant), 0) / 8
-        expert_bytes = max(min(int(text_bytes - rest_bytes), body_bytes * routed // body), 0)
+        left_bytes = text_bytes - self._rest_bytes(quant, text - routed, head, expert_layers)
+        expert_bits = min(8 * body_bytes / body, self._recipe_bits(quant))
+        expert_bytes = max(int(min(left_bytes, routed * expert_bits / 8)), 0)
 
         layer_bytes = max(body_bytes - head_bytes - expert_bytes, 0) / self.layers
         layer_bytes += expert_bytes / max(expert_layers, 1)
@@ -126,10 +123,32 @@ class Shares:
             int(tokens * output_bits / 8) * (self.tied or self.own_output),
         )
 
-    def _widest_bits(self, quant: str) -> float:
-        if not known_quant(quant) or _KEEPS_16_BITS.search(quant) or self._makeup.wide_tables:
-            return 16
-        return max(_TABLE_BITS[nominal_bits(quant)], _Q8_0_BITS)
+    def _rest_bytes(self, quant: str, rest: int, head: int, expert_layers: int) -> float:
+        """The most that is not routed experts. Mixes keep it wider, and routers have 32 bits."""
+        bits = 16.0
+        if known_quant(quant) and not (_KEEPS_16_BITS.search(quant) or self._makeup.wide_tables):
+            bits = max(_TABLE_BITS[nominal_bits(quant)], _Q8_0_BITS)
+        # The sizes of Ollama's files suggest that a legacy head is not quantized.
+        head_bits = max(16 - bits, 0) * self._makeup.legacy_head
+        routers = expert_layers * self.width * self._number("expert_count")
+        header_bytes = _HEADER_BYTES_A_TOKEN * self._vocab_size
+        return (rest * bits + head * head_bits) / 8 + 3 * routers + header_bytes
+
+    def _recipe_bits(self, quant: str) -> float:
+        """A file that is larger than its recipe has the excess outside its experts.
+
+        That is so unless their rows do not divide into the recipe's blocks, and get wider ones.
+        """
+        if not known_quant(quant) or any(side % _K_BLOCK for side in self._expert_sides()):
+            return math.inf
+        # A mix's figure is for a whole file, whose output layer is wider.
+        return bits_per_weight(quant) * (0.99 if "_K_" in quant else 1)
+
+    def _expert_sides(self) -> tuple[int, int]:
+        return (
+            self._number("moe_latent_size") or self.width,
+            self._number("expert_feed_forward_length") or self._number("feed_forward_length"),
+        )
 
     def _experts(self) -> tuple[int, int]:
         """How many layers have routed experts, and the parameters of one layer's."""
@@ -139,9 +158,7 @@ class Shares:
         layers = max(layers - self._number("leading_dense_block_count"), 0)
         layers //= self._number("interleave_moe_layer_step") or 1
         matrices = 2 if self._architecture.startswith("nemotron_h") else 3  # the third is a gate
-        inner = self._number("expert_feed_forward_length") or self._number("feed_forward_length")
-        outer = self._number("moe_latent_size") or self.width
-        each = self._number("expert_count") * matrices * outer * inner
+        each = self._number("expert_count") * matrices * math.prod(self._expert_sides())
         return (layers if each else 0), each
 
     def _value(self, key: str) -> object:

@@ -7,9 +7,12 @@ import pytest
 
 from ollama_deploy.errors import BadInputError, DeployError
 from ollama_deploy.models import catalogue
-from ollama_deploy.models.describe import describe_model
-from ollama_deploy.models.quants import bits_per_weight
+from ollama_deploy.models.describe import describe_model, describe_models
+from ollama_deploy.models.quants import bits_per_weight, spelled_quant
+from ollama_deploy.models.request import ModelRequest
+from ollama_deploy.sizing.parameters import count_parameters
 from tests.unit.models.ggufs import weights_of
+from tests.unit.models.test_heads import library  # noqa: F401
 
 REFRESH = Path(__file__).parents[3] / "scripts" / "refresh-catalogue"
 NEEDED_KEYS = ("block_count", "context_length", "embedding_length", "attention.head_count")
@@ -30,6 +33,31 @@ def test_every_listed_tag_can_be_sized():
                     assert len(value) >= metadata[f"{variant.family}.block_count"], variant.tag
 
 
+def test_every_entry_has_sources_and_keys_that_give_its_parameters():
+    counted = 0
+    for entry, name in zip(catalogue.entries(), catalogue.listed_names(), strict=True):
+        assert entry["sources"], name
+        assert {"completion", "embedding"} & set(entry["usual"]["capabilities"]), name
+        keys = {k: tuple(v) if isinstance(v, list) else v for k, v in entry["metadata"].items()}
+        # This is what shows that an output layer is tied, or is not.
+        if count := count_parameters(keys, entry["vocab_size"], tied=entry["usual"]["tied"]):
+            assert count == pytest.approx(entry["parameters"], rel=0.02), name
+            counted += 1
+    assert counted > 60
+
+
+def test_each_entry_has_one_listed_name_that_pins_no_quant():
+    names = catalogue.listed_names()
+    assert len(set(names)) == len(catalogue.entries())
+    assert {"qwen3:32b", "qwen3.8:27b", "gemma4:e4b", "qwen3-coder-next:latest"} <= set(names)
+    assert not any(map(spelled_quant, names))
+    for description in describe_models([ModelRequest(name=name) for name in names], offline=True):
+        named = description.variants[0]
+        assert named.embedding == ("embedding" in named.capabilities), named.tag
+        sees = named.projector_bytes or named.weights.projector_bytes
+        assert bool(sees) == ("vision" in named.capabilities), named.tag
+
+
 @pytest.mark.parametrize(
     ("name", "quant", "tags"),
     [
@@ -37,6 +65,7 @@ def test_every_listed_tag_can_be_sized():
         ("Qwen3:30B", ["Q8_0"],
          ["30b", "30b-a3b-thinking-2507-q8_0", "30b-a3b-thinking-2507-fp16"]),
         ("gemma3:12b-it-qat", [], ["12b-it-qat"]),
+        ("qwen3.8", [], ["latest", "27b-mtp-q8_0", "27b-mtp-bf16"]),
         ("glm-4.7-flash", [], ["latest", "q8_0", "bf16"]),
         ("llama3.1:8b-text-q8_0", [], ["8b-text-q8_0"]),
     ],
@@ -111,6 +140,22 @@ def test_refresh_adds_updates_and_drops(smol, tmp_path):
     assert listed["135m"] == listed["135m-instruct-q4_K_M"]
     assert listed["135m-instruct-q8_0"]["size_bytes"] == len(weights_of("chat", "Q8_0"))
     assert entry["metadata"]["llama.block_count"] == 2
+    assert (entry["usual"]["tied"], entry["usual"]["capabilities"]) == (True, ["completion"])
+
+
+def test_a_refreshed_entry_keeps_each_tags_head(library, describe, tmp_path, monkeypatch):  # noqa: F811
+    path = tmp_path / "catalogue.json"
+    path.write_text(json.dumps({"models": []}))
+    refresh(library, path, "m:27b")
+    monkeypatch.setattr(catalogue, "entries", lambda: json.loads(path.read_text())["models"])
+
+    def facts(description):
+        return [
+            (v.quant, v.metadata["qwen35.block_count"], v.lists_head, v.parameters, v.file_bytes)
+            for v in description.variants
+        ]
+
+    assert facts(describe("m:27b", url=None, offline=True)) == facts(describe("m:27b"))
 
 
 def test_a_failed_refresh_changes_nothing(smol, tmp_path):
