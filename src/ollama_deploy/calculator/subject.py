@@ -1,16 +1,16 @@
 """Settle the size of the weights, from what was read and what the user states."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ollama_deploy.calculator.checkpoint import Checkpoint
 from ollama_deploy.calculator.engines import EngineRules, Format, at_least, engine_for, find_format
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.config import Blueprint
 from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.quants import bits_per_weight, known_quant, nominal_bits
-from ollama_deploy.sizing.geometry import Keys
-from ollama_deploy.sizing.parameters import count_parameters, routed_parameters
-from ollama_deploy.tables import table
+from ollama_deploy.models.shares import Makeup
 
 _PLANNED_QUANTS = ("Q4_K_M", "Q5_K_M", "Q6_K", "Q8_0")
 _USUAL_WIDTH = 4
@@ -96,72 +96,105 @@ def gguf_subject(description: Description, stated: Stated, engine: EngineRules) 
 
 
 def config_subject(blueprint: Blueprint, stated: Stated, engine: EngineRules) -> Subject:
-    notes = []
-    counted = count_parameters(blueprint.metadata, blueprint.vocab_size, tied=blueprint.tied)
-    parameters = stated.parameters or counted
-    if stated.format is None and stated.weights_bytes is None:
-        own = _own_format(blueprint, engine, parameters)
-        stated = stated._replace(format=own)
-        notes.append(f"The weights are taken to be {own.name}; --quant changes that.")
-    architecture = blueprint.architecture
-    needs_count = not stated.weights_bytes or f"{architecture}.expert_count" in blueprint.metadata
-    if parameters is None and needs_count:
-        raise BadInputError(
-            f"The parameters of this model ({architecture}) cannot be counted from "
-            f"{blueprint.source}. Add --params with the figure from its model card, such as 27B."
-        )
-    if parameters and not stated.parameters:
-        part = ", without the vision or audio tower" if blueprint.multimodal else ""
-        notes.append(f"{parameters / 1e9:.2f}B parameters were counted{part}; --params sets it.")
-    elif parameters and counted and max(parameters / counted, counted / parameters) >= _FAR_OFF:
-        notes.append(
-            f"--params is {parameters / 1e9:g}B, but {counted / 1e9:.2f}B parameters were counted. "
-            "Give the total: for a mixture of experts, that includes every expert."
-        )
-    shape = Variant.weightless(blueprint.source, blueprint.metadata, blueprint.vocab_size)
-    variant = shape.resized(*stated.sized(parameters or 0), parameters or 0, tied=blueprint.tied)
-    return Subject(_with_active(variant, stated), tuple(notes))
+    return _checkpoint_subject(Checkpoint(blueprint), stated, engine)
 
 
 def config_description(
     blueprint: Blueprint, stated: Stated, quants: Sequence[str], engine: EngineRules
 ) -> Description:
     """For the planner: the GGUF files that the model could be converted to."""
-    variants = []
+    checkpoint, variants = Checkpoint(blueprint), []
     notes = [f"{blueprint.source} is approximate: its size comes from its parameters."]
     # A model that is published in 4-bit floats gains nothing from a larger quant.
-    native = known_quant(blueprint.stored_as) if blueprint.stored_as.endswith("fp4") else None
+    native = known_quant(checkpoint.stored_as) if checkpoint.stored_as.endswith("fp4") else None
     for quant in quants or ([native] if native else _PLANNED_QUANTS):
-        usual = None if quant == native else Format(quant, bits_per_weight(quant))
-        wanted = stated._replace(format=usual)
-        variant, more = config_subject(blueprint, wanted, engine)
+        wanted = stated._replace(format=Format(quant, bits_per_weight(quant)))
+        variant, more = _checkpoint_subject(checkpoint, wanted, engine)
         assert isinstance(variant, Variant)
         variants.append(variant.replace(tag=f"{blueprint.source}:{quant}"))
-        notes += more
+        notes += (note for note in more if note not in notes)
     return Description(name=blueprint.source, variants=tuple(variants), notes=tuple(notes))
 
 
-def _own_format(blueprint: Blueprint, engine: EngineRules, parameters: int | None) -> Format:
-    if found := find_format(blueprint.stored_as, engine):
-        if parameters and found.name in table("formats")["safetensors"]:
-            share = min(_unquantized(blueprint, found, parameters) / parameters, 1)
-            return found._replace(bits=16 * share + found.bits * (1 - share))
-        return found
-    reader = engine_for(blueprint.stored_as)
-    if reader and (foreign := find_format(blueprint.stored_as, reader)):
-        return at_least(int(foreign.bits), engine)
+def _checkpoint_subject(checkpoint: Checkpoint, stated: Stated, engine: EngineRules) -> Subject:
+    blueprint, notes = checkpoint.blueprint, []
+    kept = _kept_format(checkpoint.stored_as, engine)
+    if stated.format is None and stated.weights_bytes is None:
+        own = kept or _converted_format(checkpoint, engine)
+        stated = stated._replace(format=own)
+        notes.append(f"The weights are taken to be {own.name}; --quant changes that.")
+    parameters = stated.parameters or checkpoint.parameters or 0
+    has_experts = any(layer.is_sparse for layer in blueprint.layers)
+    if not parameters and (has_experts or not stated.weights_bytes):
+        raise BadInputError(
+            f"The parameters of this model ({blueprint.architecture}) cannot be counted from "
+            f"{blueprint.source}. Add --params with the figure from its model card, such as 27B."
+        )
+    notes += _count_notes(checkpoint, stated.parameters)
+
+    shape = Variant.weightless(blueprint.source, blueprint.metadata, blueprint.vocab_size)
+    asked = stated.format.name if stated.format and not stated.weights_bytes else None
+    if kept and asked in (kept.name, blueprint.precision.method.upper()):
+        weights = checkpoint.weights(parameters, in_gguf=engine.is_llama_cpp)
+        variant = shape.replace(
+            quant=asked, weights=weights, file_bytes=weights.total_bytes, approximate=True
+        )
+        notes += _mix_notes(checkpoint)
+    else:
+        # Converters leave the towers at 16 bits. A stated figure is taken to cover them.
+        towers = 0 if stated.parameters or stated.weights_bytes else checkpoint.tower_parameters
+        quant, text_bytes = stated.sized(parameters - towers)
+        makeup = Makeup(tied=blueprint.tied, tower_bytes=2 * towers)
+        variant = shape.made_of(makeup, quant, text_bytes + makeup.tower_bytes, parameters)
+    return Subject(_with_active(variant, stated), tuple(notes))
+
+
+def _kept_format(stored_as: str, engine: EngineRules) -> Format | None:
+    """The checkpoint's own format, if the engine holds each matrix as wide as it is stored."""
+    found = find_format(stored_as, engine)
+    integers = re.fullmatch(r"(\d+)bit", stored_as)
+    if integers and engine.formats[0] == "safetensors":
+        return found or Format(f"INT{integers[1]}", int(integers[1]))
+    return None if integers and engine.formats[0] != "mlx" else found
+
+
+def _converted_format(checkpoint: Checkpoint, engine: EngineRules) -> Format:
+    stored_as = checkpoint.stored_as
+    reader = engine_for(stored_as)
+    if reader and (foreign := find_format(stored_as, reader)):
+        return find_format(stored_as, engine) or at_least(int(foreign.bits), engine)
     raise BadInputError(
-        f"{blueprint.source} is quantized as '{blueprint.stored_as}', whose size is not known. "
+        f"{checkpoint.blueprint.source} is quantized as '{stored_as}', whose size is not known. "
         "Add --quant with the bits for each weight, or --weights with the size of the files."
     )
 
 
-def _unquantized(blueprint: Blueprint, stored: Format, parameters: int) -> int:
-    """A checkpoint keeps its token tables at 16 bits, and one in MXFP4 all but its experts."""
-    keys = Keys(blueprint.metadata)
-    if stored.name == "MXFP4" and (routed := routed_parameters(keys)):
-        return max(parameters - routed, 0)
-    return (1 if blueprint.tied else 2) * blueprint.vocab_size * keys.number("embedding_length")
+def _count_notes(checkpoint: Checkpoint, stated: int | None) -> Iterator[str]:
+    counted, towers = checkpoint.parameters, checkpoint.tower_parameters
+    if counted and not stated:
+        part = f", {towers / 1e9:.2f}B of them for vision or audio" if towers else ""
+        part += ", without a tower whose shape is not given" if checkpoint.lacks_a_tower else ""
+        yield f"{counted / 1e9:.2f}B parameters were counted{part}; --params sets it."
+    elif counted and stated and max(stated / counted, counted / stated) >= _FAR_OFF:
+        yield (
+            f"--params is {stated / 1e9:g}B, but {counted / 1e9:.2f}B parameters were counted. "
+            "Give the total: for a mixture of experts, that includes every expert."
+        )
+
+
+def _mix_notes(checkpoint: Checkpoint) -> Iterator[str]:
+    if len(checkpoint.mix) < 2:
+        return
+    if checkpoint.parameters is None:
+        yield (
+            "This model's layout is not known, so more of it may be unquantized than is assumed. "
+            "--weights gives the size of its files."
+        )
+        return
+    parts = (
+        f"{count / 1e9:.2f}B in {name.upper()}" for name, count in checkpoint.mix.most_common()
+    )
+    yield f"The checkpoint mixes precisions: {', '.join(parts)}."
 
 
 def _with_active(variant: Variant, stated: Stated) -> Variant:
