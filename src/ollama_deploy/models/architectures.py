@@ -33,12 +33,26 @@ class Window:
 
 
 @dataclass(frozen=True)
+class Indexer:
+    """Sparse attention caches a small key beside each token, to choose the tokens that it reads.
+
+    `attention.indexer.types` says which layers have one. Two fields stand in for a file without it.
+    """
+
+    vectors: int = 1  # for each token; a pooling indexer also caches what it has pooled
+    in_dense_layers: bool = True  # the first ones, which have no experts
+    shared_from_context: int | None = None  # trained this long, a model has one to four layers
+
+
+@dataclass(frozen=True)
 class Architecture:
     window: Window | None = None
     recurrence: Recurrence = Recurrence.NONE
+    interval: int = 4  # for a file without `full_attention_interval`
     cached_layers: int | None = None  # later layers reuse the caches of these
     encoder: bool = False  # reads its input in one pass and keeps nothing
-    indexed: bool = False  # sparse attention, which caches an index key beside each token
+    indexer: Indexer | None = None
+    compresses: bool = False  # past its window, one cell for `attention.compress_ratios` tokens
     flash_attention: bool = True
     drafts: bool = False  # llama.cpp can run its multi-token head
     skips_layers: bool = True  # those that its keys call shared, or next-token layers
@@ -50,9 +64,9 @@ _PLAIN = """
     falcon gemma glm4 glm4moe gpt2 gptj gptneox granite granitemoe grovemoe hunyuan-dense
     hrm_text hunyuan-moe hunyuan_vl hy_v3 internlm2 jais jais2 k2-horizon llama llama-embed
     maincoder minicpm minicpm3 minimax-m2 mistral3 mistral4 mllama mpt nanbeige nemotron olmo olmoe
-    openelm orion paddleocr pangu-embedded phi2 phi3 phimoe plamo plm qwen qwen2 qwen2moe qwen2vl
-    qwen3 qwen3moe qwen3vl qwen3vlmoe refact seed_oss smollm3 stablelm starcoder starcoder2 talkie
-    xverse
+    openelm orion paddleocr pangu-embedded phi2 phi3 phimoe plamo plm pockettts qwen qwen2 qwen2moe
+    qwen2vl qwen3 qwen3moe qwen3tts qwen3vl qwen3vlmoe refact seed_oss smollm3 stablelm starcoder
+    starcoder2 talkie vllm-decision2 xverse
 """
 _ENCODERS = """
     bert eurobert gemma-embedding gemma-embedding2 jina-bert-v2 jina-bert-v3 modern-bert neo-bert
@@ -67,7 +81,12 @@ _KINDS = {
     _PLAIN: Architecture(),
     _ENCODERS: Architecture(encoder=True),
     "grok": Architecture(flash_attention=False),
-    "deepseek32 glm-dsa hy_v4": Architecture(indexed=True),
+    "graniteswitch": Architecture(skips_layers=False),  # its router attends, as a next-token layer
+    "deepseek32 hy_v4": Architecture(indexer=Indexer()),
+    "glm-dsa": Architecture(indexer=Indexer(shared_from_context=2**20)),
+    "minimax-m3": Architecture(indexer=Indexer(in_dense_layers=False)),
+    "dots3note": Architecture(Window(), indexer=Indexer()),
+    "deepseek4": Architecture(Window(period=0), compresses=True, skips_layers=False),
     "gpt-oss": Architecture(Window(period=2)),
     "gemma2": Architecture(Window(period=2, default_tokens=4096)),
     "gemma3": Architecture(Window(period=6)),
@@ -90,6 +109,11 @@ _KINDS = {
     "nemotron_h nemotron_h_moe": Architecture(recurrence=Recurrence.WITHOUT_KV_HEADS_OR_FFN),
     "clover_moe qwen3next": Architecture(recurrence=Recurrence.BETWEEN_INTERVALS),
     "qwen35 qwen35moe": Architecture(recurrence=Recurrence.BETWEEN_INTERVALS, drafts=True),
+    "minimax-01": Architecture(recurrence=Recurrence.BETWEEN_INTERVALS, interval=8),
+    "glm5-next": Architecture(recurrence=Recurrence.WITHOUT_KV_HEADS, indexer=Indexer(vectors=3)),
+    # Its first builds cache a key and an unused value of twice that length. Later ones cache two
+    # keys, and which of them a release of Ollama has is not known.
+    "qwen4exp": Architecture(recurrence=Recurrence.BETWEEN_INTERVALS, indexer=Indexer()),
 }
 ARCHITECTURES = {name: kind for names, kind in _KINDS.items() for name in names.split()}
 
@@ -106,5 +130,13 @@ OLLAMA_SPELLINGS = {
 
 # Every layer caches every token, and also keeps any state that the keys describe.
 EXPENSIVE_CASE = Architecture(
-    recurrence=Recurrence.BESIDE_ATTENTION, indexed=True, skips_layers=False
+    recurrence=Recurrence.BESIDE_ATTENTION,
+    indexer=Indexer(vectors=3),
+    compresses=True,
+    skips_layers=False,
+)
+# Left to it on purpose: diffusion models, encoder-decoders, heads that score or draft for another
+# model, and files that hold no language model.
+LEFT_TO_EXPENSIVE_CASE = frozenset(
+    "clef clip dflash dream eagle3 llada llada-moe rnd1 t5 t5encoder wavtokenizer-dec".split()  # noqa: SIM905
 )

@@ -41,6 +41,12 @@ class KvCache:
         is_trimmed = runner.trims_chunks if is_chunked else runner.trims_windows
         self.cells = {False: full, True: windowed if is_trimmed else full}  # by Attention.windowed
 
+    def layer_cells(self, shape: Attention) -> int:
+        if shape.tokens_per_cell == 1:
+            return self.cells[shape.windowed]
+        slots = self.setting.parallel
+        return _padded(-(-self.cells[False] // (slots * shape.tokens_per_cell))) * slots
+
     def size_bytes(self, layers: Counter[Attention]) -> int:
         setting, runner = self.setting, self.runner
         widest = max((_value_elements(shape, runner) for shape in layers), default=0)
@@ -48,15 +54,15 @@ class KvCache:
         least = widest if runner.evens_values and not setting.flash_attention else 0
         return sum(
             count
-            * self.cells[shape.windowed]
-            * token_bytes(shape, setting.cache_type, runner, least)
+            * self.layer_cells(shape)
+            * token_bytes(shape, setting.cache_type, runner, 0 if shape.index else least)
             for shape, count in layers.items()
         )
 
     def f16_layer_bytes(self) -> int:
         """CUDA's and ROCm's flash attention read a quantized cache through a copy of one layer."""
         layers = () if self.setting.cache_type == "f16" else self.geometry.attention
-        sizes = (self.cells[s.windowed] * token_bytes(s, "f16", self.runner) for s in layers)
+        sizes = (self.layer_cells(s) * token_bytes(s, "f16", self.runner) for s in layers)
         return max(sizes, default=0)
 
     def masked_cells(self) -> int:
@@ -68,14 +74,18 @@ class KvCache:
 
 
 def recurrent_state_bytes(geometry: Geometry, slots: int) -> int:
-    return FLOAT_BYTES * geometry.state_elements * geometry.recurrent_layers * slots
+    return FLOAT_BYTES * geometry.slot_state_elements * slots
 
 
 def filled_bytes(geometry: Geometry, tokens: int, cache_type: str, *, full: bool = True) -> int:
     """What so many tokens fill in the windowed layers and, with `full`, in the others too."""
     return sum(
         count
-        * (min(tokens, geometry.window_tokens) if shape.windowed else tokens)
+        * (
+            min(tokens, geometry.window_tokens)
+            if shape.windowed
+            else tokens // shape.tokens_per_cell
+        )
         * token_bytes(shape, cache_type, LLAMA_SERVER)
         for shape, count in geometry.attention.items()
         if full or shape.windowed

@@ -10,12 +10,15 @@ from ollama_deploy.models.architectures import (
     MAX_LAYERS,
     OLLAMA_SPELLINGS,
     Architecture,
+    Indexer,
     Recurrence,
     Window,
 )
 from ollama_deploy.models.description import Metadata
 
 _LARGEST_VOCABULARY = 262144  # assumed for a file that gives none
+_RATIOS = "attention.compress_ratios"
+_INDEXED_RATIO = 4  # the finest compression, whose blocks overlap and are chosen by an indexer
 
 
 class Keys:
@@ -71,6 +74,8 @@ class Attention(NamedTuple):
     value_length: int
     windowed: bool = False
     latent: bool = False  # MLA: the value is a slice of the key
+    tokens_per_cell: int = 1  # more where they are compressed
+    index: bool = False  # an indexer's cache, beside the layer's own
 
 
 class Geometry:
@@ -87,29 +92,36 @@ class Geometry:
         self.window_tokens = _window_tokens(keys, kind.window)
         windowed = _windowed_layers(keys, kind.window, self.window_tokens)
         shapes = _attention_shapes(keys, kind, windowed)
-        recurrent = _recurrent_layers(keys, kind.recurrence)
-        trunk = keys.layers - keys.number("nextn_predict_layers")
-        if trunk <= 0 or not kind.skips_layers:  # a draft file is all prediction layers
-            trunk = keys.layers
-        self.attention = Counter(  # how many layers there are of each shape
-            shapes[layer]
+        recurrent = _recurrent_layers(keys, kind)
+        # A draft file is all prediction layers.
+        trunk = max(keys.layers - keys.number("nextn_predict_layers"), 0) or keys.layers
+        attending = [
+            layer
             for layer in range(_cached_layers(keys, kind, trunk))
             if shapes[layer].kv_heads
             and (kind.recurrence is Recurrence.BESIDE_ATTENTION or not recurrent[layer])
-        )
-        if kind.indexed and (index_length := keys.number("attention.indexer.key_length")):
-            index = shapes[-1]._replace(kv_heads=1, key_length=index_length, windowed=False)
-            self.attention[index] += sum(keys.per_layer("attention.indexer.types", 1)[:trunk])
+        ]
+        caches = _caches(keys, kind, shapes)
+        # How many caches there are of each shape.
+        self.attention = Counter(shape for layer in attending for shape in caches[layer])
         for shape in self.attention:  # a looped model has a cache for each pass through its layers
             self.attention[shape] *= keys.number("num_loops") or 1
         # Next-token layers, which are cached only when they draft.
-        self.prediction_attention = Counter(shapes[trunk:])
+        self.prediction_attention = Counter(shape for layer in caches[trunk:] for shape in layer)
         if not self.prediction_attention and kind.recurrence is Recurrence.BETWEEN_INTERVALS:
             # Ollama's earlier Qwen3.5 files have one that their keys leave out.
             self.prediction_attention[max(shapes)] = 1
 
-        self.state_elements = _state_elements(keys)  # for each recurrent layer and slot
-        self.recurrent_layers = sum(recurrent[:trunk]) if self.state_elements else 0
+        marks_layers = "attention.recurrent_layers" in keys or "full_attention_interval" in keys
+        is_linear = self.name == "minimax-01" or (marks_layers and not self.known)
+        self.state_elements = _state_elements(keys, is_linear=is_linear)  # of a layer, for a slot
+        stateful = recurrent[: trunk if kind.skips_layers else None]
+        self.recurrent_layers = sum(stateful) if self.state_elements else 0
+        self.slot_state_elements = (
+            self.state_elements * self.recurrent_layers
+            + _ngram_state_elements(keys, kind)
+            + sum(n * _compressor_elements(shape) for shape, n in self.attention.items())
+        )
         self.embedding_length = keys.required("embedding_length")
         self.heads = keys.number("attention.head_count")
         self.even_head_length = self.embedding_length // self.heads if self.heads else 0
@@ -128,7 +140,7 @@ def _cached_layers(keys: Keys, kind: Architecture, trunk: int) -> int:
         return 0
     if kind.cached_layers:
         return min(kind.cached_layers, trunk)
-    return trunk - (keys.number("attention.shared_kv_layers") if kind.skips_layers else 0)
+    return trunk - keys.number("attention.shared_kv_layers") if kind.skips_layers else keys.layers
 
 
 def _window_tokens(keys: Keys, window: Window | None) -> int:
@@ -160,14 +172,19 @@ def _attention_shapes(keys: Keys, kind: Architecture, windowed: list[bool]) -> l
 
     key_length = keys.number("attention.key_length") or _head_length(keys)
     value_length = keys.number("attention.value_length") or _head_length(keys)
-    full = Attention(
-        0, key_length, value_length, latent=keys.number("attention.key_length_mla") > 0
-    )
+    # DeepSeek-V4's keys are its values too.
+    latent = keys.number("attention.key_length_mla") > 0 or bool(kind.compresses and kind.window)
+    full = Attention(0, key_length, value_length, latent=latent)
     narrow = full._replace(
         key_length=keys.number("attention.key_length_swa") or key_length,
         value_length=keys.number("attention.value_length_swa") or value_length,
         windowed=True,
     )
+    if kind is EXPENSIVE_CASE:  # any layer may be of either sort
+        full = full._replace(
+            key_length=max(key_length, narrow.key_length),
+            value_length=max(value_length, narrow.value_length),
+        )
     # Ollama's Gemma 4 files may count the heads of full layers under a key of their own.
     full_heads = keys.number("attention.global_head_count_kv")
     return [
@@ -176,6 +193,34 @@ def _attention_shapes(keys: Keys, kind: Architecture, windowed: list[bool]) -> l
         else full._replace(kv_heads=full_heads or heads)
         for heads, is_windowed in zip(_kv_heads(keys), windowed, strict=True)
     ]
+
+
+def _caches(keys: Keys, kind: Architecture, shapes: list[Attention]) -> list[list[Attention]]:
+    """Each layer's own cache, then those that sparse attention keeps beside it."""
+    caches = [[shape] for shape in shapes]
+    index_length = keys.number("attention.indexer.key_length")
+    if kind.indexer and index_length:
+        length = kind.indexer.vectors * index_length
+        for layer, is_indexed in zip(caches, _indexed_layers(keys, kind.indexer), strict=True):
+            if is_indexed and not layer[0].windowed:
+                layer.append(layer[0]._replace(kv_heads=1, key_length=length, index=True))
+    if kind.compresses and (kind.window or _RATIOS in keys):
+        for layer, ratio in zip(caches, keys.per_layer(_RATIOS, _INDEXED_RATIO), strict=True):
+            blocks = layer[0]._replace(windowed=False, latent=True, tokens_per_cell=ratio)
+            if ratio:
+                layer.append(blocks)
+            if ratio == _INDEXED_RATIO:
+                layer.append(blocks._replace(kv_heads=1, key_length=index_length, index=True))
+    return caches
+
+
+def _indexed_layers(keys: Keys, indexer: Indexer) -> list[bool]:
+    if "attention.indexer.types" in keys:
+        return [bool(flag) for flag in keys.per_layer("attention.indexer.types")]
+    if indexer.shared_from_context and keys.number("context_length") >= indexer.shared_from_context:
+        return [layer < 2 or layer % 4 == 2 for layer in range(keys.layers)]
+    first = 0 if indexer.in_dense_layers else keys.number("leading_dense_block_count")
+    return [layer >= first for layer in range(keys.layers)]
 
 
 def _head_length(keys: Keys) -> int:
@@ -189,9 +234,9 @@ def _kv_heads(keys: Keys) -> list[int]:
     return keys.per_layer(grouped if grouped in keys else "attention.head_count")
 
 
-def _recurrent_layers(keys: Keys, recurrence: Recurrence) -> list[bool]:
+def _recurrent_layers(keys: Keys, kind: Architecture) -> list[bool]:
     headless = [heads == 0 for heads in _kv_heads(keys)]
-    match recurrence:
+    match kind.recurrence:
         case Recurrence.NONE:
             return [False] * keys.layers
         case Recurrence.ALL | Recurrence.BESIDE_ATTENTION:
@@ -206,11 +251,11 @@ def _recurrent_layers(keys: Keys, recurrence: Recurrence) -> list[bool]:
                 return [bool(flag) for flag in keys.per_layer("attention.recurrent_layers")]
             if any(headless):  # as Ollama's converter marks them
                 return headless
-            interval = keys.number("full_attention_interval") or 4
+            interval = keys.number("full_attention_interval") or kind.interval
             return [(layer + 1) % interval != 0 for layer in range(keys.layers)]
 
 
-def _state_elements(keys: Keys) -> int:
+def _state_elements(keys: Keys, *, is_linear: bool) -> int:
     """The recent inputs of a layer's convolution, plus the state that it carries forward."""
     width = keys.number("embedding_length")
     if head_size := keys.number("wkv.head_size"):  # RWKV
@@ -220,10 +265,29 @@ def _state_elements(keys: Keys) -> int:
     if head_size := keys.number("kda.head_dim"):  # Kimi: one convolution each for Q, K and V
         inner = keys.number("attention.head_count") * head_size
         return inner * (3 * ((keys.number("ssm.conv_kernel") or 4) - 1) + head_size)
-    # Mamba, and the gated delta net of Qwen
     inner, state = keys.number("ssm.inner_size"), keys.number("ssm.state_size")
+    if not inner and is_linear:  # MiniMax: a square for each head, and no convolution
+        head_size = keys.number("attention.key_length") or _head_length(keys)
+        return keys.number("attention.head_count") * head_size**2
+    # Mamba, and the gated delta net of Qwen
     channels = inner + 2 * keys.number("ssm.group_count") * state
     return max(keys.number("ssm.conv_kernel") - 1, 0) * channels + state * inner
+
+
+def _ngram_state_elements(keys: Keys, kind: Architecture) -> int:
+    """One layer of Qwen3.8 Flash Next convolves n-gram embeddings. The defaults are its own."""
+    if not (kind.indexer and keys.number("embedding_length_per_layer_input")):
+        return 0
+    history = max(keys.number("ple.conv_kernel", 4) - 1, 0) * keys.number("ple.ngram_size", 3)
+    return history * keys.number("hyper_connection.count", 4) * keys.number("embedding_length")
+
+
+def _compressor_elements(shape: Attention) -> int:
+    """The keys and the scores of the block that is not yet full, and of any that it overlaps."""
+    if shape.tokens_per_cell == 1:
+        return 0
+    overlap = 2 if shape.tokens_per_cell == _INDEXED_RATIO else 1
+    return 2 * (overlap * shape.tokens_per_cell) * (overlap * shape.key_length)
 
 
 def _activation_width(keys: Keys) -> int:
