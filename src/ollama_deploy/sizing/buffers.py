@@ -55,7 +55,7 @@ class KvCache:
         return sum(
             count
             * self.layer_cells(shape)
-            * token_bytes(shape, setting.cache_type, runner, 0 if shape.index else least)
+            * token_bytes(shape, setting.cache_type, runner, 0 if shape.for_indexer else least)
             for shape, count in layers.items()
         )
 

@@ -75,7 +75,7 @@ class Attention(NamedTuple):
     windowed: bool = False
     latent: bool = False  # MLA: the value is a slice of the key
     tokens_per_cell: int = 1  # more where they are compressed
-    index: bool = False  # an indexer's cache, beside the layer's own
+    for_indexer: bool = False  # beside the layer's own
 
 
 class Geometry:
@@ -203,14 +203,14 @@ def _caches(keys: Keys, kind: Architecture, shapes: list[Attention]) -> list[lis
         length = kind.indexer.vectors * index_length
         for layer, is_indexed in zip(caches, _indexed_layers(keys, kind.indexer), strict=True):
             if is_indexed and not layer[0].windowed:
-                layer.append(layer[0]._replace(kv_heads=1, key_length=length, index=True))
+                layer.append(layer[0]._replace(kv_heads=1, key_length=length, for_indexer=True))
     if kind.compresses and (kind.window or _RATIOS in keys):
         for layer, ratio in zip(caches, keys.per_layer(_RATIOS, _INDEXED_RATIO), strict=True):
             blocks = layer[0]._replace(windowed=False, latent=True, tokens_per_cell=ratio)
             if ratio:
                 layer.append(blocks)
             if ratio == _INDEXED_RATIO:
-                layer.append(blocks._replace(kv_heads=1, key_length=index_length, index=True))
+                layer.append(blocks._replace(kv_heads=1, key_length=index_length, for_indexer=True))
     return caches
 
 
