@@ -37,9 +37,10 @@ def find_model(text: str) -> StreamedModel:
 
 
 def model_like(blueprint: Blueprint) -> StreamedModel:
-    architecture, rows = blueprint.architecture, table("colibri").items()
-    names = (name for name, row in rows if row.get("architecture") == architecture)
-    return find_model(next(names, architecture))
+    architecture, layers = blueprint.architecture, len(blueprint.layers)
+    rows = table("colibri").items()
+    names = (name for name, row in rows if row.get("shape") == [architecture, layers])
+    return find_model(next(names, f"{architecture} of {layers} layers"))
 
 
 class Streaming:

@@ -55,10 +55,10 @@ class Layout:
             yield from _within("self_attn", self._attention(index, layer))
         if layer.mixer is Mixer.RECURRENT or keys.architecture == "falcon-h1":
             yield from self._recurrence()
+        has_both = keys.architecture == "gemma4"  # whose experts are beside its dense block
         if layer.is_sparse:
-            yield from _within("mlp", self._experts())
-        # Gemma 4 runs a dense block beside its experts.
-        if layer.feeds_forward and (not layer.is_sparse or keys.architecture == "gemma4"):
+            yield from self._experts() if has_both else _within("mlp", self._experts())
+        if layer.feeds_forward and (has_both or not layer.is_sparse):
             yield from _within("mlp", self._block(width, self._dense_width(index)))
         if inputs := keys.number("embedding_length_per_layer_input"):
             yield Matrix("per_layer_input_gate", width, inputs)
@@ -149,8 +149,8 @@ class Layout:
         count, inner = keys.number("expert_count"), keys.number("expert_feed_forward_length")
         yield Matrix("gate", width, count, Role.DELICATE)
         if latent := keys.number("moe_latent_size"):
-            yield Matrix("fc1_latent_proj", width, latent)
-            yield Matrix("fc2_latent_proj", latent, width)
+            yield Matrix("fc1_latent_proj", width, latent, Role.DELICATE)
+            yield Matrix("fc2_latent_proj", latent, width, Role.DELICATE)
         for name, inputs, outputs, _ in self._block(latent or width, inner):
             yield Matrix(f"experts.0.{name}", inputs, count * outputs, Role.EXPERTS)
         shared = keys.number("expert_shared_feed_forward_length")

@@ -12,21 +12,21 @@ _ROOT = re.compile(r"^((model|language_model|backbone|thinker)\.)+")
 _EXPERT_NUMBER = re.compile(r"(?<=experts\.)\d+")
 _REGEX_SIGNS = re.compile(r"^\.\*|[\\(\[|^$+]")
 
-# Each turns transformers' usual name into another that checkpoints, MLX or vLLM use.
-_LEAVES = {"gate_proj": "w1", "down_proj": "w2", "up_proj": "w3"}
+# Each turns transformers' usual name into another that checkpoints or engines use.
+_NUMBERED = {"gate_proj": "w1", "down_proj": "w2", "up_proj": "w3"}
 _RESPELLINGS = (
     {"self_attn": "mixer", "mamba": "mixer", "mlp": "mixer", "embed_tokens": "embeddings"},
-    {"mlp": "block_sparse_moe", **_LEAVES},
     {"mlp": "block_sparse_moe"},
+    {"mlp": "block_sparse_moe", **_NUMBERED},
     {"mlp": "feed_forward", "shared_experts": "shared_expert"},
-    {"mlp": "feed_forward", **_LEAVES},
+    {"mlp": "feed_forward", **_NUMBERED},
     {"shared_experts": "shared_expert", "in_proj_qkv": "in_proj_qkvz", "in_proj_z": "in_proj_qkvz"},
+    {"shared_experts": "shared_mlp"},
     {"mlp.experts.0": "moe", "mlp.shared_experts": "share_expert"},  # Step
-    {"mlp.experts": "experts"},  # Gemma 4
     {  # DeepSeek V4
         **{"self_attn": "attn", "mlp": "ffn", "lm_head": "head", "embed_tokens": "embed"},
         **{"q_a_proj": "wq_a", "q_b_proj": "wq_b", "o_a_proj": "wo_a", "o_b_proj": "wo_b"},
-        **{"kv_proj": "wkv", **_LEAVES},
+        **{"kv_proj": "wkv", **_NUMBERED},
     },
     {  # Granite
         **{"mlp.experts.0": "block_sparse_moe", "mlp.shared_experts": "shared_mlp"},
@@ -37,22 +37,25 @@ _RESPELLINGS = (
         **{"experts.0": "experts", "gate_proj": "gate_up_proj", "up_proj": "gate_up_proj"},
         **dict.fromkeys(("q_proj", "k_proj", "v_proj"), "qkv_proj"),
     },
-    # MLX
+)
+# Apart, since others' patterns for a dense `mlp` would match `switch_mlp`.
+_IN_MLX = (
     {"experts.0": "experts"},
     {"experts.0": "switch_mlp"},
+    {"experts.0": "experts.switch_glu"},
+    {"mlp.experts.0": "ffn.switch_mlp"},
     {"mlp.experts.0": "block_sparse_moe.switch_mlp"},
-    {"mlp.experts.0": "experts.switch_glu"},
     {"mlp.experts.0": "mixer.switch_mlp", "up_proj": "fc1", "down_proj": "fc2"},
 )
 
 
-def spellings(name: str) -> set[str]:
+def spellings(name: str, *, in_mlx: bool = False) -> set[str]:
     """
     >>> "layers.3.block_sparse_moe.experts.0.w1" in spellings("layers.3.mlp.experts.0.gate_proj")
     True
     """
     found = {name}
-    for changes in _RESPELLINGS:
+    for changes in _RESPELLINGS + (_IN_MLX if in_mlx else ()):
         dotted = f".{name}."
         for usual, other in changes.items():
             dotted = dotted.replace(f".{usual}.", f".{other}.")

@@ -82,7 +82,7 @@ class Precision:
         default = self._defaults.get(matrix.role, self.wide)
         if matrix.role is Role.TABLE and default == self.wide:  # which a broad pattern cannot alter
             return default
-        spelled = spellings(matrix.name)
+        spelled = spellings(matrix.name, in_mlx=self.method == "mlx")
         return next((storage for named, storage in self._rules if named.holds(spelled)), default)
 
     def _by_role(self, config: ConfigFile) -> dict[Role, Storage]:

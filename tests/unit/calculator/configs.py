@@ -1,4 +1,7 @@
-"""Configurations in Hugging Face's form, for the models of the same name in tests/oracle."""
+"""Configurations in Hugging Face's form, written from the models' figures.
+
+Those of `CONFIGS` are for the models of the same name in tests/oracle.
+"""
 
 
 def _config(model_type, layers, width, ffn, heads, kv_heads, vocabulary, **more):
@@ -99,5 +102,63 @@ CONFIGS = {
     "mamba2": {"model_type": "mamba2", "num_hidden_layers": 24, "hidden_size": 2560,
                "state_size": 128, "n_groups": 1, "expand": 2},
     "rwkv7": {"model_type": "rwkv7", "num_hidden_layers": 12, "hidden_size": 2048, "head_dim": 64},
+}
+
+_GEMMA_4 = {"sliding_window": 1024, "attention_k_eq_v": True, "max_position_embeddings": 262144}
+_GEMMA_4_TOWER = {"vision_config": {
+    "model_type": "gemma4_vision", "num_hidden_layers": 27, "hidden_size": 1152,
+    "intermediate_size": 4304, "patch_size": 16}}
+_NEMOTRON = {"head_dim": 128, "mamba_head_dim": 64, "ssm_state_size": 128, "n_groups": 8,
+             "n_shared_experts": 1}
+_STEP = {"head_dim": 128, "sliding_window": 512, "moe_intermediate_size": 1280,
+         "share_expert_dim": 1280, "num_nextn_predict_layers": 3,
+         "layer_types": (["full_attention"] + ["sliding_attention"] * 3) * 12}
+_GLM_5 = _config("glm_moe_dsa", 78, 6144, 12288, 64, 64, 154880, head_dim=64, q_lora_rank=2048,
+                 kv_lora_rank=512, qk_nope_head_dim=192, qk_rope_head_dim=64, v_head_dim=256,
+                 index_head_dim=128, index_n_heads=32, index_topk=2048, n_routed_experts=256,
+                 num_experts_per_tok=8, n_shared_experts=1, moe_intermediate_size=2048,
+                 first_k_dense_replace=3, num_nextn_predict_layers=1)
+RELEASES = {
+    "gemma-4-31b": _nested("gemma4", _config(
+        "gemma4_text", 60, 5376, 21504, 32, 16, 262144, **_GEMMA_4, layer_types=_windows(6, 60),
+        num_global_key_value_heads=4)) | _GEMMA_4_TOWER,
+    "gemma-4-26b-a4b": _nested("gemma4", _config(
+        "gemma4_text", 30, 2816, 2112, 16, 8, 262144, **_GEMMA_4, layer_types=_windows(6, 30),
+        num_global_key_value_heads=2, num_experts=128, top_k_experts=8,
+        moe_intermediate_size=704)) | _GEMMA_4_TOWER,
+    "gemma-4-with-layer-inputs": _config(
+        "gemma4_text", 30, 2304, 9216, 8, 4, 262144, layer_types=_windows(6, 30),
+        hidden_size_per_layer_input=256, num_kv_shared_layers=12, use_double_wide_mlp=True),
+    "nemotron-3-nano": _config(
+        "nemotron_h", 52, 2688, 1856, 32, 2, 131072, **_NEMOTRON, mamba_num_heads=64,
+        n_routed_experts=128, num_experts_per_tok=6, moe_shared_expert_intermediate_size=3712,
+        hybrid_override_pattern="MEMEM*E" * 5 + "MEMEMEM*E" + "ME" * 4),
+    "nemotron-3-super": _config(
+        "nemotron_h", 88, 4096, 2688, 32, 2, 131072, **_NEMOTRON, mamba_num_heads=128,
+        n_routed_experts=512, num_experts_per_tok=22, moe_shared_expert_intermediate_size=5376,
+        moe_latent_size=1024, layers_block_type=(["mamba", "moe"] * 5 + ["attention"]) * 8),
+    "step-3.7-flash": _config("step3p7", 45, 4096, 11264, 64, 8, 128896, **_STEP, num_experts=288,
+                              num_experts_per_tok=8, first_k_dense_replace=3),
+    "step-in-its-own-words": _config(
+        "step3p5", 45, 4096, 11264, 64, None, 128896, **_STEP, num_attention_groups=8,
+        moe_num_experts=288, moe_top_k=8, moe_layers_enum=",".join(map(str, range(3, 45))),
+        attention_other_setting={"num_attention_heads": 96, "num_attention_groups": 8}),
+    "glm-5": _GLM_5,
+    "glm-5.2": _GLM_5 | {"indexer_types": ["full"] * 2 + (["full"] + ["shared"] * 3) * 19},
+    "deepseek-v4-flash": _config(
+        "deepseek_v4", 43, 4096, None, 64, 1, 129280, head_dim=512, q_lora_rank=1024,
+        o_lora_rank=1024, o_groups=8, hc_mult=4, index_head_dim=128, index_n_heads=64,
+        n_routed_experts=256, num_experts_per_tok=6, moe_intermediate_size=2048, sliding_window=128,
+        compress_ratios=[0, 0, *[4, 128] * 20, 4, 0], expert_dtype="fp4",
+        quantization_config={"quant_method": "fp8", "weight_block_size": [128, 128]}),
+    "mimo-v2-flash": _config(
+        "mimo_v2_flash", 48, 4096, 16384, 64, 4, 152576, head_dim=192, v_head_dim=128,
+        sliding_window=128, swa_num_key_value_heads=8, n_routed_experts=256, num_experts_per_tok=8,
+        moe_intermediate_size=2048, moe_layer_freq=[0] + [1] * 47,
+        hybrid_layer_pattern=[0, 1, 1, 1, 1, 0] + [1, 1, 1, 1, 1, 0] * 7),
+    "granite-with-experts": _config(
+        "granitemoehybrid", 32, 4096, 11008, 32, 32, 32000, mamba_d_state=256, mamba_n_groups=1,
+        mamba_n_heads=128, layer_types=["mamba", "attention"] * 16, num_local_experts=8,
+        num_experts_per_tok=2, shared_intermediate_size=1024),
 }
 # fmt: on

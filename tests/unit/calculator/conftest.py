@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.unit.calculator.configs import CONFIGS
+from tests.unit.calculator.configs import CONFIGS, RELEASES
 from tests.unit.cli.conftest import cache_home, command
 
 __all__ = ["cache_home", "command"]
@@ -10,11 +10,11 @@ __all__ = ["cache_home", "command"]
 
 @pytest.fixture
 def config(tmp_path):
-    """Write a config.json: one of `CONFIGS`, with any changes."""
+    """Write a config.json: one of `CONFIGS` or `RELEASES`, with any changes."""
 
     def config(name="gemma-3-27b", **changes):
         path = tmp_path / "config.json"
-        path.write_text(json.dumps(CONFIGS[name] | changes))
+        path.write_text(json.dumps((CONFIGS | RELEASES)[name] | changes))
         return path
 
     return config

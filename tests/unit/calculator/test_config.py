@@ -3,13 +3,15 @@ import random
 
 import pytest
 
+from ollama_deploy.calculator.checkpoint import Checkpoint
+from ollama_deploy.calculator.engines import engine_rules
+from ollama_deploy.calculator.subject import Stated, config_description
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.config import Blueprint
 from ollama_deploy.sizing.engines import Engine, Setting
-from ollama_deploy.sizing.parameters import count_parameters
 from ollama_deploy.units import MIB
 from tests.oracle.models import MODELS
-from tests.unit.calculator.configs import CONFIGS
+from tests.unit.calculator.configs import CONFIGS, RELEASES
 from tests.unit.sizing.builders import estimate, variant_of
 
 
@@ -41,9 +43,93 @@ def test_a_config_and_a_gguf_of_one_model_give_the_same_cache(config, name):
     ],
 )
 def test_the_count_of_parameters_is_what_llama_cpp_logs(config, name, billions):
-    found = Blueprint(config(name))
-    count = count_parameters(found.metadata, found.vocab_size, tied=found.tied)
-    assert count == pytest.approx(billions * 1e9, rel=0.002)
+    found = Checkpoint(Blueprint(config(name)))
+    assert found.parameters - found.tower_parameters == pytest.approx(billions * 1e9, rel=0.002)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "towers"),
+    [
+        ("gemma-4-31b", 30_697_345_280, 576e6),
+        ("gemma-4-26b-a4b", 25_233_141_760, 573e6),
+        ("gemma-4-with-layer-inputs", 5_775_525_888, 0),
+        ("nemotron-3-nano", 31_577_937_344, 0),
+        ("nemotron-3-super", 120_668_687_360, 0),
+        ("step-3.7-flash", 195_844_496_640, 0),
+        ("step-in-its-own-words", 195_844_496_640 + 33 * 32 * 4096 * (2 * 128 + 1), 0),
+        ("glm-5", 743_911_199_232, 0),
+        ("glm-5.2", 743_377_000_704, 0),
+        ("deepseek-v4-flash", 284_332_230_231, 0),
+        ("mimo-v2-flash", 308_778_768_832, 0),
+        ("granite-with-experts", 38_021_416_960, 0),
+    ],
+)
+def test_the_count_is_that_of_the_model_that_transformers_builds(config, name, text, towers):
+    found = Checkpoint(Blueprint(config(name)))
+    assert found.parameters - found.tower_parameters == pytest.approx(text, rel=0.0002)
+    assert towers <= found.tower_parameters <= towers * 1.05
+
+
+@pytest.mark.parametrize("name", RELEASES)
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(f"estimate --engine {e}" for e in ("ollama", "vllm", "sglang", "mlx", "exllamav3")),
+        "plan --offline --hardware h200 --gpus 8",
+    ],
+)
+def test_a_recent_model_needs_no_count_and_is_a_known_case(command, config, name, line):
+    result = command(f"{line} --json", config(name))
+    assert result.status == 0, result.err
+    assert "worst case" not in result.out
+
+
+@pytest.mark.parametrize(
+    ("name", "full_elements", "windowed_elements", "window_cells"),
+    [
+        ("step-3.7-flash", 12 * 8 * 256, 33 * 8 * 256, 1024),
+        ("step-in-its-own-words", 12 * 8 * 256, 33 * 8 * 256, 1024),
+        ("mimo-v2-flash", 9 * 4 * 320, 39 * 8 * 320, 768),
+        ("gemma-4-26b-a4b", 5 * 2 * 1024, 25 * 8 * 512, 1536),
+        ("nemotron-3-super", 8 * 2 * 256, 0, 0),
+        ("glm-5", 78 * (576 + 128), 0, 0),
+        ("glm-5.2", 78 * 576 + 21 * 128, 0, 0),
+        ("deepseek-v4-flash", 21 * (512 + 128) / 4 + 20 * 512 / 128, 43 * 512, 768),
+    ],
+)
+def test_each_layer_caches_what_its_kind_does(
+    command, config, name, full_elements, windowed_elements, window_cells
+):
+    fields = command("estimate --engine llama.cpp --context 64K --json", config(name)).json
+    elements = full_elements * 65536 + windowed_elements * window_cells
+    assert fields["kv_cache_bytes"] == 2 * elements
+
+
+def test_an_unknown_model_type_goes_by_its_class(config):
+    path = config("deepseek-v4-flash", model_type="ref", architectures=["DeepseekV4ForCausalLM"])
+    assert Blueprint(path).architecture == "deepseek4"
+
+
+@pytest.mark.parametrize(
+    ("name", "expert_layers", "routed", "bits", "is_tied"),
+    [
+        ("gemma-4-26b-a4b", 30, 30 * 128 * 3 * 2816 * 704, 4.89, True),
+        ("nemotron-3-super", 40, 40 * 512 * 2 * 1024 * 2688, 4.89, False),
+        ("step-in-its-own-words", 42, 42 * 288 * 3 * 4096 * 1280, 4.89, False),
+        ("qwen3.5-122b-a10b", 48, 48 * 256 * 3 * 3072 * 1024, 4.89, False),
+        ("deepseek-v4-flash", 43, 43 * 256 * 3 * 4096 * 2048, 4.25, False),
+    ],
+)
+def test_a_plan_is_told_of_experts_and_of_no_head_that_was_not_counted(
+    config, name, expert_layers, routed, bits, is_tied
+):
+    blueprint = Blueprint(config(name))
+    variant = config_description(blueprint, Stated(), (), engine_rules("ollama")).variants[0]
+    weights = variant.weights
+    assert (weights.expert_layers, weights.expert_parameters) == (expert_layers, routed)
+    assert 0.88 <= weights.expert_bytes / (routed * bits / 8) <= 1
+    assert bool(weights.tied_output_bytes) == is_tied
+    assert (weights.draft_head_bytes, variant.lists_head) == (0, False)
 
 
 @pytest.mark.parametrize(
@@ -119,12 +205,12 @@ def test_a_broken_config_is_bad_input(command, tmp_path, content, cause):
 def test_any_value_in_any_field_is_sized_or_refused(config):
     choose, outcomes = random.Random(0), set()
     odd = (None, 0, -1, 1, 2.5, True, "", "x", [], [0], ["x"], {}, {"a": 1}, 2**31 - 1)
-    for name in [*CONFIGS] * 20:
-        fields = CONFIGS[name].get("text_config", CONFIGS[name])
+    for name, whole in [*(CONFIGS | RELEASES).items()] * 20:
+        fields = whole.get("text_config", whole)
         path = config(name, text_config=fields | {choose.choice([*fields]): choose.choice(odd)})
         try:
             found = Blueprint(path)
-            count_parameters(found.metadata, found.vocab_size, tied=found.tied)
+            Checkpoint(found)
             outcomes.add(min(kept_bytes(found.metadata)) >= 0)
         except BadInputError:
             outcomes.add("refused")
