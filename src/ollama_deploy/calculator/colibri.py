@@ -38,9 +38,10 @@ def find_model(text: str) -> StreamedModel:
 
 def model_like(blueprint: Blueprint) -> StreamedModel:
     architecture, layers = blueprint.architecture, len(blueprint.layers)
-    rows = table("colibri").items()
-    names = (name for name, row in rows if row.get("shape") == [architecture, layers])
-    return find_model(next(names, f"{architecture} of {layers} layers"))
+    for name, row in table("colibri").items():
+        if (row.get("architecture"), row.get("layers", layers)) == (architecture, layers):
+            return find_model(name)
+    return find_model(architecture)
 
 
 class Streaming:

@@ -6,8 +6,15 @@ from itertools import combinations
 
 from ollama_deploy.models.config_file import ConfigFile
 
-_ROOTS = ("", "model.", "model.language_model.", "language_model.model.", "language_model.")
-_ROOTS += ("backbone.", "thinker.model.")
+_ROOTS = (
+    "",
+    "model.",
+    "model.language_model.",
+    "language_model.model.",
+    "language_model.",
+    "backbone.",
+    "thinker.model.",
+)
 _ROOT = re.compile(r"^((model|language_model|backbone|thinker)\.)+")
 _EXPERT_NUMBER = re.compile(r"(?<=experts\.)\d+")
 _REGEX_SIGNS = re.compile(r"^\.\*|[\\(\[|^$+]")

@@ -32,6 +32,12 @@ def test_a_config_names_its_model(command, config):
     assert command(f"{LINE} --json", path).json["model"] == "OLMoE"
 
 
+def test_a_larger_sibling_is_not_taken_for_the_published_model(command, config):
+    flash = command(f"{LINE} --json", config("deepseek-v4-flash"))
+    assert flash.json["model"] == "DeepSeek V4 Flash"
+    assert command(LINE, config("deepseek-v4-flash", num_hidden_layers=61)).status == 2
+
+
 @pytest.mark.parametrize(
     ("line", "advice"),
     [

@@ -105,6 +105,13 @@ def test_each_layer_caches_what_its_kind_does(
     assert fields["kv_cache_bytes"] == 2 * elements
 
 
+def test_experts_of_a_config_are_planned_in_ram(command, config):
+    result = command("plan --hardware rtx-4090 --ram 128GB --json", config("nemotron-3-super"))
+    (model,) = result.json["models"]
+    assert model["fits"]
+    assert model["weights_bytes"] > 70e9
+
+
 def test_an_unknown_model_type_goes_by_its_class(config):
     path = config("deepseek-v4-flash", model_type="ref", architectures=["DeepseekV4ForCausalLM"])
     assert Blueprint(path).architecture == "deepseek4"
