@@ -80,7 +80,8 @@ def layer_kinds(config: ConfigFile, layers: int) -> list[str]:
     ]
     if period := config.number("attn_layer_period"):
         attending = list(range(config.number("attn_layer_offset"), layers, period))
-    elif period := config.number("full_attention_interval"):
+    elif "linear_num_value_heads" in config:  # Qwen's hybrids
+        period = config.number("full_attention_interval") or 4
         attending = list(range(period - 1, layers, period))
     if not attending:
         return []

@@ -83,7 +83,6 @@ MODEL_TYPES = {
 # A saved configuration may leave out whatever equals its class's default, and Gemma's do.
 _TIED = {"tie_word_embeddings": True}
 _GEMMA = _TIED | {"head_dim": 256, "num_attention_heads": 8, "max_position_embeddings": 131072}
-_EVERY_FOURTH = {"full_attention_interval": 4}
 DEFAULTS: dict[str, dict[str, Any]] = {
     "gemma": _TIED | {"head_dim": 256},
     "gemma2": _TIED | {"head_dim": 256},
@@ -93,9 +92,6 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "llama4": {"attention_chunk_size": 8192, "n_shared_experts": 1},
     "deepseek4": {"n_shared_experts": 1},
     "step35": {"first_k_dense_replace": 3},
-    "qwen3next": _EVERY_FOURTH,
-    "qwen35": _EVERY_FOURTH,
-    "qwen35moe": _EVERY_FOURTH,
     "cohere2": _TIED,
     "command-r": _TIED,
     "lfm2": _TIED,
