@@ -1,12 +1,12 @@
 """The options that describe a machine."""
 
 from functools import partial
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, TypeVar
 
 from ollama_deploy.cli.options import Text, given, option, parsed, unless_auto
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.sizing.hardware import Backend, Bus, Hardware
-from ollama_deploy.sizing.presets import Preset, find_preset, kernel_ram_bytes
+from ollama_deploy.sizing.presets import Preset, any_card, find_preset, kernel_ram_bytes
 from ollama_deploy.sizing.request import parse_word
 from ollama_deploy.units import (
     parse_bytes,
@@ -17,7 +17,8 @@ from ollama_deploy.units import (
     parse_ram_gb_s,
 )
 
-_STRIX_HALO_BACKENDS: tuple[Backend, ...] = ("vulkan", "rocm")
+_Size = TypeVar("_Size", int, float)
+_AMD_BACKENDS: tuple[Backend, ...] = ("vulkan", "rocm")
 _USABLE_HELP = "The part of RAM that models may use, such as a Mac's raised wired limit."
 _option = partial(option, panel="Machine")
 
@@ -41,16 +42,15 @@ class Machine(NamedTuple):
     overhead: Annotated[
         Text, _option("SIZE", "Replaces the driver's and the engine's margin on each GPU.")
     ] = None
-    backend: Annotated[Text, _option("NAME", "Strix Halo: vulkan or rocm.")] = None
+    backend: Annotated[Text, _option("NAME", "AMD: vulkan or rocm.")] = None
     max_load: Annotated[
         Text, _option("SIZE", "Strix Halo: replaces the 85GiB limit on a load's size.")
     ] = None
 
     def preset(self) -> Preset | None:
-        memory_bytes = unless_auto("--memory", parse_bytes, self.memory)
         if self.hardware_name is not None:
             return parsed("--hardware", find_preset, self.hardware_name)
-        return Preset("GPU", "nvidia", "GPU", memory_bytes) if memory_bytes else None
+        return unless_auto("--memory", any_card, self.memory)
 
     def cards(self) -> int:
         return unless_auto("--gpus", parse_count, self.gpus) or 1
@@ -69,21 +69,15 @@ class Machine(NamedTuple):
         installed_bytes = unless_auto("--ram", parse_installed_bytes, self.ram)
         ram_gb_s = unless_auto("--ram-bandwidth", parse_ram_gb_s, self.ram_bandwidth)
         if not preset.is_card:
-            if (memory_bytes and installed_bytes) or (gb_s and ram_gb_s):
-                both = (
-                    "--bandwidth and --ram-bandwidth" if gb_s and ram_gb_s else "--memory and --ram"
-                )
-                raise BadInputError(
-                    f"'{preset.key}' has only one memory, so {both} say the same. Give one."
-                )
-            memory_bytes = memory_bytes or unless_auto("--ram", preset.parse_memory, self.ram)
-            gb_s = gb_s or ram_gb_s
+            offered_bytes = installed_bytes and preset.offered_bytes(installed_bytes)
+            memory_bytes = _either(preset, "--memory and --ram", memory_bytes, offered_bytes)
+            gb_s = _either(preset, "--bandwidth and --ram-bandwidth", gb_s, ram_gb_s)
         return preset.hardware(
             gpus=self.cards(),
             memory_bytes=memory_bytes,
             ram_bytes=installed_bytes and kernel_ram_bytes(installed_bytes),
             ram_gb_s=ram_gb_s,
-            usable_bytes=unless_auto("--usable", preset.parse_memory, self.usable),
+            usable_bytes=unless_auto("--usable", parse_installed_bytes, self.usable),
             gb_s=gb_s,
             overhead_bytes=unless_auto("--overhead", parse_margin, self.overhead),
             backend=unless_auto("--backend", _parse_backend, self.backend),
@@ -92,4 +86,10 @@ class Machine(NamedTuple):
 
 
 def _parse_backend(text: str) -> Backend:
-    return parse_word(text, _STRIX_HALO_BACKENDS, "a backend of Strix Halo")
+    return parse_word(text, _AMD_BACKENDS, "a backend of AMD's GPUs")
+
+
+def _either(preset: Preset, flags: str, one: _Size | None, other: _Size | None) -> _Size | None:
+    if one and other:
+        raise BadInputError(f"'{preset.key}' has one memory, which {flags} both set. Give one.")
+    return one or other

@@ -1,8 +1,9 @@
 """Named machines, for planning with no host at hand."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, count
+from typing import Any
 
 from ollama_deploy.errors import BadInputError, did_you_mean
 from ollama_deploy.sizing import machines
@@ -10,13 +11,12 @@ from ollama_deploy.sizing.hardware import Backend, Bus, Gpu, Hardware
 from ollama_deploy.tables import letters, table
 from ollama_deploy.units import GIB, MIB, format_bytes, parse_bytes, parse_installed_bytes
 
-# A card says nothing of the machine around it. RAM decides little but the prompt cache's bound.
+# A card says nothing of the machine around it. This much bounds the prompt cache; no weights are
+# planned for it.
 _RAM_BYTES_PER_CARD = 64 * GIB
 _CARD_KINDS = ("nvidia", "radeon")
 _SOLD_RAM_GIB = (8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768)
 _MAX_GPUS = 16  # llama.cpp's limit
-# Their rules start from the RAM on the box. The others start from what a driver or kernel leaves.
-_KINDS_BY_INSTALLED_RAM = ("apple", "strix-halo-windows", "cpu")
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Preset:
     name: str
     memory_bytes: int  # of one card, or else RAM
     aliases: tuple[str, ...] = ()
+    sold_bytes: int = 0  # the figure on the box
 
     @property
     def is_card(self) -> bool:
@@ -33,8 +34,16 @@ class Preset:
         return self.kind in _CARD_KINDS
 
     def parse_memory(self, text: str) -> int:
-        by_installed_ram = self.kind in _KINDS_BY_INSTALLED_RAM
-        return parse_installed_bytes(text) if by_installed_ram else parse_bytes(text)
+        """A size in GiB or MiB is what is really offered. One in GB is the figure on the box."""
+        size_bytes = parse_installed_bytes(text)
+        is_as_sold = re.search(r"(?i)[mgt]b?$", text.strip())
+        return self.offered_bytes(size_bytes) if is_as_sold else size_bytes
+
+    def offered_bytes(self, sold_bytes: int) -> int:
+        """The preset's own size is known better than by rule: ECC takes 3 GiB of an L40S."""
+        return (
+            self.memory_bytes if sold_bytes == self.sold_bytes else _offered(self.kind, sold_bytes)
+        )
 
     def hardware(
         self,
@@ -56,18 +65,23 @@ class Preset:
             )
         if gpus > _MAX_GPUS:
             raise BadInputError(f"At most {_MAX_GPUS} GPUs can be used, not {gpus}. Lower --gpus.")
-        if (backend or max_load_bytes) and not self.kind.startswith("strix-halo"):
-            raise BadInputError(
-                f"--backend and --max-load apply to Strix Halo, not to '{self.key}'. Drop them."
-            )
+        if backend and not self.kind.startswith(("strix-halo", "radeon", "ryzen")):
+            raise BadInputError(f"--backend applies to AMD's GPUs, not to '{self.key}'. Drop it.")
+        if max_load_bytes and not self.kind.startswith("strix-halo"):
+            raise BadInputError(f"--max-load applies to Strix Halo, not to '{self.key}'. Drop it.")
         if max_load_bytes and self.kind == "strix-halo-windows":
             raise BadInputError("--max-load prevents a Linux kernel hang. Drop it for Windows.")
 
         memory_bytes, backend = memory_bytes or self.memory_bytes, backend or "vulkan"
+        cards = [Gpu(name=self.name, total_bytes=memory_bytes)] * gpus
+        beside_bytes = ram_bytes or gpus * _RAM_BYTES_PER_CARD
         match self.kind:
             case "nvidia":
-                cards = [Gpu(name=self.name, total_bytes=memory_bytes)] * gpus
-                machine = machines.nvidia_hardware(cards, ram_bytes or gpus * _RAM_BYTES_PER_CARD)
+                machine = machines.nvidia_hardware(cards, beside_bytes)
+            case "radeon":
+                machine = machines.radeon_hardware(cards, beside_bytes, backend)
+            case "ryzen":
+                machine = machines.ryzen_hardware(self.name, memory_bytes, backend)
             case "nvidia-shared":
                 machine = machines.shared_memory_nvidia_hardware(self.name, memory_bytes)
             case "apple":
@@ -129,12 +143,40 @@ def installed_ram_for(usable_bytes: int) -> int:
     )
 
 
+def _offered(kind: str, sold_bytes: int) -> int:
+    """What a driver or the kernel leaves. The cards' rules follow the captures in the table."""
+    match kind:
+        case "nvidia":
+            return max(sold_bytes - sold_bytes // 128 - 384 * MIB, sold_bytes // 2)
+        case "radeon":
+            return sold_bytes - sold_bytes // 200
+        case "strix-halo" | "strix-halo-untuned" | "ryzen":
+            carve_out_bytes = min(machines.SMALLEST_CARVE_OUT_BYTES, sold_bytes // 2)
+            return kernel_ram_bytes(sold_bytes - carve_out_bytes)
+        case "nvidia-shared":
+            return kernel_ram_bytes(sold_bytes)
+        case _:  # their rules start from the RAM on the box
+            return sold_bytes
+
+
+def any_card(memory: str) -> Preset:
+    """An NVIDIA card of which only the size is known."""
+    card = Preset("GPU", "nvidia", "GPU", 0)
+    return replace(card, memory_bytes=card.parse_memory(memory))
+
+
 def all_presets() -> list[Preset]:
     return [
-        Preset(key, kind, row["name"], parse_bytes(row["memory"]), tuple(row.get("aliases", ())))
+        _preset(key, kind, row)
         for kind, rows in table("hardware").items()
         for key, row in rows.items()
     ]
+
+
+def _preset(key: str, kind: str, row: dict[str, Any]) -> Preset:
+    sold_bytes = row["gb"] * GIB
+    memory_bytes = parse_bytes(row["memory"]) if "memory" in row else _offered(kind, sold_bytes)
+    return Preset(key, kind, row["name"], memory_bytes, tuple(row.get("aliases", ())), sold_bytes)
 
 
 def find_preset(text: str) -> Preset:
@@ -144,7 +186,8 @@ def find_preset(text: str) -> Preset:
     """
     presets, wanted = all_presets(), _essence(text)
     for preset in presets:
-        if wanted in map(_essence, (preset.key, preset.name, *preset.aliases)):
+        sized = f"{preset.key} {preset.sold_bytes // GIB}"
+        if wanted in map(_essence, (preset.key, sized, preset.name, *preset.aliases)):
             return preset
     keys = [preset.key for preset in presets]
     longer = " or ".join(f"'{key}'" for key in keys if wanted and wanted in letters(key))
@@ -156,4 +199,4 @@ def find_preset(text: str) -> Preset:
 
 
 def _essence(name: str) -> str:
-    return re.sub("^(nvidia|amd|apple)?(geforce|tesla)?|gb$", "", letters(name))
+    return re.sub("^(apple)?(rtx|rx|mac(studio|mini|bookpro)?)?|gb$", "", machines.bare_name(name))

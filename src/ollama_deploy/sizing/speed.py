@@ -1,9 +1,10 @@
-"""Tokens per second for one request: a fixed cost, plus the time to read that token's bytes.
+"""Tokens per second for one request: fixed costs, plus the time to read that token's bytes.
 
 `scripts/calibrate-speed` fits the figures in `data/speed.toml`.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from math import exp, hypot, log
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ class Reads(NamedTuple):
     cache_bytes: float = 0
     sparse: bool = False  # a mixture of experts
     experts_bytes: float = 0  # the part of the weights that the routers choose
+    # Over all layers. Each is too small to fill the bus, so it costs time beyond its bytes.
+    chosen_experts: int = 0
 
 
 class InRam(NamedTuple):
@@ -31,8 +34,21 @@ class InRam(NamedTuple):
     expert_layers: int = 0  # those whose experts are in RAM
     layer_share: float = 0  # of everything, for whole layers
 
+    def split(self, reads: Reads) -> tuple[Reads, float]:
+        """What the card still reads for a token, and the bytes that the processor does."""
+        left = 1 - self.layer_share
+        experts_bytes = reads.experts_bytes * min(1 - self.expert_share, left)
+        weights_bytes = (reads.weights_bytes - reads.experts_bytes) * left + experts_bytes
+        cache_bytes = reads.cache_bytes * left  # a layer's cache is where the layer is
+        on_card = Reads(
+            weights_bytes, cache_bytes, reads.sparse, experts_bytes, reads.chosen_experts
+        )
+        return on_card, reads.weights_bytes - weights_bytes + reads.cache_bytes - cache_bytes
+
 
 _NOTHING = InRam()
+_USUAL_RAM_GB_S = (51.2, 96.0)  # two channels of each of the following
+_UNKNOWN_RAM = "the RAM's speed is unknown, so the range spans DDR4-3200 to DDR5-6000"
 
 
 def token_reads(variant: Variant, geometry: Geometry, depth: int, cache_type: str) -> Reads | None:
@@ -54,9 +70,13 @@ def weight_reads(variant: Variant) -> Reads:
     keys = Keys(variant.metadata)
     routed = weights.expert_parameters or routed_parameters(keys)
     routed_bytes = weights.expert_bytes or text_bytes * routed / max(weights.parameters, 1)
-    chosen = keys.number("expert_used_count") / max(keys.number("expert_count"), 1)
-    experts_bytes = min(routed_bytes * chosen, text_bytes * share)
-    return Reads(text_bytes * share, sparse=True, experts_bytes=experts_bytes)
+    used, experts = keys.number("expert_used_count"), keys.number("expert_count")
+    return Reads(
+        text_bytes * share,
+        sparse=True,
+        experts_bytes=min(routed_bytes * used / max(experts, 1), text_bytes * share),
+        chosen_experts=used * (weights.expert_layers or keys.number("block_count")),
+    )
 
 
 def _active_share(variant: Variant) -> float:
@@ -102,9 +122,10 @@ class Speed(Frozen):
 class Curve(NamedTuple):
     """A read time is the bytes over the peak bandwidth, in milliseconds."""
 
-    fixed_ms: float
+    step_ms: float
     weights_factor: float
     cache_factor: float
+    usual_steps: float  # for a model of unknown shape
     shortest_read_ms: float  # of the weights, among the measurements
     longest_read_ms: float
     least_gb_s: float
@@ -116,23 +137,12 @@ class Curve(NamedTuple):
 class RamCurve(NamedTuple):
     """What the processor adds to a token's time."""
 
-    experts_factor: float
-    layers_factor: float
+    weights_factor: float
     handover_ms: float  # for each layer that passes from the card to the processor and back
+    least_gb_s: float
+    most_gb_s: float
     low: float = 1
     high: float = 1
-
-    def added_ms(self, reads: Reads, in_ram: InRam, gb_s: float) -> float:
-        experts_bytes, layers_bytes = ram_reads(reads, in_ram)
-        read_bytes = self.experts_factor * experts_bytes + self.layers_factor * layers_bytes
-        return read_ms(read_bytes, gb_s) + self.handover_ms * in_ram.expert_layers
-
-
-def ram_reads(reads: Reads, in_ram: InRam) -> tuple[float, float]:
-    """A token's bytes from RAM: the experts, and the rest of whole layers with their cache."""
-    rest_bytes = reads.weights_bytes - reads.experts_bytes + reads.cache_bytes
-    experts_share = max(in_ram.expert_share, in_ram.layer_share)
-    return reads.experts_bytes * experts_share, rest_bytes * in_ram.layer_share
 
 
 class Calibration(NamedTuple):
@@ -145,18 +155,36 @@ class Calibration(NamedTuple):
 
     def token_ms(self, reads: Reads, bus: Bus) -> float:
         curve = self.curve(reads)
-        # Nothing is taken to be faster than the fastest case that was measured.
+        # No read is taken to be shorter than the shortest that was measured.
         time_ms = max(read_ms(reads.weights_bytes, bus.gb_s), curve.shortest_read_ms)
-        weights_ms = curve.fixed_ms + curve.weights_factor * time_ms
+        steps = reads.chosen_experts or curve.usual_steps
+        weights_ms = curve.step_ms * steps + curve.weights_factor * time_ms
         if bus.hbm and self.hbm:
             # These cards do not use up their bandwidth, so they have a second, slower limit.
             time_ms = read_ms(reads.weights_bytes, max(bus.gb_s, self.hbm.least_gb_s))
-            weights_ms = max(weights_ms, self.hbm.fixed_ms + self.hbm.weights_factor * time_ms)
+            weights_ms = max(weights_ms, self.hbm.step_ms + self.hbm.weights_factor * time_ms)
         return weights_ms + curve.cache_factor * read_ms(reads.cache_bytes, bus.gb_s)
 
     def rate(self, reads: Reads, bus: Bus) -> Rate:
         curve, expected = self.curve(reads), 1000 / self.token_ms(reads, bus)
         return Rate(low=expected * curve.low, expected=expected, high=expected * curve.high)
+
+    def split_rate(
+        self, reads: Reads, bus: Bus, in_ram: InRam, ram: RamCurve, ram_gb_s: float | None
+    ) -> Rate:
+        """The card and the processor wait for each other, so their times add."""
+        on_card, ram_bytes = in_ram.split(reads)
+        other_ms = self.token_ms(on_card, bus) + ram.handover_ms * in_ram.expert_layers
+        slow_ms, fast_ms = (
+            other_ms + ram.weights_factor * read_ms(ram_bytes, ram_gb_s or usual)
+            for usual in _USUAL_RAM_GB_S
+        )
+        card = self.curve(reads)  # leaving weights in RAM makes nothing more certain
+        return Rate(
+            low=1000 / slow_ms * min(ram.low, card.low),
+            expected=2000 / (slow_ms + fast_ms),
+            high=1000 / fast_ms * max(ram.high, card.high),
+        )
 
 
 def read_ms(size_bytes: float, gb_s: float) -> float:
@@ -181,43 +209,56 @@ def speed_on(
         gaps.append("this platform")
     if len(used) > 1:
         gaps.append("several GPUs")
-    speed = speed_over(reads, Bus(gb_s=round(gb_s, 9), hbm=any(bus.hbm for bus, _ in used)), gaps)
-    if not (any(in_ram) and speed.tokens_per_second):
-        return speed
-    ram = RamCurve(1.55, 1.55, 0.19, 0.7, 1.3)
-    card_ms = 1000 / speed.tokens_per_second.expected
-    card_ms *= 1 - sum(ram_reads(reads, in_ram)) / (reads.weights_bytes + reads.cache_bytes)
-    rate = 1000 / (card_ms + ram.added_ms(reads, in_ram, hardware.ram_gb_s or 70))
-    return speed.replace(
-        tokens_per_second=Rate(low=rate * ram.low, expected=rate, high=rate * ram.high)
-    )
+    bus = Bus(gb_s=round(gb_s, 9), hbm=any(bus.hbm for bus, _ in used))
+    if not any(in_ram):
+        return speed_over(reads, bus, gaps)
+
+    (fitted, ram), ram_gb_s = _fitted(), hardware.ram_gb_s
+    gaps += _beyond_the_data(fitted, reads, bus)
+    if ram_gb_s and not ram.least_gb_s <= ram_gb_s <= ram.most_gb_s:
+        gaps.append(f"RAM of {ram_gb_s:g} GB/s")
+    rate = fitted.split_rate(reads, bus, in_ram, ram, ram_gb_s)
+    return _speed(rate, gaps, None if ram_gb_s else _UNKNOWN_RAM)
 
 
-def drafted(speed: Speed, reads: Reads | None) -> Speed:
+def speed_over(reads: Reads, bus: Bus, unmeasured: Sequence[str] = ()) -> Speed:
+    fitted, _ = _fitted()
+    return _speed(fitted.rate(reads, bus), [*unmeasured, *_beyond_the_data(fitted, reads, bus)])
+
+
+def drafted(speed: Speed, reads: Reads | None, hardware: Hardware | None = None) -> Speed:
     """With multi-token prediction. The gain is known even where the speed is not."""
     if reads is None:
         return speed
-    gain = Rate(**table("drafting")["gain"]["moe" if reads.sparse else "dense"])
-    rate = speed.tokens_per_second
+    gains, kind = table("drafting")["gain"], "moe" if reads.sparse else "dense"
+    own = gains.get(hardware.platform, {}) if hardware else {}
+    gain, rate = Rate(**own.get(kind, gains["usual"][kind])), speed.tokens_per_second
     return speed.replace(tokens_per_second=rate and rate.times(gain), draft_gain=gain)
 
 
 def draft_tokens_for(hardware: Hardware, reads: Reads | None) -> int:
     """How many tokens are best drafted at a time."""
+    if reads is None:
+        return 0
     best = table("drafting")["tokens"]
     largest_bytes = max((gpu.total_bytes for gpu in hardware.gpus), default=0)
-    roomy = hardware.unified or largest_bytes > best["small_card_gib"] * GIB
+    roomy = (
+        hardware.platform.startswith("strix-halo") or largest_bytes > best["small_card_gib"] * GIB
+    )
     return int(best["larger" if roomy else "small_card"])
 
 
-def speed_over(reads: Reads, bus: Bus, unmeasured: Sequence[str] = ()) -> Speed:
-    fitted = Calibration(*(Curve(**table("speed")[name]) for name in Calibration._fields))
-    gaps = [*unmeasured, *_beyond_the_data(fitted, reads, bus)]
-    return Speed(
-        tokens_per_second=fitted.rate(reads, bus),
-        speed_calibrated=not gaps,
-        speed_caveat=f"uncalibrated: no measurements of {' or '.join(gaps)}" if gaps else None,
-    )
+@cache
+def _fitted() -> tuple[Calibration, RamCurve]:
+    curves = table("speed")
+    cards = Calibration(*(Curve(**curves[name]) for name in Calibration._fields))
+    return cards, RamCurve(**curves["ram"])
+
+
+def _speed(rate: Rate, gaps: Sequence[str], doubt: str | None = None) -> Speed:
+    unmeasured = f"uncalibrated: no measurements of {' or '.join(gaps)}" if gaps else None
+    caveat = "; ".join(filter(None, (unmeasured, doubt)))
+    return Speed(tokens_per_second=rate, speed_calibrated=not caveat, speed_caveat=caveat or None)
 
 
 def _beyond_the_data(fitted: Calibration, reads: Reads, bus: Bus) -> Iterator[str]:
