@@ -43,9 +43,8 @@ def planned(name, hardware, **server):
     return plan(request, [describe_model(name, offline=True)], hardware).models[0]
 
 
-def reads_of(name, quant=None):
-    variants = describe_model(name, offline=True).variants
-    return weight_reads(next(v for v in variants if quant in (None, v.quant)))
+def reads_of(name):
+    return weight_reads(describe_model(name, offline=True).variants[0])
 
 
 def rate_on(preset, reads, in_ram=(), **options):
@@ -77,19 +76,19 @@ def test_accuracy_with_weights_in_ram_on_machines_that_it_has_not_seen(script):
 
 
 @pytest.mark.parametrize(
-    ("preset", "name", "quant", "measured"),
+    ("preset", "name", "measured"),
     [
         # Neither of the 4090's figures is among those that were fitted.
-        ("rtx-4090", "qwen3:30b", "Q4_K_M", 185),
-        ("rtx-4090", "qwen3-coder:30b", "Q4_K_M", 190.7),
-        ("rtx-3090", "qwen3:30b", "Q4_K_M", 141.9),
-        ("rx-7900-xt", "qwen3:30b", "Q4_K_M", 151.8),
-        ("strix-halo-128", "qwen3.6:27b", "Q8_0", 7),
-        ("strix-halo-128", "qwen3.6:27b", "Q4_K_M", 12),
+        ("rtx-4090", "qwen3:30b", 185),
+        ("rtx-4090", "qwen3-coder:30b", 190.7),
+        ("rtx-3090", "qwen3:30b", 141.9),
+        ("rx-7900-xt", "qwen3:30b", 151.8),
+        ("strix-halo-128", "qwen3.6:27b-q8_0", 7),
+        ("strix-halo-128", "qwen3.6:27b", 12),
     ],
 )
-def test_the_catalogues_models_run_as_their_owners_report(preset, name, quant, measured):
-    rate = rate_on(preset, reads_of(name, quant))
+def test_the_catalogues_models_run_as_their_owners_report(preset, name, measured):
+    rate = rate_on(preset, reads_of(name))
     assert rate.expected == pytest.approx(measured, rel=0.15)
     assert rate.low < measured < rate.high
 
