@@ -112,7 +112,7 @@ def speed_of(load: ModelLoad, placement: Placement, hardware: Hardware, depth: i
     held = min(depth, setting.context)
     reads = token_reads(model.variant, model.geometry, held, setting.cache_type)
     speed = speed_on(reads, hardware, placement.gpu_bytes if hardware.gpus else (), in_ram=in_ram)
-    return drafted(speed, reads) if model.draft_tokens else speed
+    return drafted(speed, reads, hardware) if model.draft_tokens else speed
 
 
 def placed(

@@ -126,8 +126,14 @@ def _cards(platform: Platform, backend: Backend, gpus: Sequence[Gpu], ram_bytes:
         ram_bytes=ram_bytes,
         ram_reserve_bytes=_os_reserve(ram_bytes),
         gpus=tuple(gpus),
-        buses=buses_of(*names),
+        buses=buses_of(*map(_listed_name, gpus)),
     )
+
+
+def _listed_name(gpu: Gpu) -> str:
+    """A driver has one name for an RTX 3060 of 8 GB and of 12, whose buses differ."""
+    with_size = f"{gpu.name} {round(gpu.total_bytes / GIB / 2) * 2} GB"
+    return with_size if buses_of(with_size) else gpu.name
 
 
 def _unified(

@@ -233,3 +233,12 @@ def test_verification_puts_the_prediction_beside_the_measured_rate(hardware, is_
     (line,) = _speeds(planned("qwen3:8b", hardware), found)
     assert line.startswith("generation 50.0 tokens/s over 50 tokens")
     assert ("(predicted " in line) == is_predicted
+
+
+@pytest.mark.parametrize(
+    ("name", "mib", "gb_s"),
+    [("3060", 7800, 240), ("3060", 11906, 360), ("3080", 9870, 760), ("3080", 11900, 912)],
+)
+def test_cards_of_one_name_are_told_apart_by_their_memory(name, mib, gb_s):
+    card = Gpu(name=f"NVIDIA GeForce RTX {name}", total_bytes=mib * 2**20)
+    assert nvidia_hardware([card], 64 * GIB).buses[0].gb_s == gb_s
