@@ -11,7 +11,7 @@ from ollama_deploy.sizing.hardware import Bus, Hardware
 from ollama_deploy.sizing.loads import SizedModel
 from ollama_deploy.sizing.placement import Shortfall
 from ollama_deploy.sizing.request import Situation
-from ollama_deploy.sizing.speed import draft_tokens_for, weight_reads
+from ollama_deploy.sizing.speed import draft_gain, draft_tokens_for, weight_reads
 from ollama_deploy.units import format_bytes, format_tokens
 
 DEFAULT_MIN_CONTEXT = 4096
@@ -60,8 +60,10 @@ class Candidates:
         model = SizedModel(variant, engine, self.request.draft or 0)
         yield model
         if self.request.draft is None and model.can_draft:
-            usual = draft_tokens_for(self.hardware, weight_reads(variant))
-            yield SizedModel(variant, engine, model.own_draft_tokens or usual)
+            reads = weight_reads(variant)
+            if draft_gain(reads, self.hardware).low > 1:  # on a Mac it gains next to nothing
+                tokens = model.own_draft_tokens or draft_tokens_for(self.hardware, reads)
+                yield SizedModel(variant, engine, tokens)
 
 
 def without_gpus(hardware: Hardware) -> Hardware:

@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable, Sequence
 from math import floor
 from typing import Any
 
+from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.loads import BATCHES, SizedModel
 from ollama_deploy.sizing.problem import Outcome, Problem, Proposal
-from ollama_deploy.sizing.speed import Speed, drafted, weight_reads
+from ollama_deploy.sizing.speed import draft_gain, weight_reads
 from ollama_deploy.units import format_bytes, format_count, format_tokens
 
 WORKING_CONTEXT = 65536  # worth more than a better quant; what coding agents ask for
@@ -164,7 +165,8 @@ class PlanSearch:
     def _raise_speed(self) -> None:
         """Of all the choices, only the weights and the draft change a request's first tokens."""
         for index, pick in enumerate(self.best.proposal.picks):
-            reads = {quant: _bytes_for_a_token(quant) for quant in pick.quants}
+            hardware = self._problem.models[index].hardware
+            reads = {quant: _bytes_for_a_token(quant, hardware) for quant in pick.quants}
             for least in sorted(set(reads.values())):
                 fastest = tuple(quant for quant in reads if reads[quant] == least)
                 if self._accept(self._changed(index, quants=fastest), fastest[0].variant.tag):
@@ -207,8 +209,7 @@ class PlanSearch:
         return f"{models[index].name} with {choice}" if len(models) > 1 else choice
 
 
-def _bytes_for_a_token(model: SizedModel) -> float:
+def _bytes_for_a_token(model: SizedModel, hardware: Hardware) -> float:
     """Drafting gets several tokens out of one pass through the weights."""
     reads = weight_reads(model.variant)
-    gain = drafted(Speed(), reads).draft_gain if model.draft_tokens else None
-    return reads.weights_bytes / (gain.expected if gain else 1)
+    return reads.weights_bytes / (draft_gain(reads, hardware).expected if model.draft_tokens else 1)

@@ -230,10 +230,14 @@ def drafted(speed: Speed, reads: Reads | None, hardware: Hardware | None = None)
     """With multi-token prediction. The gain is known even where the speed is not."""
     if reads is None:
         return speed
+    gain, rate = draft_gain(reads, hardware), speed.tokens_per_second
+    return speed.replace(tokens_per_second=rate and rate.times(gain), draft_gain=gain)
+
+
+def draft_gain(reads: Reads, hardware: Hardware | None) -> Rate:
     gains, kind = table("drafting")["gain"], "moe" if reads.sparse else "dense"
     own = gains.get(hardware.platform, {}) if hardware else {}
-    gain, rate = Rate(**own.get(kind, gains["usual"][kind])), speed.tokens_per_second
-    return speed.replace(tokens_per_second=rate and rate.times(gain), draft_gain=gain)
+    return Rate(**own.get(kind, gains["usual"][kind]))
 
 
 def draft_tokens_for(hardware: Hardware, reads: Reads | None) -> int:

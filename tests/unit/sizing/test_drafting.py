@@ -72,6 +72,11 @@ def test_a_tag_that_drafts_by_itself_is_left_to_or_turned_off():
     assert (off.draft_bytes, off.parameters["draft_num_predict"]) == (0, 0)
 
 
+def test_a_mac_drafts_only_when_asked():
+    mac = find_preset("mac-m4-max-128").hardware()
+    assert [only(mac, WITH_HEAD, draft=tokens).draft_tokens for tokens in (None, 2)] == [0, 2]
+
+
 def test_a_head_that_the_engine_cannot_run_stays_off():
     model = only(cards(80), with_mtp_tags(description_of()))
     assert (model.tag, model.draft_tokens) == ("model:q8_0", 0)
