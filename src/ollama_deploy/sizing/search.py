@@ -16,7 +16,7 @@ from ollama_deploy.sizing.speed import draft_gain, weight_reads
 from ollama_deploy.units import format_bytes, format_count, format_tokens
 
 WORKING_CONTEXT = 65536  # worth more than a better quant; what coding agents ask for
-_WORKING = format_tokens(WORKING_CONTEXT)
+_DRAFT_WITH_OFFLOAD = "its gain with weights in RAM is not known; set draft to a number to try it"
 
 
 class PlanSearch:
@@ -68,7 +68,7 @@ class PlanSearch:
             more = f"it would put {format_bytes(after.size_bytes - before.size_bytes)}"
             more += f"{' more' if before.size_bytes else ''} of the weights in RAM"
             if not may_spill:
-                return f"{more}, which a plan does only for {_WORKING} tokens or for a pin"
+                return f"{more}, which is slower"
             was_slow = before.size_bytes and self._slowness(self.best, index)
             if not was_slow and (slowness := self._slowness(outcome, index)):
                 return f"{more}, and {slowness}"
@@ -131,8 +131,14 @@ class PlanSearch:
 
     def _start_drafting(self) -> None:
         for index, pick in enumerate(self.best.proposal.picks):
-            if drafting := tuple(quant for quant in pick.quants if quant.draft_tokens):
-                self._accept(self._changed(index, quants=drafting), self._about(index, "drafting"))
+            drafting = tuple(quant for quant in pick.quants if quant.draft_tokens)
+            if drafting in ((), pick.quants):
+                continue
+            candidate = self._about(index, "drafting")
+            if self.best.spill(index).size_bytes:
+                self.rejected[candidate] = _DRAFT_WITH_OFFLOAD
+            else:
+                self._accept(self._changed(index, quants=drafting), candidate)
 
     def _raise_quality(self) -> None:
         """The chosen quant's other files stay open, since one of them may draft."""
