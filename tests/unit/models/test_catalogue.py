@@ -25,9 +25,12 @@ def test_every_listed_tag_can_be_sized():
             (variant,) = describe_model(f"{entry['model']}:{tag}", offline=True).variants
             metadata = variant.metadata
             assert all(f"{variant.family}.{key}" in metadata for key in NEEDED_KEYS), variant.tag
-            # Vision towers add to a file, and nothing much takes away from it.
-            bits = 8 * variant.file_bytes / entry["parameters"]
-            assert 0.85 < bits / bits_per_weight(variant.quant) < 2.2, variant.tag
+            # Nothing much takes away from a file, and only wide tables and the header add much.
+            weights = variant.weights
+            text_bytes = weights.total_bytes - weights.projector_bytes
+            parameters = weights.parameters - weights.projector_bytes // 2
+            usual_bytes = parameters * bits_per_weight(variant.quant) / 8
+            assert 0.85 * usual_bytes < text_bytes < 1.5 * usual_bytes + weights.input_bytes, tag
             for key, value in metadata.items():
                 if key.endswith(("head_count_kv", "window_pattern")) and isinstance(value, tuple):
                     assert len(value) >= metadata[f"{variant.family}.block_count"], variant.tag
