@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ollama_deploy.models.quants import bits_per_weight, known_quant, nominal_bits
 
+GATED_MATRICES = 3  # gate, up and down
 # By a quant's nominal width, the bits of the narrowest block that its lookup tables get.
 _TABLE_BITS = {1: 2.625, 2: 2.625, 3: 3.4375, 4: 4.5, 5: 5.5, 6: 6.5625, 8: 8.5, 16: 16, 32: 32}
 _Q6_K_BITS, _Q8_0_BITS, _K_BLOCK = 6.5625, 8.5, 256
@@ -52,6 +53,12 @@ class Shares:
         self.tied = makeup.tied and has_output_layer(metadata)
         self.own_output = not makeup.tied and has_output_layer(metadata)
         self.tables = self.token_table * (1 + self.own_output) + self.layer_tables
+
+    @property
+    def routed(self) -> int:
+        """Of all the experts that the routers choose among, a head's included."""
+        layers, each = self._experts()
+        return (layers + self.head_layers) * each
 
     def with_extras(self, text_parameters: int) -> int:
         """The file's parameters, from those of the text model without its head."""
@@ -96,7 +103,7 @@ class Shares:
             "tied_output_bytes": min(token_bytes, input_bytes) if self.tied else 0,
             "projector_bytes": tower_bytes,
             "largest_layer_bytes": max(int(layer_bytes), output_bytes),
-            "expert_parameters": routed and routed + self.head_layers * each,
+            "expert_parameters": routed and min(self.routed, body),
             "expert_bytes": expert_bytes,
             "expert_layers": expert_layers if expert_bytes else 0,
             "draft_head_bytes": head_bytes,
@@ -157,7 +164,7 @@ class Shares:
             layers = sum(bool(widths[layer % len(widths)]) for layer in range(layers))
         layers = max(layers - self._number("leading_dense_block_count"), 0)
         layers //= self._number("interleave_moe_layer_step") or 1
-        matrices = 2 if self._architecture.startswith("nemotron_h") else 3  # the third is a gate
+        matrices = 2 if self._architecture.startswith("nemotron_h") else GATED_MATRICES
         each = self._number("expert_count") * matrices * math.prod(self._expert_sides())
         return (layers if each else 0), each
 

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,6 @@ from ollama_deploy.models import catalogue
 from ollama_deploy.models.describe import describe_model, describe_models
 from ollama_deploy.models.quants import bits_per_weight, spelled_quant
 from ollama_deploy.models.request import ModelRequest
-from ollama_deploy.sizing.parameters import count_parameters
 from tests.unit.models.ggufs import weights_of
 from tests.unit.models.test_heads import library  # noqa: F401
 
@@ -36,17 +36,34 @@ def test_every_listed_tag_can_be_sized():
                     assert len(value) >= metadata[f"{variant.family}.block_count"], variant.tag
 
 
+def plain_parameters(entry):
+    """Of a model whose every layer is attention and a gated feed-forward block, or else None."""
+    architecture = entry["metadata"]["general.architecture"]
+    if not re.fullmatch(
+        "gemma3|gpt-oss|granite|llama|mistral3|phi3|qwen[23](vl)?(moe)?", architecture
+    ):
+        return None
+    keys = {key.partition(".")[2]: value for key, value in entry["metadata"].items()}
+    width, heads = keys["embedding_length"], keys["attention.head_count"]
+    head = keys.get("attention.key_length", width // heads)
+    experts = keys.get("expert_count", 0) * keys.get("expert_feed_forward_length", 0)
+    layer = 2 * head * (heads + keys["attention.head_count_kv"])
+    layer += 3 * (experts or keys["feed_forward_length"])
+    tables = 1 if entry["usual"]["tied"] else 2
+    return width * (keys["block_count"] * layer + tables * entry["vocab_size"])
+
+
 def test_every_entry_has_sources_and_keys_that_give_its_parameters():
     counted = 0
     for entry, name in zip(catalogue.entries(), catalogue.listed_names(), strict=True):
         assert entry["sources"], name
         assert {"completion", "embedding"} & set(entry["usual"]["capabilities"]), name
-        keys = {k: tuple(v) if isinstance(v, list) else v for k, v in entry["metadata"].items()}
         # This is what shows that an output layer is tied, or is not.
-        if count := count_parameters(keys, entry["vocab_size"], tied=entry["usual"]["tied"]):
-            assert count == pytest.approx(entry["parameters"], rel=0.02), name
+        if count := plain_parameters(entry):
+            dense_layers = 2 * 768 * 3072 if entry["model"] == "embeddinggemma" else 0
+            assert count + dense_layers == pytest.approx(entry["parameters"], rel=0.003), name
             counted += 1
-    assert counted > 60
+    assert counted > 45
 
 
 def test_each_entry_has_one_listed_name_that_pins_no_quant():

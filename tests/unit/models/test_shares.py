@@ -7,8 +7,7 @@ import pytest
 
 from ollama_deploy.models.describe import describe_model
 from ollama_deploy.models.description import Tensor, Variant, weights_from_tensors
-from ollama_deploy.models.quants import split_quant
-from ollama_deploy.sizing.parameters import count_parameters
+from ollama_deploy.models.quants import bits_per_weight, split_quant
 from ollama_deploy.units import MIB
 from tests.oracle.models import MODELS
 from tests.oracle.weightless import recorded_shapes
@@ -61,8 +60,8 @@ def test_shares_agree_with_the_engines_tensors(name):
 def test_no_more_is_credited_to_ram_than_a_log_shows_there(row, quant):
     size_bytes = int(row["file_size_mib"] * MIB)
     variant = Variant.weightless("m", row["gguf"], row["n_vocab"])
-    parameters = count_parameters(variant.metadata, variant.vocab_size, tied=False)
-    shared = variant.resized(quant, size_bytes, parameters or size_bytes, tied=False).weights
+    parameters = int(8 * size_bytes / bits_per_weight(quant))
+    shared = variant.resized(quant, size_bytes, parameters, tied=False).weights
     assert shared.input_bytes / MIB <= row["measured_mib"]["weights_host"] + 0.01
 
 
