@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ollama_deploy.models.config import Blueprint
-from ollama_deploy.sizing.parameters import GATED_MATRICES
+from ollama_deploy.models.shares import GATED_MATRICES
 from ollama_deploy.sizing.request import parse_word
 from ollama_deploy.tables import letters, table
 from ollama_deploy.units import GB, format_gb

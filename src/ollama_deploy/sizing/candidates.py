@@ -42,8 +42,14 @@ class Candidates:
             allowed = usable
             self.excluded += [(tag, why) for tag, why in hindrances.items() if why]
         # Best first. A file that can draft is here twice, with its draft and without.
+        # A legacy head drafts unasked only where no file was published for drafting.
+        published = {variant.quant for variant in allowed if variant.lists_head}
         self.quants = tuple(
-            way for variant in _best_first(allowed) for way in self._ways_to_run(variant, engine)
+            way
+            for variant in _best_first(allowed)
+            for way in self._ways_to_run(variant, engine)
+            if request.draft
+            or not (way.draft_tokens and variant.makeup.legacy_head and variant.quant in published)
         )
         self.smallest = min(
             self.quants, key=lambda model: (model.variant.weights.total_bytes, model.draft_tokens)
@@ -92,13 +98,12 @@ def _as_drafting_allows(
         )
     if request.draft is None and engine.uses_llama_server:
         return allowed
-    plain = {variant.quant for variant in allowed if not variant.weights.draft_head_bytes}
+    plain = {variant.quant for variant in allowed if not variant.lists_head}
     asked_for = (description.variants[0].tag, *description.sources)
     return [
         variant
         for variant in allowed
-        if variant.tag in asked_for
-        or not (variant.weights.draft_head_bytes and variant.quant in plain)
+        if variant.tag in asked_for or not (variant.lists_head and variant.quant in plain)
     ]
 
 

@@ -92,7 +92,7 @@ def estimate_of(load: ModelLoad) -> Estimate:
         quant=variant.quant,
         runner=load.model.runner.name,
         projector_bytes=load.model.projector_bytes,
-        host_weights_bytes=variant.weights.input_bytes,
+        host_weights_bytes=load.model.input_bytes,
         approximate=variant.approximate,
         draft_tokens=load.model.draft_tokens,
     )

@@ -11,7 +11,7 @@ from ollama_deploy.sizing.buffers import (
     filled_bytes,
     recurrent_state_bytes,
 )
-from ollama_deploy.sizing.engines import LLAMA_SERVER, Engine, Setting
+from ollama_deploy.sizing.engines import GO_ENGINE, LLAMA_SERVER, Engine, Setting
 from ollama_deploy.sizing.geometry import Geometry
 from ollama_deploy.sizing.hardware import Backend
 from ollama_deploy.tables import table
@@ -127,12 +127,20 @@ class SizedModel:
         in_pieces = keys.number("pooling_type") == _POOLS_LAST_TOKEN
         return self.variant.embedding and not (in_pieces and keys.number("attention.causal", 1))
 
+    @property
+    def input_bytes(self) -> int:
+        """The lookup tables in RAM. Before 0.30, Gemma's tables for each layer go to the GPU."""
+        weights = self.variant.weights
+        if self.runner is GO_ENGINE and self.geometry.layer_input_width:
+            return weights.tied_output_bytes
+        return weights.input_bytes
+
     def gpu_weights_bytes(self) -> int:
         """The least that a GPU holds of the model's own file, the projector aside."""
         weights, geometry = self.variant.weights, self.geometry
         text_bytes = weights.total_bytes - weights.projector_bytes
         if not self.variant.approximate:
-            return text_bytes - weights.input_bytes + weights.tied_output_bytes
+            return text_bytes - self.input_bytes + weights.tied_output_bytes
         # With no tensor table, the token table may have 16 bits, and per-layer ones any size.
         table_bytes = 2 * geometry.vocab_size * geometry.embedding_length
         return 0 if geometry.layer_input_width else max(text_bytes - table_bytes, 0) * 9 // 10

@@ -66,7 +66,7 @@ class Footprint:
         self.card_bytes = working_bytes + model.projector_bytes
         # A tied output layer is copied: to the GPU, or when the engine repacks it for the CPU.
         copied_bytes = load.total_bytes + weights.tied_output_bytes
-        held_bytes = copied_bytes - weights.input_bytes - load.compute_bytes
+        held_bytes = copied_bytes - model.input_bytes - load.compute_bytes
         self.divisible_bytes = held_bytes - model.projector_bytes  # among the cards
         self.split_bytes = split_compute_bytes(load.cache) if len(hardware.gpus) > 1 else 0
         working_bytes += self.split_bytes  # more on each card, once there are several
@@ -74,7 +74,7 @@ class Footprint:
 
         self.ram_bytes = MIN_CHECKPOINTS * load.checkpoint_bytes
         if hardware.gpus:
-            self.ram_bytes += weights.input_bytes + host_compute_bytes(load.cache)
+            self.ram_bytes += model.input_bytes + host_compute_bytes(load.cache)
         else:
             self.ram_bytes += copied_bytes + vision_bytes
 

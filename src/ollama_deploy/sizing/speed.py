@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.models.description import Variant
+from ollama_deploy.models.shares import Shares
 from ollama_deploy.sizing.buffers import filled_bytes
 from ollama_deploy.sizing.geometry import Geometry, Keys
 from ollama_deploy.sizing.hardware import Bus, Hardware
-from ollama_deploy.sizing.parameters import routed_parameters
 from ollama_deploy.tables import table
 from ollama_deploy.units import GIB
 
@@ -68,7 +68,7 @@ def weight_reads(variant: Variant) -> Reads:
     if share >= 1:
         return Reads(text_bytes)
     keys = Keys(variant.metadata)
-    routed = weights.expert_parameters or routed_parameters(keys)
+    routed = _routed_parameters(variant)
     routed_bytes = weights.expert_bytes or text_bytes * routed / max(weights.parameters, 1)
     used, experts = keys.number("expert_used_count"), keys.number("expert_count")
     return Reads(
@@ -79,6 +79,11 @@ def weight_reads(variant: Variant) -> Reads:
     )
 
 
+def _routed_parameters(variant: Variant) -> int:
+    counted = variant.weights.expert_parameters
+    return counted or Shares(variant.metadata, variant.vocab_size, variant.makeup).routed
+
+
 def _active_share(variant: Variant) -> float:
     weights, keys = variant.weights, Keys(variant.metadata)
     if weights.active_parameters:
@@ -86,7 +91,7 @@ def _active_share(variant: Variant) -> float:
     used, experts = keys.number("expert_used_count"), keys.number("expert_count")
     if not 0 < used < experts:
         return 1
-    routed = weights.expert_parameters or routed_parameters(keys)
+    routed = _routed_parameters(variant)
     idle = routed * (1 - used / experts)
     # The token table is only looked up, unless it is also the output layer. Where there is no
     # tensor table to tell, that goes by the family: Gemma is the one that ties its large models.

@@ -123,8 +123,9 @@ def test_a_broken_card_is_passed_over_unless_it_is_the_one_in_use():
 
 
 def test_a_model_that_fits_neither_is_refused_for_both():
+    model = {"name": "qwen3.5:122b-a10b", "offload": "none"}
     with pytest.raises(DeployError, match=r"(?s)does not fit.*NVIDIA GPU.*does not fit"):
-        deployment(both(), **BIG, max_load="40GiB")
+        deployment(both(), **BIG | {"models": [model]}, max_load="40GiB")
 
 
 def drop_in(host):
