@@ -42,14 +42,14 @@ class Candidates:
             allowed = usable
             self.excluded += [(tag, why) for tag, why in hindrances.items() if why]
         # Best first. A file that can draft is here twice, with its draft and without.
-        # A legacy head drafts unasked only where no file was published for drafting.
+        ways = (way for each in _best_first(allowed) for way in self._ways_to_run(each, engine))
+        # A head in Ollama's older format drafts only if no file was published for drafting.
         published = {variant.quant for variant in allowed if variant.lists_head}
         self.quants = tuple(
             way
-            for variant in _best_first(allowed)
-            for way in self._ways_to_run(variant, engine)
-            if request.draft
-            or not (way.draft_tokens and variant.makeup.legacy_head and variant.quant in published)
+            for way in ways
+            if not (way.draft_tokens and way.variant.makeup.legacy_head)
+            or way.variant.quant not in published
         )
         self.smallest = min(
             self.quants, key=lambda model: (model.variant.weights.total_bytes, model.draft_tokens)
@@ -68,8 +68,9 @@ class Candidates:
         if self.request.draft is None and model.can_draft:
             reads = weight_reads(variant)
             if draft_gain(reads, self.hardware).low > 1:  # on a Mac it gains next to nothing
-                tokens = model.own_draft_tokens or draft_tokens_for(self.hardware, reads)
-                yield SizedModel(variant, engine, tokens)
+                # Our measurements are of built-in heads, so a draft file keeps its tag's number.
+                own = model.own_draft_tokens if variant.draft else 0
+                yield SizedModel(variant, engine, own or draft_tokens_for(self.hardware, reads))
 
 
 def without_gpus(hardware: Hardware) -> Hardware:

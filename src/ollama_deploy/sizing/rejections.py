@@ -56,8 +56,11 @@ def _displaced_by_stored(problem: Problem, search: PlanSearch) -> Reasons:
         better, stored = fresh.model.variant, kept.model.variant
         if better.quant != stored.quant:
             held, option = stored.quant, f"quant {better.quant}"
-        elif fresh.model.draft_tokens and not kept.model.can_draft:
-            held, option = f"{stored.tag}, which cannot draft,", f"draft {fresh.model.draft_tokens}"
+        elif fresh.model.draft_tokens and not kept.model.draft_tokens:
+            held, option = (
+                f"{stored.tag}, which does not draft,",
+                f"draft {fresh.model.draft_tokens}",
+            )
         else:
             continue
         explained.add(better.tag)

@@ -22,4 +22,4 @@ def test_gpt_oss_20b_fits_a_t4(command):
 @pytest.mark.parametrize("name", ["qwen3.6:27b", "qwen3.6:27b-mtp"])
 def test_the_file_published_for_drafting_is_preferred_to_a_legacy_head(command, name):
     (model,) = plan(command, f"{name} --hardware strix-halo")["models"]
-    assert (model["tag"], model["draft_tokens"]) == ("qwen3.6:27b-mtp-q4_K_M", 4)
+    assert (model["tag"], model["draft_tokens"]) == ("qwen3.6:27b-mtp-q4_K_M", 3)

@@ -204,7 +204,7 @@ def test_the_cases_reach_each_kind_of_plan(fitting):
 
 
 def test_a_plan_that_does_not_fit_has_no_speed():
-    refused = [result for case in CASES[::2] if not (result := case.plan()).fits]
+    refused = [result for case in CASES if not (result := case.plan()).fits]
     assert len(refused) > 5
     assert not any(model.tokens_per_second for result in refused for model in result.models)
 
