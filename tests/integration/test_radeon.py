@@ -9,7 +9,7 @@ def test_a_card_is_surveyed_and_its_server_is_held_to_it(lab):
     host = lab.start_host(**radeon.HOST_OPTIONS)
     radeon.simulate(host, vram_bytes=16 * GIB, used_bytes=GIB)
 
-    run = lab.playbook(lab.inventory(host), "site.yml", "--tags=server")
+    run = lab.playbook(lab.inventory(host), "site.yml", "--skip-tags=models,verify")
 
     assert run.rc == 0
     assert "Radeon RX 7900 XTX (vulkan): 15.0 GiB usable" in run.output

@@ -1,8 +1,9 @@
 """The memory of a machine, as the planner sees it. Presets and surveyed hosts both become this."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from ollama_deploy.frozen import Frozen
+from ollama_deploy.tables import table
 from ollama_deploy.units import MIB
 
 Backend = Literal["cpu", "cuda", "vulkan", "rocm", "metal"]
@@ -47,14 +48,25 @@ class Hardware(Frozen):
     ram_gb_s: float | None = None  # the peak bandwidth of RAM beside a card, if it is known
     gpus: tuple[Gpu, ...] = ()
     unified: bool = False  # the GPU draws on RAM
+    carved_out: bool = False  # an integrated GPU runs models in RAM that the OS never sees
     load_limit: LoadLimit | None = None
     buses: tuple[Bus, ...] = ()  # one for each GPU, or for RAM; none if any is unknown
     overhead_bytes: int | None = None  # on each GPU, in place of the driver's and engine's margins
 
     @property
+    def integrated(self) -> bool:
+        """No weights are left in RAM for it: the engine would lend that RAM to the GPU first."""
+        return self.unified or self.carved_out
+
+    @property
     def driver_context_bytes(self) -> int:
         """An allowance for what a driver takes from each process on each GPU."""
         return _DRIVER_CONTEXT_MIB.get(self.backend, 0) * MIB
+
+    @property
+    def batch_limits(self) -> list[dict[str, Any]]:
+        rows = (row for row in table("batches")["limit"] if self.platform in row["platforms"])
+        return [row for row in rows if row["backend"] == self.backend]
 
     @property
     def one_slot_reason(self) -> str | None:
@@ -72,6 +84,11 @@ class Hardware(Frozen):
     def usable_gpu_bytes(self) -> tuple[int, ...]:
         free = tuple(max(gpu.total_bytes - gpu.held_bytes, 0) for gpu in self.gpus)
         return tuple(min(size, self.usable_ram_bytes) for size in free) if self.unified else free
+
+    def free_to_scheduler(self, gpu_free_bytes: int, ram_taken_bytes: int) -> int:
+        """Beside a loaded model, Ollama holds an integrated GPU to free RAM, carve-out or not."""
+        ram_free_bytes = self.usable_ram_bytes - ram_taken_bytes
+        return min(gpu_free_bytes, ram_free_bytes) if self.carved_out else gpu_free_bytes
 
     @property
     def usable_bytes(self) -> int:

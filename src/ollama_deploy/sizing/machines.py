@@ -34,15 +34,22 @@ def ryzen_hardware(
     gtt_bytes: int | None = None,  # or else as a run would tune it
     carve_out_bytes: int = SMALLEST_CARVE_OUT_BYTES,
 ) -> Hardware:
-    """The carve-out and GTT do not add up: a load is sized for the larger of the two."""
+    """The carve-out and GTT do not add up: a load is sized for the larger of the two.
+
+    Vulkan offers a first model the carve-out, whatever RAM is free. On ROCm, llama.cpp reports an
+    integrated GPU's free memory as the free RAM, which a large carve-out shrinks.
+    """
     gtt_bytes = tuned_gtt_bytes(ram_bytes) if gtt_bytes is None else gtt_bytes
     gpu = Gpu(name=name, total_bytes=max(gtt_bytes, carve_out_bytes))
-    return _unified("ryzen", name, backend, ram_bytes, _gtt_reserve(ram_bytes), gpu)
+    machine = _unified("ryzen", name, backend, ram_bytes, _gtt_reserve(ram_bytes), gpu)
+    carved_out = backend == "vulkan" and carve_out_bytes > gtt_bytes
+    return machine.replace(unified=not carved_out, carved_out=carved_out)
 
 
 def shared_memory_nvidia_hardware(name: str, ram_bytes: int) -> Hardware:
-    """A DGX Spark, whose GPU may take whatever RAM other programs leave."""
-    return _unified("nvidia", name, "cuda", ram_bytes, 0, Gpu(name=name, total_bytes=ram_bytes))
+    """A DGX Spark, whose GPU may take all the RAM but the OS's share."""
+    gpu = Gpu(name=name, total_bytes=ram_bytes)
+    return _unified("nvidia", name, "cuda", ram_bytes, _os_reserve(ram_bytes), gpu)
 
 
 def apple_hardware(name: str, ram_bytes: int) -> Hardware:

@@ -50,7 +50,18 @@ def test_our_model_on_a_dgx_spark_is_not_held_by_others(gpu_host):
         memory={"total_bytes": 120 * GIB, "available_bytes": 37 * GIB},
         server={"loaded": [{"size_vram": 80 * GIB}]},
     )
-    assert 117 * GIB <= hardware(host).usable_bytes <= 118 * GIB
+    assert hardware(host).usable_bytes == 116 * GIB
+
+
+@pytest.mark.parametrize("name", ["gpt-oss:120b", "qwen3.5:122b", "llama3.3:70b"])
+def test_a_dgx_spark_gets_the_plan_of_its_preset(gpu_host, name):
+    preset = find_preset("dgx-spark").hardware()
+    memory = {"total_bytes": preset.ram_bytes, "available_bytes": preset.ram_bytes - 3 * GIB}
+    made = deployment(gpu_host(card("dgx-spark"), memory=memory), models=[name])
+    request = PlanRequest(models=(settings(models=[name]).models[0].request(),))
+
+    assert made.plan.usable_bytes == preset.usable_bytes == preset.ram_bytes - 4 * GIB
+    assert made.plan.choices() == plan(request, [description(name)], preset).choices()
 
 
 def test_another_card_with_no_memory_figure_is_refused(gpu_host):

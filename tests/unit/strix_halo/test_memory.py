@@ -3,6 +3,7 @@
 import pytest
 
 from ollama_deploy.platforms import strix_halo
+from ollama_deploy.sizing.machines import strix_halo_hardware
 from ollama_deploy.units import GIB, KIB, MIB
 from tests.unit.deploy.builders import deployment, settings
 from tests.unit.strix_halo.machines import (
@@ -18,6 +19,7 @@ from tests.unit.strix_halo.machines import (
     tuned,
 )
 
+BIG_ON_ROCM = BIG | {"backend": "rocm"}
 OPTIONS = "0: Minimum (512 MB)\n1:  (1 GB)\n2:  (2 GB)\n9: High (96 GB)\n"
 
 
@@ -67,8 +69,8 @@ MACHINES = {
         True,
     ),
     "32 GiB": (machine(32, 48091 * MIB, 93.9 * GIB), 84, 84, False),
-    "64 GiB": (machine(64, 31.2 * GIB, 65452552 * KIB), None, 54.4, False),
-    "96 GiB": (factory_96(), None, 22.5, False),
+    "64 GiB": (machine(64, 31.2 * GIB, 65452552 * KIB), None, 64, False),
+    "96 GiB": (factory_96(), None, 96, True),
     "synthetic 96 GB": (machine(0.5, 46.5 * GIB, 93 * GIB), 83, 83, False),
     "synthetic 64 GB": (machine(0.5, 31 * GIB, 62 * GIB), 54, 54, False),
 }
@@ -103,20 +105,43 @@ def test_a_fresh_machine_gets_the_plan_of_a_tuned_one():
     assert planned.record.inputs == deployment(tuned(), **BIG).record.inputs
 
 
-def test_a_large_carve_out_is_named_with_what_changing_it_gains():
-    """ollama/ollama issue 16462: 96 GiB carved out, and about 27 GiB available."""
-    said = refusal(factory_96(), **BIG)
+def test_a_large_carve_out_is_used_and_named_with_what_changing_it_gains():
+    made, said = deployment(factory_96(), **BIG), notes(factory_96())
+    [model] = made.plan.models
 
-    assert "models get 22.5 GiB" in said
+    assert (model.quant, model.context) == ("Q4_K_M", 262144)
+    assert made.plan.host_caches.budget_bytes < 22.5 * GIB
+    assert "models get 96.0 GiB" in said
     assert "UMA Frame Buffer Size" in said
     assert "about 111.0 GiB" in said
     assert "ollama_uma_carve_out" not in said
     assert "ollama_uma_carve_out: minimum" in notes(factory_96(carve_out_options=OPTIONS))
 
 
+def test_rocm_is_held_to_free_ram_whatever_the_carve_out():
+    """ollama/ollama issue 16462: 96 GiB carved out, and about 27 GiB available."""
+    assert "models get 22.5 GiB" in refusal(factory_96(), backend="rocm", **BIG)
+
+
+@pytest.mark.parametrize("name", ["32 GiB", "64 GiB", "96 GiB"])
+def test_a_plan_that_was_held_to_free_ram_is_kept(name, monkeypatch):
+    host, wanted = MACHINES[name][0], {"models": ["qwen3:32b"]}
+    with monkeypatch.context() as patch:
+        patch.setattr(strix_halo, "strix_halo_hardware", held_to_free_ram)
+        before = deployment(host, **wanted)
+
+    now = deployment(host.replace(record=before.record.model_dump(mode="json")), **wanted)
+
+    assert (now.record, now.rendered({})) == (before.record, before.rendered({}))
+
+
+def held_to_free_ram(*sizes):
+    return strix_halo_hardware(*sizes).replace(unified=True, carved_out=False)
+
+
 @pytest.mark.parametrize(("size", "index"), [("minimum", 0), ("512MB", 0), ("2 GB", 2), ("1g", 1)])
 def test_the_carve_out_is_set_on_request_and_planned_for(size, index):
-    found = tasks(factory_96(carve_out_options=OPTIONS), uma_carve_out=size, **BIG)
+    found = tasks(factory_96(carve_out_options=OPTIONS), uma_carve_out=size, **BIG_ON_ROCM)
 
     assert found.request.carve_out == index
     assert "a carve-out of" in found.stop

@@ -79,7 +79,7 @@ def test_the_way_out_that_it_names_works():
 
 def test_a_carve_out_that_the_firmware_ignored_is_not_asked_for_again():
     carved = {"vram_total_bytes": 96 * GIB, "carve_out_options": "0: Minimum (512 MB)\n"}
-    wanted = {"uma_carve_out": "minimum", "allow_reboot": True, **BIG}
+    wanted = {"uma_carve_out": "minimum", "allow_reboot": True, "backend": "rocm", **BIG}
     options = tasks(strix(30 * GIB, amd=carved), **wanted).request.options
     host = strix(30 * GIB, amd=carved, boot=asked(*options, carve_out=0))
 

@@ -65,12 +65,19 @@ def notes(wanted: CarveOut, amd: Amd, found: Hardware, best: Hardware) -> Iterat
     """`best` is the same machine with the smallest carve-out."""
     if wanted.size_bytes <= LARGEST_HARMLESS_BYTES or best.usable_bytes <= found.usable_bytes:
         return
+    given = f"models get {format_bytes(found.usable_bytes)}"
+    if found.carved_out:
+        ram = format_bytes(found.usable_ram_bytes)
+        effect = f"so {given}, and Ollama loads one beside another only within the {ram} of RAM"
+    elif found.backend == "rocm":
+        effect = f"but ROCm holds this GPU to the RAM that Linux has free, so {given}"
+    else:
+        effect = f"which Linux never sees, so {given}"
     yield (
-        f"The BIOS carves out {format_bytes(wanted.size_bytes)} for the GPU, but Ollama holds this "
-        f"GPU to the RAM that Linux has free, so models get {format_bytes(found.usable_bytes)}. "
-        "Set UMA Frame Buffer Size in the BIOS to its minimum"
-        f"{', or set ollama_uma_carve_out: minimum,' if _offered(amd) else ''} and they get about "
-        f"{format_bytes(best.usable_bytes)}."
+        f"The BIOS carves out {format_bytes(wanted.size_bytes)} for the GPU, {effect}. Set UMA "
+        "Frame Buffer Size in the BIOS to its minimum"
+        f"{', or set ollama_uma_carve_out: minimum,' if _offered(amd) else ''} and models get "
+        f"about {format_bytes(best.usable_bytes)}."
     )
 
 

@@ -32,7 +32,8 @@ def assess(survey: Survey, settings: Settings) -> Platform:
     found = faults.rocm_faults(gpu.amd, survey, settings)
     if settings.backend == "rocm":
         notes = faults.refuse_or_note(found, settings)
-        is_pinned = any(name.endswith("_VISIBLE_DEVICES") for name in survey.hand_set)
+        theirs = (*survey.hand_set, *settings.environment)
+        is_pinned = any(name.endswith("_VISIBLE_DEVICES") for name in theirs)
         environment = {} if is_pinned else pinning.on_rocm([gpu.amd])
     else:
         notes = [f"{fault} Vulkan is not known to be affected." for fault in found]
