@@ -31,8 +31,8 @@ argument_specs:
           or C(speed).'}
       ollama_min_speed: {type: raw, default: auto, description: 'Tokens a second below which a better quant is not taken. C(0) is no limit. C(auto)
           is 15, or no limit under the priority C(quality).'}
-      ollama_backend: {type: str, default: auto, description: 'C(cuda), C(vulkan), C(rocm) or C(cpu). C(auto) is CUDA on NVIDIA, Vulkan on Strix
-          Halo, and the CPU on a host with no GPU.'}
+      ollama_backend: {type: str, default: auto, description: 'C(cuda), C(vulkan), C(rocm) or C(cpu). C(auto) is CUDA on NVIDIA, Vulkan on AMD,
+          and the CPU on a host with no GPU.'}
       ollama_version: {type: str, description: 'The release, such as C(0.24.0). Unset keeps what is installed, and a bare host gets 0.40.16. A
           change upgrades or downgrades, and is undone if verification fails.'}
       ollama_install_method: {type: str, default: script, description: 'C(script) (the official install script), C(archive) (checksummed release
@@ -87,7 +87,8 @@ argument_specs:
       ollama_install_hwe_kernel: {type: raw, default: false, description: Install Ubuntu's HWE kernel if the running one is too old.}
       ollama_allow_known_issues: {type: raw, default: false, description: 'Go on with a kernel, firmware, model or release that is reported to
           fail on the backend.'}
-      ollama_gpus: {type: list, elements: str, description: 'The GPUs to use, by index or UUID. Empty is those that the unit names, or else C(all).'}
+      ollama_gpus: {type: list, elements: str, description: 'The GPUs to use, by index, NVIDIA''s UUID or an AMD GPU''s PCI address. Empty is
+          those that the unit names, or else C(all).'}
       ollama_spread: {type: raw, default: auto, description: Spread every model over all GPUs. C(auto) does if the plan needs it or it was set
           by hand.}
       ollama_install_driver: {type: raw, default: false, description: Install NVIDIA's driver if there is none or it is too old.}

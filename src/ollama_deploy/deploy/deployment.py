@@ -140,6 +140,7 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
         store=store.path,
         store_mount_point=store.mount_point,
         backend=platform.hardware.backend if platform.hardware.backend != "cpu" else None,
+        platform=platform.recorded_name,
     )
     with_notes = (settings, survey, platform, store, pruning, environment, service, installation)
     made = Deployment(

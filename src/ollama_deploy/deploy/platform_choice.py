@@ -11,7 +11,7 @@ from ollama_deploy.deploy.storage import ChosenStore
 from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.models.description import Description
-from ollama_deploy.platforms import Platform, PlatformPackage, assess, candidates
+from ollama_deploy.platforms import Platform, PlatformPackage, assess, candidates, deployed_on
 from ollama_deploy.sizing.plan import Plan
 from ollama_deploy.sizing.request import DEFAULT_MIN_SPEED
 from ollama_deploy.sizing.search import WORKING_CONTEXT
@@ -32,7 +32,7 @@ def choose_platform(
     survey: Survey, settings: Settings, descriptions: Sequence[Description], store: ChosenStore
 ) -> Platform:
     packages = candidates(survey, settings)
-    if len(packages) > 1 and not settings.gpus:  # which names NVIDIA cards
+    if len(packages) > 1:
         trials = [_try(package, survey, settings, descriptions, store) for package in packages]
         return _better(trials, survey, settings)
     platform = within_limits(assess(survey, settings), survey, settings)
@@ -81,13 +81,12 @@ def _try(
 
 def _better(trials: Sequence[_Trial], survey: Survey, settings: Settings) -> Platform:
     """If no plan fits, the roomiest platform, on which the run then says why."""
-    record = read_record(survey)
     for trial in trials:
         # A fault of the GPU in use is to be repaired, not worked around.
-        if record and record.backend in trial.package.BACKENDS:
+        if deployed_on(survey) in trial.package.PLATFORMS:
             if trial.platform is None:
-                others = [other.package.BACKENDS[0] for other in trials if other.plan]
-                moves = [f"To move to the other GPU, set ollama_backend: {b}." for b in others]
+                others = [_setting_for(other, trials) for other in trials if other.plan]
+                moves = [f"To move to the other GPU, set {other}." for other in others]
                 raise DeployError(" ".join([trial.refusal, *moves]))
             if trial.platform.stop:
                 return trial.platform
@@ -103,10 +102,17 @@ def _better(trials: Sequence[_Trial], survey: Survey, settings: Settings) -> Pla
     why = "the deployed plan still fits" if best.is_deployed else "its plan is no better"
     notes = [
         f"This host also has {other.package.NAME}, which is not used: "
-        + (other.refusal or f"{why}. ollama_backend: {other.package.BACKENDS[0]} chooses it.")
+        + (other.refusal or f"{why}. {_setting_for(other, trials)} chooses it.")
         for other in rest
     ]
     return best.platform.replace(notes=(*best.platform.notes, *notes))
+
+
+def _setting_for(trial: _Trial, trials: Sequence[_Trial]) -> str:
+    backend = trial.package.BACKENDS[0]
+    if trial.platform and sum(backend in each.package.BACKENDS for each in trials) > 1:
+        return f"ollama_gpus: {','.join(trial.platform.addresses)}"
+    return f"ollama_backend: {backend}"
 
 
 def _merits(plan: Plan, settings: Settings) -> tuple[float, ...]:

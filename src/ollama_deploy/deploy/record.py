@@ -26,13 +26,15 @@ class Record(Frozen):
     store: str
     store_mount_point: str
     backend: Backend | None = None  # None for the CPU, and in a record of 0.1.0
+    platform: str | None = None  # None where the backend implies it
 
     @model_serializer(mode="wrap")
     def _without_idle_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """Keys added since 0.1.0 are stored only where they matter, so its records stay valid."""
         stored: dict[str, Any] = dump(self)
-        if self.backend is None:
-            stored.pop("backend", None)
+        for key in ("backend", "platform"):
+            if getattr(self, key) is None:
+                stored.pop(key, None)
         if self.choices.max_loaded is None:
             stored.get("choices", {}).pop("max_loaded", None)
         if "choices" in stored:

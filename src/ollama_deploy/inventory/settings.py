@@ -148,8 +148,8 @@ class Settings(Frozen):
     """Tokens a second below which a better quant is not taken. `0` is no limit. `auto` is 15, or
     no limit under the priority `quality`."""
     backend: Annotated[Backend, _by(values.one_of(*get_args(Backend)))] = "auto"
-    """`cuda`, `vulkan`, `rocm` or `cpu`. `auto` is CUDA on NVIDIA, Vulkan on Strix Halo, and the
-    CPU on a host with no GPU."""
+    """`cuda`, `vulkan`, `rocm` or `cpu`. `auto` is CUDA on NVIDIA, Vulkan on AMD, and the CPU
+    on a host with no GPU."""
 
     # Group: Installation
     version: Annotated[str | None, _by(values.parse_version)] = None
@@ -252,7 +252,8 @@ class Settings(Frozen):
 
     # Group: NVIDIA
     gpus: Annotated[tuple[str, ...], _each(values.parse_text)] = ()
-    """The GPUs to use, by index or UUID. Empty is those that the unit names, or else `all`."""
+    """The GPUs to use, by index, NVIDIA's UUID or an AMD GPU's PCI address. Empty is those that
+    the unit names, or else `all`."""
     spread: Annotated[bool | None, _auto_or(values.parse_flag)] = None
     """Spread every model over all GPUs. `auto` does if the plan needs it or it was set by hand."""
     install_driver: Flag = False

@@ -13,7 +13,7 @@ from ollama_deploy.sizing.buffers import (
 )
 from ollama_deploy.sizing.engines import GO_ENGINE, LLAMA_SERVER, Engine, Setting
 from ollama_deploy.sizing.geometry import Geometry
-from ollama_deploy.sizing.hardware import Backend
+from ollama_deploy.sizing.hardware import Backend, Hardware
 from ollama_deploy.tables import table
 from ollama_deploy.units import format_tokens
 
@@ -28,6 +28,7 @@ _MAX_SLOTS = 256
 
 class BatchLimit(NamedTuple):
     backend: Backend
+    platforms: list[str]
     batch: int
     reason: str
     kind: str | None = None
@@ -100,20 +101,20 @@ class SizedModel:
             return f"Ollama raises the context of {self.variant.tag} to at least {granted} tokens"
         return None
 
-    def batch_limit(self, context: int, backend: Backend) -> BatchLimit | None:
-        limits = (limit for limit in self._batch_limits(backend) if context > limit.over_context)
+    def batch_limit(self, context: int, hardware: Hardware) -> BatchLimit | None:
+        limits = (limit for limit in self._batch_limits(hardware) if context > limit.over_context)
         return min(limits, key=lambda limit: limit.batch, default=None)
 
-    def starting_batch(self, backend: Backend) -> int:
+    def starting_batch(self, hardware: Hardware) -> int:
         """One that every context allows, so that a longer context never needs less memory."""
-        return min([DEFAULT_BATCH, *(limit.batch for limit in self._batch_limits(backend))])
+        return min([DEFAULT_BATCH, *(limit.batch for limit in self._batch_limits(hardware))])
 
-    def planned_batch(self, wanted: int, context: int, backend: Backend) -> int:
+    def planned_batch(self, wanted: int, context: int, hardware: Hardware) -> int:
         if self._needs_whole_input():
             return context
         if self.variant.embedding:
             wanted = _DEFAULT_EMBEDDING_BATCH
-        limit = self.batch_limit(context, backend)
+        limit = self.batch_limit(context, hardware)
         return min(wanted, context, limit.batch if limit else wanted)
 
     def _needs_whole_input(self) -> bool:
@@ -152,8 +153,8 @@ class SizedModel:
             return 0
         return int(table("batches")["image_tokens"].get(self.geometry.architecture, 0))
 
-    def _batch_limits(self, backend: Backend) -> list[BatchLimit]:
-        rows = [row for row in table("batches")["limit"] if row["backend"] == backend]
+    def _batch_limits(self, hardware: Hardware) -> list[BatchLimit]:
+        rows = hardware.batch_limits
         if not rows or self._needs_whole_input():
             return []
         has_experts = self.geometry.keys.number("expert_count") > 1

@@ -23,7 +23,7 @@ def estimate_notes(model: SizedModel, asked: Setting, hardware: Hardware | None)
     yield from _load_notes(load, asked.parallel, asked.cache_type, hardware)
     if hardware:
         # An exact setting is sized as it is given, even beyond the backend's limits.
-        limit = model.batch_limit(load.setting.context, hardware.backend)
+        limit = model.batch_limit(load.setting.context, hardware)
         if limit and load.setting.batch > limit.batch:
             yield f"A plan would use batch {limit.batch}: {limit.reason}."
         if load.setting.parallel > 1 and hardware.one_slot_reason:
@@ -54,7 +54,7 @@ def plan_notes(problem: Problem, outcome: Outcome, *, replanned: bool) -> Iterat
         yield from _load_notes(load, proposal.parallel, proposal.cache_type, loaded_on)
         # Ollama sets both of llama.cpp's batch sizes alike, so a large image does not abort it.
         tokens, (context, _, _, batch, _) = load.model.whole_image_tokens(), load.setting
-        if loaded_on and tokens > batch and load.model.batch_limit(context, own.backend):
+        if loaded_on and tokens > batch and load.model.batch_limit(context, own):
             yield (
                 f"An image takes up to {tokens} tokens of {load.model.variant.tag}. With a batch "
                 f"of {batch}, a large one is scaled down or read in pieces, and may lose detail."

@@ -29,8 +29,9 @@ NO_SPILL = Spill()
 
 
 def allowed_offload(model: SizedModel, asked: Offload, hardware: Hardware) -> OffloadKind:
-    """A GPU that draws on RAM gains no room by it. Before 0.30, Ollama places layers itself."""
-    if asked == "none" or hardware.unified or not hardware.gpus or model.runner is not LLAMA_SERVER:
+    """An integrated GPU gains no room by it. Before 0.30, Ollama places layers itself."""
+    has_card = hardware.gpus and not hardware.integrated
+    if asked == "none" or not has_card or model.runner is not LLAMA_SERVER:
         return "none"
     if asked == "layers":
         return "layers"

@@ -189,7 +189,9 @@ def _eviction(group: Sequence[Footprint], hardware: Hardware) -> Shortfall | Non
         return None
     left_bytes = hardware.usable_bytes - sum(each.spread_bytes for each in group)
     for last in group:
-        wanted_bytes, free_bytes = last.free_bytes_to_join, left_bytes + last.spread_bytes
+        others_bytes = sum(each.ram_bytes for each in group) - last.ram_bytes
+        free_bytes = hardware.free_to_scheduler(left_bytes + last.spread_bytes, others_bytes)
+        wanted_bytes = last.free_bytes_to_join
         if wanted_bytes > free_bytes:
             return Shortfall(
                 f"Ollama would unload a resident model to make room for "

@@ -133,7 +133,7 @@ class Problem:
 
     def cheapest(self) -> Proposal:
         picks = tuple(
-            Pick(m.quants, m.contexts[0], m.smallest.starting_batch(m.hardware.backend))
+            Pick(m.quants, m.contexts[0], m.smallest.starting_batch(m.hardware))
             for m in self.models
         )
         return Proposal(self.slot_counts[0], self.cache_types[0], picks, self.request.spread)
@@ -189,7 +189,7 @@ class Problem:
         wish = self.request.models[index]
 
         def setting(model: SizedModel, batch: int = pick.batch) -> Setting:
-            batch = model.planned_batch(batch, pick.context, hardware.backend)
+            batch = model.planned_batch(batch, pick.context, hardware)
             return Setting(pick.context, parallel, cache_type, batch)
 
         def drafts_in_vain(load: ModelLoad) -> bool:

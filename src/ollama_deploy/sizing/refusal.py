@@ -35,7 +35,7 @@ def refusal(problem: Problem, failed: Outcome) -> str:
 def _ways_with_ram(problem: Problem) -> Iterator[str]:
     """What would let the request stand: more RAM, a newer Ollama, or else splitting layers."""
     request, hardware = problem.request, problem.hardware
-    if hardware.unified or not hardware.gpus:
+    if hardware.integrated or not hardware.gpus:
         return
     ample = hardware.replace(ram_bytes=_AMPLE_RAM_BYTES, ram_cap_bytes=None, ram_assumed=False)
     needs = []

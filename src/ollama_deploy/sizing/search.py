@@ -202,9 +202,7 @@ class PlanSearch:
                 model, candidate = pick.quants[0], self._about(index, f"batch {batch}")
                 if 2 * pick.batch != batch or batch > pick.context or model.variant.embedding:
                     continue
-                limit = model.batch_limit(
-                    pick.context, self._problem.models[index].hardware.backend
-                )
+                limit = model.batch_limit(pick.context, self._problem.models[index].hardware)
                 if limit and batch > limit.batch:
                     self.rejected[candidate] = limit.reason
                 else:

@@ -16,6 +16,7 @@ _OLLAMA_BUFFER = re.compile(
 )
 _KINDS = {"model weights": "model", "kv cache": "KV", "compute graph": "compute"}
 _DEVICE_NAME = re.compile(r"using device (\w+) \((.*?)\)(?: \([^()]*\))? - (\d+) MiB free")
+_ADDRESS = re.compile(r"using device (\w+) .*\((\w{4}:\w\w:\w\w\.\d)\) - ")
 # How a backend lists its devices as it starts. The Go engine names them nowhere else.
 _LISTED_DEVICES = {
     "CUDA": re.compile(r"Device (\d+): (.+?), compute capability"),
@@ -47,6 +48,7 @@ class Load(NamedTuple):
     buffers: tuple[Buffer, ...]
     weights: tuple[Buffer, ...]  # of the model itself, without its draft
     device_names: dict[str, str]  # by the buffers' word for each, such as CUDA0
+    addresses: dict[str, str]  # likewise, on the PCI bus
     gpu_uuids: set[str]  # of the NVIDIA cards that were given layers, before 0.30
     free_gpu_bytes: int  # before the load; 0 if the log does not say
     ran_out_of_memory: bool
@@ -98,6 +100,7 @@ def read_load(log: Sequence[str]) -> Load:
         buffers=tuple(buffers or own_buffers),
         weights=tuple(buffer for buffer in own_buffers if buffer.kind == "model"),
         device_names=_device_names(text),
+        addresses=dict(_ADDRESS.findall(text)),
         gpu_uuids=set(re.findall(r"ID:(GPU-[\w-]+)", _last("Operation:commit (.*)", text) or "")),
         free_gpu_bytes=_free_gpu_bytes(text),
         ran_out_of_memory=bool(_OUT_OF_MEMORY.search(text)),

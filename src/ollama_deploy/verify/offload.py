@@ -1,11 +1,10 @@
 """Whether the server found the planned GPU, and put all of a model on it."""
 
-import re
 from collections.abc import Iterator
 
+from ollama_deploy.platforms import is_planned
 from ollama_deploy.sizing.hardware import Backend, Hardware
 from ollama_deploy.sizing.plan import PlannedModel
-from ollama_deploy.tables import letters
 from ollama_deploy.units import MIB, format_bytes
 from ollama_deploy.verify.causes import LOST_GPU, cause_at_start, cause_in
 from ollama_deploy.verify.evidence import Evidence, RunnerEvidence, Running
@@ -15,11 +14,6 @@ _MAKE_ROOM = "Stop other programs that use the GPU, or lower its `context` or `q
 _OVERRIDDEN = (
     "Remove any variable that moves them, such as LLAMA_ARG_OVERRIDE_TENSOR or "
     "LLAMA_ARG_N_CPU_MOE. If there is none, this backend cannot run them: choose another `quant`."
-)
-# Drivers and firmware give the Strix Halo's GPU many names, so the others' are recognised instead.
-_NOT_STRIX_HALO = re.compile(
-    r"NVIDIA|Tesla|Quadro|Intel|Instinct|Radeon(\(TM\))? (RX|PRO|AI|VII)\b|NAVI\d|gfx(?!1151)\d",
-    re.IGNORECASE,
 )
 _SMALL_TENSORS = 0.01  # the share of the weights, such as norms, that may lie beside the tables
 _UNUSED_TENSORS = 0.05  # the share, such as a next-token layer, that may never be loaded
@@ -89,26 +83,18 @@ def _wrong_device(hardware: Hardware, load: Load) -> str | None:
         if not device.lower().startswith(hardware.backend):
             return f"is on {device}, but the plan is for {hardware.backend}. Run site.yml."
     names = [load.device_names[device] for device in load.gpus if device in load.device_names]
-    others = [name for name in names if not _is_planned(name, hardware)]
+    others = [name for name in names if not is_planned(name, hardware)]
     if uuids := {gpu.uuid for gpu in hardware.gpus if gpu.uuid}:
         others += sorted(load.gpu_uuids - uuids)
+    if addresses := {gpu.address for gpu in hardware.gpus if gpu.address}:
+        used = {load.addresses[device] for device in load.gpus if device in load.addresses}
+        others += [f"the GPU at {address}" for address in sorted(used - addresses)]
     if not others:
         return None
     return (
         f"is on {others[0]}, but the plan is for {hardware.name}. Run site.yml. If it stays "
         "there, hide that card from the server with its *_VISIBLE_DEVICES variable."
     )
-
-
-def _is_planned(name: str, hardware: Hardware) -> bool:
-    """CUDA names a card as nvidia-smi does, but for a prefix, or a Jetson's `(nvgpu)`."""
-    if hardware.platform == "strix-halo":
-        return not _NOT_STRIX_HALO.search(name)
-    found, *planned = (
-        letters(re.sub(r"NVIDIA|GeForce|Tesla|\(.*\)", "", each))
-        for each in (name, *(gpu.name for gpu in hardware.gpus))
-    )
-    return found in planned
 
 
 def _spilled(running: Running | None, load: Load) -> str | None:

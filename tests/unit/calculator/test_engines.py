@@ -50,7 +50,7 @@ def test_engines_that_trim_the_windows_of_gpt_oss(command, options, full, window
         ("strix-halo-128 --usable 120GiB", 120 * GIB),
         ("strix-halo-128-default", 124.9 * GIB / 2),
         ("strix-halo-128-windows", 96 * GIB),
-        ("dgx-spark", 119.7 * GIB),
+        ("dgx-spark", 115.7 * GIB),
         ("cpu --memory 64GiB", 60 * GIB),
         ("cpu --usable 31GiB", 31 * GIB),
         ("h100 --gpus 2", 2 * CARD),

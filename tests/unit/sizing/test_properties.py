@@ -227,13 +227,13 @@ def test_a_deployed_plan_is_reproduced(fitting):
 def test_the_search_agrees_with_brute_force(case):
     """Every combination is ranked and tried. Only the test of fitting is the planner's."""
     problem = Problem(case.request, case.descriptions, case.hardware(), Situation())
-    backend = problem.hardware.backend
+    hardware = problem.hardware
     picks = [
         [
             Pick((quant,), context, batch)
             for quant, context, batch in product(model.quants, model.contexts, BATCHES)
-            if batch >= quant.starting_batch(backend)
-            and not ((limit := quant.batch_limit(context, backend)) and batch > limit.batch)
+            if batch >= quant.starting_batch(hardware)
+            and not ((limit := quant.batch_limit(context, hardware)) and batch > limit.batch)
         ]
         for model in problem.models
     ]

@@ -9,7 +9,7 @@ import pytest
 from ollama_deploy.models.description import Description, Weights
 from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.hardware import Gpu
-from ollama_deploy.sizing.machines import nvidia_hardware, strix_halo_hardware
+from ollama_deploy.sizing.machines import nvidia_hardware, radeon_hardware, strix_halo_hardware
 from ollama_deploy.sizing.planner import plan
 from ollama_deploy.sizing.request import PlanRequest
 from ollama_deploy.sizing.speed import Rate
@@ -23,6 +23,8 @@ from tests.unit.verify.server_logs import STARTING, filtered, recorded, said
 
 STRIX = strix_halo_hardware(128 * GIB, "vulkan")
 L4 = nvidia_hardware([Gpu(name="NVIDIA L4", total_bytes=22 * GIB, uuid="GPU-1a")], 64 * GIB)
+XTX = Gpu(name="Radeon RX 7900 XTX", total_bytes=24 * GIB, address="0000:01:00.0")
+RADEON, TWIN = (radeon_hardware([g], 64 * GIB) for g in (XTX, XTX.replace(address="0000:06:00.0")))
 SMOL = {"total": 136.4, "input": 28.69, "tied_output": 28.69}
 WHOLE = recorded("ollama-0.33-whole")
 
@@ -123,6 +125,9 @@ def commit(uuid):
         (STRIX, using("Vulkan0", "AMD Radeon RX 7900 XTX (RADV NAVI31)"), "AMD Radeon RX 7900"),
         (STRIX, using("Vulkan1", "NVIDIA GeForce RTX 3090"), None),  # seen, and given nothing
         (STRIX, "ggml_vulkan: 0 = NVIDIA L4 (NVIDIA) | uma: 0 | fp16: 1", "NVIDIA L4"),
+        (RADEON, using("Vulkan0", "AMD Radeon RX 7900 XTX (RADV NAVI31)"), None),
+        (RADEON, "ggml_vulkan: 0 = AMD Radeon 780M (RADV PHOENIX) | uma: 1", "AMD Radeon 780M"),
+        (TWIN, using("Vulkan0", "AMD Radeon Graphics"), "the GPU at 0000:01:00.0"),
         (L4, using("CUDA0", "NVIDIA L4"), None),
         (L4, using("CUDA0", "NVIDIA L40S"), "NVIDIA L40S"),
         (L4, "  Device 0: Tesla T4, compute capability 7.5, VMM: yes", "Tesla T4"),

@@ -23,7 +23,8 @@ def planned(backend):
     model = {"name": "qwen3:8b", "context": CONTEXT}
     made = deployment(tuned(), models=[model], parallel=2, kv_cache_type="q8_0")
     gpu = made.platform.hardware.gpus[0].replace(name=logs.CARDS[LIBRARIES[backend]])
-    hardware = made.platform.hardware.replace(backend=backend, gpus=(gpu,))
+    platform = "nvidia" if backend == "cuda" else "strix-halo"
+    hardware = made.platform.hardware.replace(platform=platform, backend=backend, gpus=(gpu,))
     return made.model_copy(
         update={"platform": made.platform.model_copy(update={"hardware": hardware})}
     )
