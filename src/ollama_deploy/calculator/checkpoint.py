@@ -8,11 +8,11 @@ from ollama_deploy.calculator.matrices import Layout
 from ollama_deploy.calculator.towers import TOWERS, tower_parameters
 from ollama_deploy.models.config import Blueprint
 from ollama_deploy.models.description import Weights, model_integer
-from ollama_deploy.models.precision import Matrix, Role, Storage
+from ollama_deploy.models.precision import Encoding, Matrix, Role
 from ollama_deploy.models.quants import bits_per_weight
 
 
-class Checkpoint:
+class SavedModel:
     def __init__(self, blueprint: Blueprint) -> None:
         self.blueprint = blueprint
         self._layout = layout = Layout(blueprint)
@@ -26,7 +26,7 @@ class Checkpoint:
         self.parameters = self._elements if layout.is_exact else None
 
     @cached_property
-    def _storage(self) -> dict[Matrix, Storage]:
+    def _storage(self) -> dict[Matrix, Encoding]:
         return {matrix: self.blueprint.precision.storage(matrix) for matrix in self._matrices}
 
     @cached_property

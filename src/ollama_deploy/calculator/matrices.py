@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from math import ceil
 
 from ollama_deploy.models.config import Blueprint
-from ollama_deploy.models.config_layers import INDEXED_COMPRESSION, Layer, Mixer
+from ollama_deploy.models.config_layers import INDEXED_COMPRESSION, LayerLayout, Mixer
 from ollama_deploy.models.precision import Matrix, Role
 from ollama_deploy.sizing.geometry import Keys
 
@@ -49,7 +49,7 @@ class Layout:
         if streams := self._config.number("altup_num_inputs"):
             yield Matrix("altup_projections", width, 2 * (streams - 1) * width, Role.DELICATE)
 
-    def _layer(self, index: int, layer: Layer) -> Iterator[Matrix]:
+    def _layer(self, index: int, layer: LayerLayout) -> Iterator[Matrix]:
         keys, width = self._keys, self._width
         if layer.mixer is Mixer.ATTENTION:
             yield from _within("self_attn", self._attention(index, layer))
@@ -68,7 +68,7 @@ class Layout:
         if streams := keys.number("hyper_connection.count"):
             yield Matrix("hc", streams * width, 2 * (2 + streams) * streams, Role.DELICATE)
 
-    def _attention(self, index: int, layer: Layer) -> Iterator[Matrix]:
+    def _attention(self, index: int, layer: LayerLayout) -> Iterator[Matrix]:
         config, keys, width = self._config, self._keys, self._width
         queries, values = layer.heads * layer.key_length, layer.heads * layer.value_length
         if query_rank := keys.number("attention.q_lora_rank"):
@@ -100,7 +100,7 @@ class Layout:
             yield Matrix("g_proj", width, values)
         yield from self._selection(layer, query_rank or width)
 
-    def _selection(self, layer: Layer, query_rank: int) -> Iterator[Matrix]:
+    def _selection(self, layer: LayerLayout, query_rank: int) -> Iterator[Matrix]:
         """What sparse attention adds, to pool tokens and to choose among them."""
         width, length = self._width, self._keys.number("attention.indexer.key_length")
         # A value and a gate, twice where neighbouring pools overlap.

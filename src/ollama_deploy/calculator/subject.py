@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ollama_deploy.calculator.checkpoint import Checkpoint
+from ollama_deploy.calculator.checkpoint import SavedModel
 from ollama_deploy.calculator.engines import EngineRules, Format, at_least, engine_for, find_format
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.config import Blueprint
@@ -96,14 +96,14 @@ def gguf_subject(description: Description, stated: Stated, engine: EngineRules) 
 
 
 def config_subject(blueprint: Blueprint, stated: Stated, engine: EngineRules) -> Subject:
-    return _checkpoint_subject(Checkpoint(blueprint), stated, engine)
+    return _checkpoint_subject(SavedModel(blueprint), stated, engine)
 
 
 def config_description(
     blueprint: Blueprint, stated: Stated, quants: Sequence[str], engine: EngineRules
 ) -> Description:
     """For the planner: the GGUF files that the model could be converted to."""
-    checkpoint, variants = Checkpoint(blueprint), []
+    checkpoint, variants = SavedModel(blueprint), []
     notes = [f"{blueprint.source} is approximate: its size comes from its parameters."]
     # A model that is published in 4-bit floats gains nothing from a larger quant.
     native = known_quant(checkpoint.stored_as) if checkpoint.stored_as.endswith("fp4") else None
@@ -116,7 +116,7 @@ def config_description(
     return Description(name=blueprint.source, variants=tuple(variants), notes=tuple(notes))
 
 
-def _checkpoint_subject(checkpoint: Checkpoint, stated: Stated, engine: EngineRules) -> Subject:
+def _checkpoint_subject(checkpoint: SavedModel, stated: Stated, engine: EngineRules) -> Subject:
     blueprint, notes = checkpoint.blueprint, []
     kept = _kept_format(checkpoint.stored_as, engine)
     if stated.format is None and stated.weights_bytes is None:
@@ -158,7 +158,7 @@ def _kept_format(stored_as: str, engine: EngineRules) -> Format | None:
     return None if integers and engine.formats[0] != "mlx" else found
 
 
-def _converted_format(checkpoint: Checkpoint, engine: EngineRules) -> Format:
+def _converted_format(checkpoint: SavedModel, engine: EngineRules) -> Format:
     stored_as = checkpoint.stored_as
     reader = engine_for(stored_as)
     if reader and (foreign := find_format(stored_as, reader)):
@@ -169,7 +169,7 @@ def _converted_format(checkpoint: Checkpoint, engine: EngineRules) -> Format:
     )
 
 
-def _count_notes(checkpoint: Checkpoint, stated: int | None) -> Iterator[str]:
+def _count_notes(checkpoint: SavedModel, stated: int | None) -> Iterator[str]:
     counted, towers = checkpoint.parameters, checkpoint.tower_parameters
     if counted and not stated:
         part = f", {towers / 1e9:.2f}B of them for vision or audio" if towers else ""
@@ -182,7 +182,7 @@ def _count_notes(checkpoint: Checkpoint, stated: int | None) -> Iterator[str]:
         )
 
 
-def _mix_notes(checkpoint: Checkpoint) -> Iterator[str]:
+def _mix_notes(checkpoint: SavedModel) -> Iterator[str]:
     if len(checkpoint.mix) < 2:
         return
     if checkpoint.parameters is None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from ollama_deploy.models import config_names as names
 from ollama_deploy.models.architectures import ARCHITECTURES, EXPENSIVE_CASE, Recurrence
 from ollama_deploy.models.config_file import ConfigFile, read_config
-from ollama_deploy.models.config_layers import Layer, layer_kinds, read_layers
+from ollama_deploy.models.config_layers import LayerLayout, layer_kinds, read_layers
 from ollama_deploy.models.description import Metadata
 from ollama_deploy.models.precision import Precision
 from ollama_deploy.tables import letters
@@ -52,7 +52,7 @@ def _architecture(config: ConfigFile) -> str:
     return found or model_type or by_class
 
 
-def _keys(config: ConfigFile, architecture: str, layers: list[Layer]) -> Metadata:
+def _keys(config: ConfigFile, architecture: str, layers: list[LayerLayout]) -> Metadata:
     width = config.required(*names.WIDTH)
     kind = ARCHITECTURES.get(architecture, EXPENSIVE_CASE)
     keys: Metadata = {"block_count": len(layers), "embedding_length": width}
@@ -73,7 +73,7 @@ def _keys(config: ConfigFile, architecture: str, layers: list[Layer]) -> Metadat
     return keys
 
 
-def _attention_keys(config: ConfigFile, architecture: str, layers: list[Layer]) -> Metadata:
+def _attention_keys(config: ConfigFile, architecture: str, layers: list[LayerLayout]) -> Metadata:
     attending = [layer for layer in layers if layer.kv_heads] or layers
     full = next((layer for layer in attending if not layer.windowed), attending[0])
     narrow = next((layer for layer in attending if layer.windowed), full)
@@ -108,7 +108,7 @@ def _one_or_each(values: list[int]) -> int | tuple[int, ...]:
     return tuple(values) if len(set(values)) > 1 else values[0]
 
 
-def _window_keys(config: ConfigFile, layers: list[Layer]) -> Metadata:
+def _window_keys(config: ConfigFile, layers: list[LayerLayout]) -> Metadata:
     """Where nothing says which layers, the architecture's own pattern applies, as for a GGUF."""
     spellings = ("attention_chunk_size", "sliding_window", "sliding_window_size")
     if not any(name in config.fields for name in spellings):

@@ -23,7 +23,7 @@ class Mixer(Enum):
     NONE = auto()
 
 
-class Layer(NamedTuple):
+class LayerLayout(NamedTuple):
     mixer: Mixer
     feeds_forward: bool = False
     is_sparse: bool = False  # it has routed experts
@@ -36,13 +36,13 @@ class Layer(NamedTuple):
     compression: int = 0  # tokens that are pooled into one cached entry
 
 
-def read_layers(config: ConfigFile, architecture: str) -> list[Layer]:
+def read_layers(config: ConfigFile, architecture: str) -> list[LayerLayout]:
     count = config.number(*names.LAYERS) or len(config.words(*names.LAYER_KINDS))
     count = count or config.required(*names.LAYERS)
     if count > MAX_LAYERS:
         raise config.refusal(f"claims {count:,} layers")
     if ARCHITECTURES.get(architecture, EXPENSIVE_CASE).recurrence is Recurrence.ALL:
-        return [Layer(Mixer.RECURRENT)] * count
+        return [LayerLayout(Mixer.RECURRENT)] * count
     kinds = layer_kinds(config, count) or [""] * count
     # Nemotron-H makes each feed-forward block a layer of its own.
     are_apart = any(kind in _FEED_FORWARD for kind in kinds)
@@ -127,7 +127,7 @@ def _settings(config: ConfigFile, index: int, kind: str) -> ConfigFile:
     return config.nested(fields)
 
 
-def _attention(config: ConfigFile, index: int) -> Layer:
+def _attention(config: ConfigFile, index: int) -> LayerLayout:
     listed = config.numbers("num_attention_heads_per_layer") or [config.required(*names.HEADS)]
     heads = listed[index % len(listed)] or config.required(*names.HEADS)
     key_length = config.number(*names.HEAD_LENGTH) or config.required(*names.WIDTH) // heads
@@ -137,7 +137,7 @@ def _attention(config: ConfigFile, index: int) -> Layer:
     if not key_length:
         raise config.refusal(f"has more attention heads, {heads}, than its hidden_size")
     kv_heads = _kv_heads(config, heads, index)
-    return Layer(Mixer.ATTENTION, True, False, heads, kv_heads, key_length, value_length)
+    return LayerLayout(Mixer.ATTENTION, True, False, heads, kv_heads, key_length, value_length)
 
 
 def _kv_heads(config: ConfigFile, heads: int, index: int) -> int:

@@ -38,7 +38,7 @@ class Matrix(NamedTuple):
         return self.inputs * self.outputs
 
 
-class Storage(NamedTuple):
+class Encoding(NamedTuple):
     name: str  # as --quant would take it
     bits: float
     scale_bits: int = 0  # of each group's scale and zero
@@ -49,19 +49,19 @@ class Storage(NamedTuple):
 
 
 _FLOATS = {
-    "nvfp4": Storage("nvfp4", 4, 8, 16),
-    "mxfp4": Storage("mxfp4", 4, 8, 32),
-    "mxfp8": Storage("mxfp8", 8, 8, 32),
-    "fp8": Storage("fp8", 8),
+    "nvfp4": Encoding("nvfp4", 4, 8, 16),
+    "mxfp4": Encoding("mxfp4", 4, 8, 32),
+    "mxfp8": Encoding("mxfp8", 8, 8, 32),
+    "fp8": Encoding("fp8", 8),
 }
-Rule = tuple[Iterable[object], Storage]
+Rule = tuple[Iterable[object], Encoding]
 
 
 class Precision:
     def __init__(self, config: ConfigFile, modelopt_file: Path) -> None:
         # Engines load 32-bit weights as 16-bit ones.
         is_half = str(config.first("dtype", "torch_dtype")) in ("float16", "float32")
-        self.wide = Storage("F16" if is_half else "BF16", 16)
+        self.wide = Encoding("F16" if is_half else "BF16", 16)
         settings = config.part("quantization", "quantization_config", "compression_config")
         if not settings.fields and modelopt_file.is_file():
             settings = read_config(modelopt_file)
@@ -76,7 +76,7 @@ class Precision:
         rules = [(excluded, self.wide), *self._overrides()]
         self._rules = [(ModuleList(settings, entries), storage) for entries, storage in rules]
 
-    def storage(self, matrix: Matrix) -> Storage:
+    def storage(self, matrix: Matrix) -> Encoding:
         if not self.is_quantized or matrix.role in (Role.DELICATE, Role.TOWER):
             return self.wide
         default = self._defaults.get(matrix.role, self.wide)
@@ -85,7 +85,7 @@ class Precision:
         spelled = spellings(matrix.name, in_mlx=self.method == "mlx")
         return next((storage for named, storage in self._rules if named.holds(spelled)), default)
 
-    def _by_role(self, config: ConfigFile) -> dict[Role, Storage]:
+    def _by_role(self, config: ConfigFile) -> dict[Role, Encoding]:
         """For the matrices that no list names."""
         settings, usual = self._settings, self._usual()
         defaults = dict.fromkeys((Role.LINEAR, Role.EXPERTS), usual)
@@ -110,12 +110,12 @@ class Precision:
             return {}
         return defaults
 
-    def _usual(self) -> Storage:
+    def _usual(self) -> Encoding:
         settings, method = self._settings, self.method
         if method in ("fp8", "fbgemm_fp8"):
             rows, columns, *_ = *settings.numbers("weight_block_size"), 0, 0
             has_scales = rows * columns or method == "fbgemm_fp8"
-            return Storage("fp8", 8, 32 if has_scales else 0, rows * columns)
+            return Encoding("fp8", 8, 32 if has_scales else 0, rows * columns)
         if method in _FLOATS:
             return _FLOATS[method]
         if settings.part("quantized_layers").fields:
@@ -127,27 +127,27 @@ class Precision:
             return _modelopt(settings)
         if settings.first("load_in_4bit", "_load_in_4bit"):
             # A 32-bit scale for each 64 weights, or an 8-bit one with scales of its own.
-            return Storage("4bit", 4, 9 if settings.first("bnb_4bit_use_double_quant") else 32, 64)
+            return Encoding("4bit", 4, 9 if settings.first("bnb_4bit_use_double_quant") else 32, 64)
         if settings.first("load_in_8bit", "_load_in_8bit"):
-            return Storage("8bit", 8, 32)
+            return Encoding("8bit", 8, 32)
         return self._integers(settings)
 
-    def _integers(self, settings: ConfigFile) -> Storage:
+    def _integers(self, settings: ConfigFile) -> Encoding:
         """With a 16-bit scale and zero for each group."""
         bits, group = settings.first("bits", "w_bit"), settings.first("group_size", "q_group_size")
         if type(bits) not in (int, float) or not 0 < bits <= 32:
-            return Storage(self.method or "unnamed", 16)
+            return Encoding(self.method or "unnamed", 16)
         if bits >= 16:
             return self.wide
         if self.method == "exl3":
-            return Storage(f"exl3-{bits}", bits)
+            return Encoding(f"exl3-{bits}", bits)
         prefix, usual_group = ("mlx-", 64) if self.method == "mlx" else ("", 128)
         size = 0 if group == -1 else settings.number("group_size", "q_group_size") or usual_group
         return _FLOATS.get(
-            str(settings.first("mode")), Storage(f"{prefix}{bits}bit", bits, 32, size)
+            str(settings.first("mode")), Encoding(f"{prefix}{bits}bit", bits, 32, size)
         )
 
-    def _groups(self) -> list[tuple[list[str], Storage]]:
+    def _groups(self) -> list[tuple[list[str], Encoding]]:
         groups = map(self._settings.nested, self._settings.part("config_groups").fields.values())
         return [
             (group.words("targets") or ["Linear"], _compressed(group.part("weights")) or self.wide)
@@ -158,7 +158,7 @@ class Precision:
         """In the order in which they apply."""
         settings = self._settings
 
-        def changed(changes: object) -> Storage:
+        def changed(changes: object) -> Encoding:
             return self._integers(
                 settings.nested(settings.fields | settings.nested(changes).fields)
             )
@@ -167,7 +167,7 @@ class Precision:
             expression = "re:" + pattern.removeprefix("-:").removeprefix("+:")
             yield [expression], self.wide if pattern.startswith("-:") else changed(changes)
 
-        named: defaultdict[Storage, list[str]] = defaultdict(list)
+        named: defaultdict[Encoding, list[str]] = defaultdict(list)
         for name, layer in settings.part("quantized_layers").fields.items():  # ModelOpt's
             named[_modelopt(settings.nested(layer))].append(name)
         for name, changes in settings.part("extra_config").fields.items():  # AutoRound's
@@ -183,19 +183,19 @@ class Precision:
             yield named[storage], storage
 
 
-def _modelopt(settings: ConfigFile) -> Storage:
+def _modelopt(settings: ConfigFile) -> Encoding:
     """From a name such as W4A16_NVFP4, FP8_PB_WO or INT4_AWQ."""
     algorithm = str(settings.first("quant_algo")).lower()
     if found := next((name for name in _FLOATS if name in algorithm.split("_")), None):
         return _FLOATS[found]
     if algorithm.startswith(("int4", "w4")):
-        return Storage("4bit", 4, 32, settings.number("group_size") or 128)
+        return Encoding("4bit", 4, 32, settings.number("group_size") or 128)
     return (
-        Storage("8bit", 8, 32) if algorithm.startswith(("int8", "w8")) else Storage(algorithm, 16)
+        Encoding("8bit", 8, 32) if algorithm.startswith(("int8", "w8")) else Encoding(algorithm, 16)
     )
 
 
-def _compressed(weights: ConfigFile) -> Storage | None:
+def _compressed(weights: ConfigFile) -> Encoding | None:
     """A scheme of compressed-tensors, which may quantize only the activations."""
     bits = weights.number("num_bits")
     group = 0 if weights.first("group_size") == -1 else weights.number("group_size")
@@ -203,9 +203,9 @@ def _compressed(weights: ConfigFile) -> Storage | None:
         return None
     if weights.first("type") != "float":
         zero_bits = bits if weights.first("symmetric") is False else 0
-        return Storage(f"{bits}bit", bits, 16 + zero_bits, group)
+        return Encoding(f"{bits}bit", bits, 16 + zero_bits, group)
     if bits == 4:
         return _FLOATS["mxfp4" if group == 32 else "nvfp4"]
     if group == 32:
         return _FLOATS["mxfp8"]
-    return Storage("fp8", 8, 32 if weights.first("strategy") in ("channel", "block") else 0)
+    return Encoding("fp8", 8, 32 if weights.first("strategy") in ("channel", "block") else 0)

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from ollama_deploy.calculator.checkpoint import Checkpoint
+from ollama_deploy.calculator.checkpoint import SavedModel
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.config import Blueprint
 
@@ -124,7 +124,7 @@ def test_experts_may_be_narrower_than_the_method_says(command, config, engine, d
 
 def test_gemmas_experts_are_not_inside_its_dense_block(config):
     stored = modelopt(each_layer("mlp*", "self_attn*", layers=30))
-    mix = Checkpoint(Blueprint(config("gemma-4-26b-a4b", quantization_config=stored))).mix
+    mix = SavedModel(Blueprint(config("gemma-4-26b-a4b", quantization_config=stored))).mix
     assert mix["nvfp4"] == 30 * 128 * 3 * 2816 * 704
 
 
@@ -133,13 +133,13 @@ def test_modelopt_may_keep_its_settings_in_a_file_beside_the_config(command, con
     settings = {"quant_algo": "FP8", "exclude_modules": ["backbone.layers.0.mixer.out_proj"]}
     path.with_name("hf_quant_config.json").write_text(json.dumps({"quantization": settings}))
     wide = 2688 * (2 * 131072 + 23 * 128 + 4096)
-    assert Checkpoint(Blueprint(path)).mix["BF16"] == wide
+    assert SavedModel(Blueprint(path)).mix["BF16"] == wide
     assert command("estimate --engine vllm --json", path).json["quant"] == "FP8"
 
 
 def test_bitsandbytes_leaves_the_fused_experts_of_transformers_5(config):
     path = config("qwen3-30b-a3b", quantization_config=BITSANDBYTES, transformers_version="5.2.0")
-    assert Checkpoint(Blueprint(path)).mix["4bit"] == ATTENTION
+    assert SavedModel(Blueprint(path)).mix["4bit"] == ATTENTION
 
 
 def test_a_conversion_leaves_the_tower_at_16_bits(command, config):
@@ -166,7 +166,7 @@ def test_any_value_in_a_quantization_config_is_sized_or_refused(config):
         changed = stored | {choose.choice([*stored][:6]): choose.choice(odd)}
         try:
             path = config("prediction-layer", quantization_config=changed)
-            found = Checkpoint(Blueprint(path))
+            found = SavedModel(Blueprint(path))
             outcomes.add(found.weights(found.parameters, in_gguf=False).total_bytes > 0)
         except BadInputError:
             outcomes.add("refused")

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from ollama_deploy.calculator.checkpoint import Checkpoint
+from ollama_deploy.calculator.checkpoint import SavedModel
 from ollama_deploy.calculator.engines import engine_rules
 from ollama_deploy.calculator.subject import Stated, config_description
 from ollama_deploy.errors import BadInputError
@@ -43,7 +43,7 @@ def test_a_config_and_a_gguf_of_one_model_give_the_same_cache(config, name):
     ],
 )
 def test_the_count_of_parameters_is_what_llama_cpp_logs(config, name, billions):
-    found = Checkpoint(Blueprint(config(name)))
+    found = SavedModel(Blueprint(config(name)))
     assert found.parameters - found.tower_parameters == pytest.approx(billions * 1e9, rel=0.002)
 
 
@@ -65,7 +65,7 @@ def test_the_count_of_parameters_is_what_llama_cpp_logs(config, name, billions):
     ],
 )
 def test_the_count_is_that_of_the_model_that_transformers_builds(config, name, text, towers):
-    found = Checkpoint(Blueprint(config(name)))
+    found = SavedModel(Blueprint(config(name)))
     assert found.parameters - found.tower_parameters == pytest.approx(text, rel=0.0002)
     assert towers <= found.tower_parameters <= towers * 1.05
 
@@ -217,7 +217,7 @@ def test_any_value_in_any_field_is_sized_or_refused(config):
         path = config(name, text_config=fields | {choose.choice([*fields]): choose.choice(odd)})
         try:
             found = Blueprint(path)
-            Checkpoint(found)
+            SavedModel(found)
             outcomes.add(min(kept_bytes(found.metadata)) >= 0)
         except BadInputError:
             outcomes.add("refused")
