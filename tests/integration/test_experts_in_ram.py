@@ -7,15 +7,15 @@ with its Vulkan backend. With any other, the run must say what is lacking.
 from packaging.version import Version
 
 from ollama_deploy.verify.logs import read_load
-from tests.integration.support import answer, deploy, module, plan, refusal
+from tests.integration.support import deploy, module, plan, refusal
 from tests.lab import CURRENT_VERSION, gpu, radeon
 from tests.lab.assets.archives import ARCHIVE
-from tests.lab.assets.padded import PADDED_TAG
 from tests.lab.assets.releases import real_release
 from tests.lab.commands import run
+from tests.lab.tiny_models import publish_experts
 
 MIB = 2**20
-CHAT = {"name": PADDED_TAG, "serve_as": "chat", "context": 2048, "preload": True}
+CHAT = {"name": "experts", "serve_as": "chat", "context": 2048, "preload": True}
 EMBEDDER = {"name": "minilm", "serve_as": "embed", "resident": True, "preload": True}
 BOTH = {"ollama_models": [EMBEDDER, CHAT], "ollama_kv_cache_type": "f16"}
 BOTH_ARE_LOADED = "[ $(curl -s 127.0.0.1:11434/api/ps | grep -o size_vram | wc -l) = 2 ]"
@@ -24,7 +24,7 @@ BOTH_ARE_LOADED = "[ $(curl -s 127.0.0.1:11434/api/ps | grep -o size_vram | wc -
 def test_experts_stay_in_ram_as_planned_if_the_release_can_leave_them_there(lab):
     host = lab.start_host(ram="16GiB", **radeon.HOST_OPTIONS)
     radeon.simulate(host, vram_bytes=gpu.SMALL_CARD_BYTES)
-    lab.server.registry.add_store(gpu.experts_store())
+    publish_experts(lab.server.registry, "experts")
     if Version(CURRENT_VERSION) < Version("0.30"):
         assert "0.30" in refusal(deploy(lab, host, **BOTH))
         assert not host.exists("/usr/local/bin/ollama")
@@ -66,13 +66,12 @@ def check_the_split(lab, host):
 
     in_ram_bytes = load.weights_bytes(on_gpu=False) - chat["host_weights_bytes"]
     print(f"Experts in RAM: {in_ram_bytes} bytes, of at most {chat['offloaded_bytes']}")
-    assert load.offloaded_layers == (31, 31)
-    assert 0.7 * chat["offloaded_bytes"] < in_ram_bytes <= chat["offloaded_bytes"]
-    assert "Paris" in answer(host, "chat")
+    assert load.offloaded_layers == (25, 25)
+    assert chat["offloaded_bytes"] - 512 * MIB < in_ram_bytes <= chat["offloaded_bytes"]
 
 
 def check_the_order_of_loading(lab, host):
-    """The embedder takes none of the card, and yet Ollama unloads it for a model that fills that."""
+    """The embedder takes none of the card, yet Ollama unloads it for a model that fills that."""
     host.run("systemctl stop ollama-preload")
     unload(host, "chat")
     host.api("/api/generate", {"model": "chat"})
@@ -94,7 +93,7 @@ def check_a_worse_split(lab, host):
     """Another program holds part of the card during a load, and has gone by the next run."""
     host.run("systemctl stop ollama-preload")
     unload(host, "chat", "embed")
-    gpu.occupy(host, 500 * MIB)
+    gpu.occupy(host, 550 * MIB)
     host.api("/api/generate", {"model": "chat"})
     gpu.occupy(host, 0)
 

@@ -11,6 +11,7 @@ import numpy as np
 from packaging.version import Version
 
 from tests.lab import CURRENT_VERSION
+from tests.lab.cache import cached_directory
 from tests.lab.server.registry import MANIFEST_TYPE, WEIGHTS_TYPE, Registry
 
 Shapes = dict[str, tuple[int, ...]]
@@ -18,7 +19,7 @@ Shapes = dict[str, tuple[int, ...]]
 _WIDTH = 64
 _BLOCKS = 2  # Ollama's own engine takes the 1 in `dense.1` for the number of a block.
 _TOKENS = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
-_LETTERS = {f"<0x{byte:02X}>" for byte in range(ord("a"), ord("z") + 1)}
+_TOKENS += ["▁Paris", "▁paris"]  # All that a model with an output layer of its own ever says.
 _NORMS = "attn_norm attn_q_norm attn_k_norm post_attention_norm ffn_norm post_ffw_norm"
 _MATRICES = "attn_q attn_k attn_v attn_output ffn_gate ffn_up ffn_down"
 _KEYS = {
@@ -40,6 +41,10 @@ _DRAFTING_KEYS = {
     **{"ssm.inner_size": _WIDTH, "ssm.state_size": _WIDTH, "ssm.conv_kernel": 4},
     **{"ssm.group_count": 1, "ssm.time_step_rank": 1},
 }
+_EXPERT_KEYS = {
+    **{key: value for key, value in _KEYS.items() if key != "attention.sliding_window"},
+    **{"block_count": 24, "feed_forward_length": 1344, "expert_count": 64, "expert_used_count": 2},
+}
 #: Makes a Gemma 3 an embedder, which needs no sense to pass verification, in Ollama's old format.
 OLD_FORMAT_EMBEDDER = {"pooling_type": 1, "rope.global.freq_base": 1e6}
 # Ollama's own engine, used before 0.30, crashes on an embedder without these two layers.
@@ -51,16 +56,30 @@ def publish_tiny(
     registry: Registry, name: str, architecture: str, keys: Mapping[str, float] | None = None
 ) -> None:
     keys = {**_KEYS, **(keys or {})}
-    _publish(registry, name, architecture, _write(architecture, keys, _gemma_shapes(keys)))
+    _publish(registry, name, architecture, _contents(architecture, keys, _gemma_shapes(keys)))
 
 
 def publish_drafting(registry: Registry, name: str, **parameters: int) -> None:
-    """A Qwen3.5 with a multi-token head, which llama.cpp really drafts with. It writes letters."""
+    """A Qwen3.5 with a multi-token head, which llama.cpp really drafts with."""
     _publish(registry, name, "qwen35", drafting_model(), **parameters)
 
 
+def publish_experts(registry: Registry, name: str) -> None:
+    _publish(registry, name, "llama", experts_model().read_bytes())
+
+
 def drafting_model() -> bytes:
-    return _write("qwen35", _DRAFTING_KEYS, _drafting_shapes())
+    return _contents("qwen35", _DRAFTING_KEYS, _drafting_shapes())
+
+
+def experts_model() -> Path:
+    """1.6 GB, nearly all of it experts. A token uses so little that a simulated GPU keeps up."""
+    recipe = ("llama", _EXPERT_KEYS, _expert_shapes())
+
+    def build(output: Path, _scratch: Path) -> None:
+        _write(output / "model.gguf", *recipe)
+
+    return cached_directory("experts-model", (recipe, _TOKENS), build) / "model.gguf"
 
 
 def _publish(
@@ -117,29 +136,47 @@ def _drafting_shapes() -> Shapes:
     return {f"{name}.weight": shape for name, shape in shapes.items()} | unusual
 
 
-def _write(architecture: str, keys: Mapping[str, Any], shapes: Shapes) -> bytes:
-    random = np.random.default_rng(seed=1)
+def _expert_shapes() -> Shapes:
+    experts, inner = _EXPERT_KEYS["expert_count"], _EXPERT_KEYS["feed_forward_length"]
+    each = {"attn_norm": (_WIDTH,), "ffn_norm": (_WIDTH,), "ffn_gate_inp": (experts, _WIDTH)}
+    each |= dict.fromkeys(("attn_q", "attn_k", "attn_v", "attn_output"), (_WIDTH, _WIDTH))
+    each |= dict.fromkeys(("ffn_gate_exps", "ffn_up_exps"), (experts, inner, _WIDTH))
+    each["ffn_down_exps"] = (experts, _WIDTH, inner)
+    shapes = dict.fromkeys(("token_embd", "output"), (len(_TOKENS), _WIDTH))
+    shapes["output_norm"] = (_WIDTH,)
+    for block in range(_EXPERT_KEYS["block_count"]):
+        shapes |= {f"blk.{block}.{name}": shape for name, shape in each.items()}
+    return {f"{name}.weight": shape for name, shape in shapes.items()}
+
+
+def _contents(architecture: str, keys: Mapping[str, Any], shapes: Shapes) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.gguf")
-        writer = gguf.GGUFWriter(path, architecture)
-        for key, value in keys.items():
-            add = {int: writer.add_uint32, float: writer.add_float32, list: writer.add_array}
-            add[type(value)](f"{architecture}.{key}", value)
-        writer.add_file_type(gguf.LlamaFileType.ALL_F32)
-        writer.add_tokenizer_model("llama")
-        writer.add_token_list(_TOKENS)
-        writer.add_token_scores([0.0] * len(_TOKENS))
-        kinds = gguf.TokenType
-        writer.add_token_types([kinds.UNKNOWN, kinds.CONTROL, kinds.CONTROL, *[kinds.BYTE] * 256])
-        writer.add_bos_token_id(1)
-        writer.add_eos_token_id(2)
-        for name, shape in shapes.items():
-            values = random.normal(0, 0.1, shape).astype(np.float32)
-            if name == "output.weight":  # Verification fails a model that writes no letters.
-                values[[token not in _LETTERS for token in _TOKENS]] = 0
-            writer.add_tensor(name, values)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
-        writer.close()
+        _write(path := Path(folder, "model.gguf"), architecture, keys, shapes)
         return path.read_bytes()
+
+
+def _write(path: Path, architecture: str, keys: Mapping[str, Any], shapes: Shapes) -> None:
+    writer = gguf.GGUFWriter(path, architecture)
+    add = {int: writer.add_uint32, float: writer.add_float32, list: writer.add_array}
+    for key, value in keys.items():
+        add[type(value)](f"{architecture}.{key}", value)
+    writer.add_file_type(gguf.LlamaFileType.ALL_F32)
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(_TOKENS)
+    writer.add_token_scores([0.0] * len(_TOKENS))
+    kinds = gguf.TokenType
+    special = [kinds.UNKNOWN, kinds.CONTROL, kinds.CONTROL]
+    writer.add_token_types([*special, *[kinds.BYTE] * 256, kinds.NORMAL, kinds.NORMAL])
+    writer.add_bos_token_id(1)
+    writer.add_eos_token_id(2)
+    random = np.random.default_rng(seed=1)
+    for name, shape in shapes.items():
+        # Experts are copies of one another, which is quicker to make.
+        values = np.broadcast_to(random.normal(0, 0.1, shape[-2:]).astype(np.float32), shape)
+        if name == "output.weight":  # One of the last two tokens always scores above zero.
+            values = np.vstack([np.zeros_like(values[2:]), values[0], -values[0]])
+        writer.add_tensor(name, np.ascontiguousarray(values))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ollama_deploy.models.config import Blueprint
-from ollama_deploy.sizing.parameters import GATED_MATRICES
+from ollama_deploy.models.shares import GATED_MATRICES
 from ollama_deploy.sizing.request import parse_word
 from ollama_deploy.tables import letters, table
 from ollama_deploy.units import GB, format_gb
@@ -37,9 +37,11 @@ def find_model(text: str) -> StreamedModel:
 
 
 def model_like(blueprint: Blueprint) -> StreamedModel:
-    architecture, rows = blueprint.architecture, table("colibri").items()
-    names = (name for name, row in rows if row.get("architecture") == architecture)
-    return find_model(next(names, architecture))
+    architecture, layers = blueprint.architecture, len(blueprint.layers)
+    for name, row in table("colibri").items():
+        if (row.get("architecture"), row.get("layers", layers)) == (architecture, layers):
+            return find_model(name)
+    return find_model(architecture)
 
 
 class Streaming:

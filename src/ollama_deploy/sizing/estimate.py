@@ -92,7 +92,7 @@ def estimate_of(load: ModelLoad) -> Estimate:
         quant=variant.quant,
         runner=load.model.runner.name,
         projector_bytes=load.model.projector_bytes,
-        host_weights_bytes=variant.weights.input_bytes,
+        host_weights_bytes=load.model.input_bytes,
         approximate=variant.approximate,
         draft_tokens=load.model.draft_tokens,
     )
@@ -112,7 +112,7 @@ def speed_of(load: ModelLoad, placement: Placement, hardware: Hardware, depth: i
     held = min(depth, setting.context)
     reads = token_reads(model.variant, model.geometry, held, setting.cache_type)
     speed = speed_on(reads, hardware, placement.gpu_bytes if hardware.gpus else (), in_ram=in_ram)
-    return drafted(speed, reads) if model.draft_tokens else speed
+    return drafted(speed, reads, hardware) if model.draft_tokens else speed
 
 
 def placed(

@@ -66,7 +66,7 @@ class Footprint:
         self.card_bytes = working_bytes + model.projector_bytes
         # A tied output layer is copied: to the GPU, or when the engine repacks it for the CPU.
         copied_bytes = load.total_bytes + weights.tied_output_bytes
-        held_bytes = copied_bytes - weights.input_bytes - load.compute_bytes
+        held_bytes = copied_bytes - model.input_bytes - load.compute_bytes
         self.divisible_bytes = held_bytes - model.projector_bytes  # among the cards
         self.split_bytes = split_compute_bytes(load.cache) if len(hardware.gpus) > 1 else 0
         working_bytes += self.split_bytes  # more on each card, once there are several
@@ -74,7 +74,7 @@ class Footprint:
 
         self.ram_bytes = MIN_CHECKPOINTS * load.checkpoint_bytes
         if hardware.gpus:
-            self.ram_bytes += weights.input_bytes + host_compute_bytes(load.cache)
+            self.ram_bytes += model.input_bytes + host_compute_bytes(load.cache)
         else:
             self.ram_bytes += copied_bytes + vision_bytes
 
@@ -189,7 +189,9 @@ def _eviction(group: Sequence[Footprint], hardware: Hardware) -> Shortfall | Non
         return None
     left_bytes = hardware.usable_bytes - sum(each.spread_bytes for each in group)
     for last in group:
-        wanted_bytes, free_bytes = last.free_bytes_to_join, left_bytes + last.spread_bytes
+        others_bytes = sum(each.ram_bytes for each in group) - last.ram_bytes
+        free_bytes = hardware.free_to_scheduler(left_bytes + last.spread_bytes, others_bytes)
+        wanted_bytes = last.free_bytes_to_join
         if wanted_bytes > free_bytes:
             return Shortfall(
                 f"Ollama would unload a resident model to make room for "

@@ -8,13 +8,15 @@ from tests.lab import gpu
 from tests.lab.assets.image import vulkan_image
 from tests.lab.commands import ULIMITS, LabError, podman
 
-LOADED = "model loaded"
+# How far to let it go. Only the last has it compute, for which lavapipe must compile shaders.
 FITTED = "fitting params to free memory took"  # before any weights are read
+ALLOCATED = "sched_reserve: reserve took"
+READY = "model loaded"
 _SECONDS = 300
 
 
-def runner_log(weights: Path, planned: PlannedModel, vram_bytes: int, until: str = LOADED) -> str:
-    """With the flags that Ollama gives it. It computes nothing, which spares compiling shaders."""
+def runner_log(weights: Path, planned: PlannedModel, vram_bytes: int, until: str) -> str:
+    """With the flags that Ollama gives it."""
     command = (
         f"llama-server --model /model -c {planned.context * planned.parallel} "
         f"-np {planned.parallel} --log-verbosity 4 --no-log-prefix --no-log-timestamps "

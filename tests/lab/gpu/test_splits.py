@@ -18,8 +18,8 @@ from ollama_deploy.verify.evidence import RunnerEvidence
 from ollama_deploy.verify.logs import read_load
 from ollama_deploy.verify.offload import placement_problems
 from tests.lab import gpu
-from tests.lab.gpu.runner import FITTED, runner_log
-from tests.lab.tiny_models import drafting_model
+from tests.lab.gpu.runner import ALLOCATED, FITTED, READY, runner_log
+from tests.lab.tiny_models import drafting_model, experts_model
 from tests.oracle.models import MODELS
 from tests.oracle.weightless import recorded_shapes, write_weightless
 
@@ -34,21 +34,22 @@ def planned_for(found, vram_bytes, context=2048, **wishes):
     return plan(request, [found], card(vram_bytes)).models[0]
 
 
-def loaded(weights, planned, vram_bytes):
-    return RunnerEvidence(log=telling_lines(runner_log(weights, planned, vram_bytes).splitlines()))
+def loaded(weights, planned, vram_bytes, until=ALLOCATED):
+    log = runner_log(weights, planned, vram_bytes, until)
+    return RunnerEvidence(log=telling_lines(log.splitlines()))
 
 
 def test_a_real_load_leaves_no_more_experts_in_ram_than_planned_and_a_worse_one_fails():
-    weights = max((gpu.experts_store() / "blobs").iterdir(), key=lambda blob: blob.stat().st_size)
+    weights = experts_model()
     size_bytes, hardware = gpu.SMALL_CARD_BYTES, card(gpu.SMALL_CARD_BYTES)
     planned = planned_for(describe_model(str(weights)), size_bytes)
 
-    found, worse = (loaded(weights, planned, size_bytes - held) for held in (0, 500 * MIB))
+    found, worse = (loaded(weights, planned, size_bytes - held) for held in (0, 550 * MIB))
 
     load = read_load(found.log)
     in_ram_bytes = load.weights_bytes(on_gpu=False) - planned.host_weights_bytes
-    assert (planned.offload, load.offloaded_layers) == ("experts", (31, 31))
-    assert 0.7 * planned.offloaded_bytes < in_ram_bytes <= planned.offloaded_bytes
+    assert (planned.offload, load.offloaded_layers) == ("experts", (25, 25))
+    assert planned.offloaded_bytes - 512 * MIB < in_ram_bytes <= planned.offloaded_bytes
     assert list(placement_problems(hardware, planned, found)) == []
     assert "of its weights on the GPU" in next(placement_problems(hardware, planned, worse))
 
@@ -58,7 +59,7 @@ def test_a_runner_that_really_drafts_is_told_from_one_that_does_not(tmp_path):
     found = describe_model(str(weights))
     drafting, plain = (planned_for(found, 4 * GIB, draft=tokens) for tokens in (3, 0))
 
-    with_draft, without = (loaded(weights, planned, 4 * GIB) for planned in (drafting, plain))
+    with_draft, without = loaded(weights, drafting, 4 * GIB, READY), loaded(weights, plain, 4 * GIB)
 
     assert list(draft_problems(drafting, with_draft)) == []
     assert list(placement_problems(card(4 * GIB), drafting, with_draft)) == []
