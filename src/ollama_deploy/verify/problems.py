@@ -8,7 +8,7 @@ from ollama_deploy.deploy.deployment import Deployment
 from ollama_deploy.deploy.ports import port_conflicts
 from ollama_deploy.deploy.served import ServedModel
 from ollama_deploy.inventory.bind import is_loopback
-from ollama_deploy.sizing.hardware import Backend
+from ollama_deploy.sizing.hardware import Backend, Hardware
 from ollama_deploy.sizing.plan import PlannedModel
 from ollama_deploy.verify import live, offload
 from ollama_deploy.verify.causes import LOST_GPU, cause_in
@@ -51,7 +51,7 @@ def restart_reason(deployment: Deployment, evidence: Evidence) -> str | None:
     planned = {model.serve_as: model for model in deployment.plan.models}
     for found in (found for found in evidence.models if not found.was_left_to_clients):
         if found.error:
-            wrong = cause_in(found.log or (), hardware.backend)
+            wrong = cause_in(found.log or (), _backend_of(planned[found.serve_as], hardware))
         else:
             wrong = next(offload.placement_problems(hardware, planned[found.serve_as], found), None)
         if wrong and LOST_GPU in wrong:
@@ -59,6 +59,11 @@ def restart_reason(deployment: Deployment, evidence: Evidence) -> str | None:
         if wrong and not found.error and found.load_seconds is None:  # The cause may have passed.
             return f"{found.serve_as} had been loaded elsewhere than the plan puts it"
     return None
+
+
+def _backend_of(planned: PlannedModel, hardware: Hardware) -> Backend:
+    """A runner that is meant for the CPU logs that it found no GPU, which is no loss."""
+    return hardware.backend if planned.device == "gpu" else "cpu"
 
 
 def _hung_runners(evidence: Evidence) -> list[str]:
@@ -87,9 +92,9 @@ def _server_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str
 
 def _model_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
     probed = {found.serve_as: found for found in evidence.models}
-    hardware, backend = deployment.platform.hardware, deployment.platform.hardware.backend
+    hardware = deployment.platform.hardware
     for planned, served in zip(deployment.plan.models, deployment.models, strict=True):
-        found = probed.get(served.serve_as)
+        found, backend = probed.get(served.serve_as), _backend_of(planned, hardware)
         if found is None:
             has_failed = any(other.error for other in evidence.models)  # which ends the checks
             problems = [] if has_failed else ["was not checked."]

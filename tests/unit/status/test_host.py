@@ -2,21 +2,31 @@
 
 import pytest
 
+from ollama_deploy.models.names import stored_name
 from ollama_deploy.status.host import host_status
 from ollama_deploy.units import GIB
 from tests.unit.deploy.builders import STORE, deployment, survey
 
 NAME = "registry.ollama.ai/library/qwen3:8b-fit"
-STORED = {"is_ours": True, "spelling": "qwen3:8b-fit", "size_bytes": 0, "files": [], "copies": []}
+STORED = {
+    "is_ours": True,
+    "spelling": "qwen3:8b-fit",
+    "size_bytes": 0,
+    "files": [["a"]],
+    "copies": [],
+}
 LIVE = {"pid": 7, "version": "0.33.0", "listeners": [], "environment": {}}
 
 
-def status(backend=None, names=(NAME,), variables=None, **server):
+def status(backend=None, names=(NAME,), variables=None, choice=None, **server):
+    record = deployment().record.model_dump(mode="json") | {"backend": backend}
+    [chosen] = record["choices"]["models"]
+    chosen |= choice or {}
     usage = {"store": STORE, "blob_sizes": {}, "log_since": None, "served": [NAME]}
     host = survey(
-        record=deployment().record.model_dump(mode="json") | {"backend": backend},
+        record=record,
         server={"pids": [7], "version": "0.33.0", "live": LIVE, **server},
-        usage=usage | {"names": dict.fromkeys(names, STORED)},
+        usage=usage | {"names": dict.fromkeys((*names, stored_name(chosen["tag"])), STORED)},
     )
     return host_status(host.model_dump(), variables, {"refusal": "It does not fit."})["status"]
 
@@ -42,3 +52,20 @@ def test_a_refused_plan_hides_no_fault(state, problem):
     found = status(**state)
     assert found["health"] == "unhealthy"
     assert problem in " ".join(found["problems"])
+
+
+@pytest.mark.parametrize(
+    ("choice", "size_vram", "is_fault"),
+    [
+        ({}, GIB // 2, True),
+        ({"offloaded": True}, GIB // 2, False),
+        ({"offloaded": True}, 0, True),
+        ({"on_cpu": True}, 0, False),
+    ],
+)
+def test_with_no_plan_the_record_says_what_may_be_in_ram(choice, size_vram, is_fault):
+    loaded = [{"name": "qwen3:8b-fit", "size": GIB, "size_vram": size_vram}]
+
+    found = status(backend="cuda", choice=choice, loaded=loaded)
+
+    assert ("not wholly" in " ".join(found["problems"])) == is_fault

@@ -6,6 +6,7 @@ brought the store of 0.40. Each server pulled the lab's tiny `gemma` and `old`, 
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -61,6 +62,25 @@ def test_what_ollama_adds_is_no_difference_and_what_a_user_adds_is(names):
     [source], [served], [mine] = map(names.versions, (GEMMA, GEMMA_FIT, MINE))
     assert (served.renderer, served.parameters["stop"]) == ("gemma4", ['"<turn|>"'])
     assert (served.is_made_from(source, {}), mine.is_made_from(source, {})) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("added", "may_be_a_plans"),
+    [({"num_gpu": 0}, True), ({"draft_num_predict": 3}, True), ({"num_gpu": 20}, False)],
+)
+def test_a_rarer_parameter_is_ours_only_in_a_plan_that_sets_it(names, added, may_be_a_plans):
+    [source], [plain] = map(names.versions, (GEMMA, GEMMA_FIT))
+    lines = {name: [str(value)] for name, value in added.items()}
+    served, sizes = replace(plain, parameters=plain.parameters | lines), {"num_batch": 512}
+    theirs = replace(source, parameters=source.parameters | lines)
+
+    assert served.is_made_from(source, sizes | added)
+    assert not served.is_made_from(source, sizes)
+    assert served.is_set_as_planned(source, sizes | added)
+    assert not served.is_set_as_planned(source, sizes)
+    assert served.is_set_as_planned(theirs, sizes)  # It has the parameter from its tag.
+    assert served.is_made_from(source, served.as_if_planned(source)) == may_be_a_plans
+    assert not theirs.is_made_from(source, theirs.as_if_planned(source))
 
 
 def test_only_a_name_that_another_one_covers_is_replaceable(names):

@@ -8,6 +8,9 @@ No GPU was at hand, so a GPU's log is one of those with the device renamed. The 
 The `ollama-0.33` files are unedited lines of Ollama 0.33.0-rc2, with that software device presented
 as an integrated GPU. Only `whole` has the setting above. In `overridden`, LLAMA_ARG_OVERRIDE_TENSOR
 kept the feed-forward tensors in RAM; in `llvmpipe` and `lost`, the GPU went away after the start.
+`experts` and `embedder-on-cpu` are the lab's mixture of experts and MiniLM on a simulated card of
+1800 MiB, and `drafting` is its model with a multi-token head, on the CPU. Of their dry runs, only
+the first is kept.
 """
 
 import re

@@ -9,6 +9,7 @@ from ansible_collections.ollama_deploy.core.plugins.module_utils import (
     hangs,
     live,
     loading,
+    preload,
     preloader,
     probe,
     room,
@@ -113,7 +114,7 @@ def host(monkeypatch, tmp_path):
         "read_json": lambda path: plan(),
         "TURN_SECONDS": 0,
     }
-    for module in (hangs, live, loading, preloader, probe, room):
+    for module in (hangs, live, loading, preload, preloader, probe, room):
         for name in stand_ins.keys() & vars(module).keys():
             monkeypatch.setattr(module, name, stand_ins[name])
     monkeypatch.setattr(room, "time", SimpleNamespace(time=NOW.timestamp))
@@ -228,3 +229,46 @@ def test_the_preloader_gives_way_to_clients(host, server_runs, rows, has_clients
     host.rows, host.has_clients = rows, has_clients
     run_preloader(100)
     assert host.loads == loads
+
+
+@pytest.fixture
+def crowded(host, monkeypatch):
+    """An embedder on the CPU, listed before a model that fills the GPU and so evicts everything."""
+    made = plan()
+    [chat] = made["models"]
+    names = {"serve_as": "embed:cpu", "stored_serve_as": room.full_name("embed:cpu")}
+    embedder = chat | names | {"on_gpu": False, "embedding": True, "load_key": "other"}
+    made |= {"models": [embedder, chat | {"spare_bytes": 0}], "max_loaded": 3}
+
+    def load(model, keep_alive, timeout=30):
+        if all(found["name"] != model["serve_as"] for found in host.rows):
+            host.loads.append(model["serve_as"])
+            host.rows = [*([] if model["on_gpu"] else host.rows), row(model["serve_as"])]
+
+    monkeypatch.setattr(host, "load", load)
+    monkeypatch.setattr(host, "version", lambda: "0.40.16", raising=False)
+    monkeypatch.setattr(preloader, "read_json", lambda path: made)
+    monkeypatch.setattr(preloader.processes, "is_running", lambda pid: True)
+    return made
+
+
+@pytest.mark.parametrize("before", [[], [row("embed:cpu")]], ids=["empty", "embedder first"])
+@pytest.mark.parametrize("loader", ["verification", "run", "service"])
+def test_the_gpu_is_loaded_first_and_both_models_stay(host, crowded, before, loader):
+    host.rows, job = before, Job(check_mode=False)
+
+    {
+        "verification": lambda: probe.gather_evidence(job, crowded),
+        "run": lambda: preload.preload(job, crowded),
+        "service": lambda: run_preloader(600),
+    }[loader]()
+
+    assert host.loads == [found["name"] for found in host.rows] == ["qwen3:8b-fit", "embed:cpu"]
+
+
+def test_an_embedder_in_use_is_not_evicted_for_a_check(host, crowded):
+    host.rows, host.has_clients = [row("embed:cpu")], True
+
+    chat, embedder = Evidence(**probe.gather_evidence(Job(check_mode=False), crowded)).models
+
+    assert (chat.was_left_to_clients, embedder.has_loaded, host.loads) == (True, True, [])
