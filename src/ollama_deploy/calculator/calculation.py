@@ -3,25 +3,45 @@
 from collections import Counter
 from collections.abc import Iterator
 from math import inf
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ollama_deploy.calculator.engines import EngineRules
 from ollama_deploy.calculator.subject import Bare, Subject
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.description import Variant
 from ollama_deploy.models.quants import known_quant
+from ollama_deploy.models.request import Offload
 from ollama_deploy.sizing.buffers import KvCache, compute_bytes, recurrent_state_bytes
 from ollama_deploy.sizing.engines import LLAMA_SERVER, Engine, Setting
-from ollama_deploy.sizing.estimate import Estimate, Fit, estimate_from, estimate_of, fit, fit_by
+from ollama_deploy.sizing.estimate import (
+    Estimate,
+    Fit,
+    estimate_from,
+    estimate_of,
+    fit,
+    fit_by,
+    placed,
+    speed_of,
+)
 from ollama_deploy.sizing.geometry import Attention
 from ollama_deploy.sizing.hardware import Bus, Hardware
 from ollama_deploy.sizing.loads import SizedModel, variant_geometry
 from ollama_deploy.sizing.notes import architecture_notes, estimate_notes, trained_length_notes
 from ollama_deploy.sizing.placement import Placement, over_load_limit, short_of
-from ollama_deploy.sizing.speed import Reads, Speed, speed_on, speed_over, token_reads
+from ollama_deploy.sizing.speed import (
+    Reads,
+    Speed,
+    draft_tokens_for,
+    drafted,
+    speed_on,
+    speed_over,
+    token_reads,
+    weight_reads,
+)
 from ollama_deploy.units import MIB, format_bytes
 
 _WHOLE_LAYERS = LLAMA_SERVER._replace(trims_windows=False, trims_chunks=False)
+_USUAL_DRAFT_TOKENS = 3  # with no machine to choose by
 
 
 class EngineSetup(NamedTuple):
@@ -31,13 +51,33 @@ class EngineSetup(NamedTuple):
     bus: Bus | None  # for a speed with no machine
 
 
-class Calculation:
-    """The speed is for a context that already holds `depth` tokens."""
+class Running(NamedTuple):
+    """Choices that only llama.cpp's engines have, and only for a model of known shape."""
 
-    def __init__(self, subject: Subject, asked: Setting, setup: EngineSetup, depth: int) -> None:
+    offload: Offload = "auto"
+    draft: int | Literal["auto"] | None = None  # None leaves it as the tag has it
+
+
+_AS_IT_COMES = Running()
+
+
+class Calculation:
+    """The speed is for a context that already holds `depth` tokens. What does not fit has none."""
+
+    def __init__(
+        self,
+        subject: Subject,
+        asked: Setting,
+        setup: EngineSetup,
+        depth: int,
+        running: Running = _AS_IT_COMES,
+    ) -> None:
         model, engine, hardware = subject.model, setup.engine, setup.hardware
         self.engine, self.hardware, self.has_shape = engine, hardware, not isinstance(model, Bare)
+        if not (self.has_shape and engine.is_llama_cpp):
+            _check_unused(running, engine)
         self.fit: Fit | None = None
+        speed: Speed | None = None
         reads: Reads | None
         if isinstance(model, Bare):
             labels = {"tag": model.tag, "quant": model.quant, "runner": engine.name}
@@ -47,9 +87,13 @@ class Calculation:
             reads = Reads(model.weights_bytes * model.active_share, sparse=model.active_share < 1)
             notes = ["--depth has no effect without a MODEL."] if depth else []
         elif engine.is_llama_cpp:
-            sized = SizedModel(model, Engine(engine.name, setup.ollama_version))
-            estimate = estimate_of(sized.load(asked))
-            self.fit = fit(sized, asked, hardware) if hardware else None
+            sized = _drafting(model, setup, running.draft)
+            load = sized.load(asked)
+            estimate = estimate_of(load)
+            if hardware:
+                self.fit = fit(sized, asked, hardware, running.offload)
+                placement = placed(sized, asked, hardware, running.offload)
+                speed = speed_of(load, placement, hardware, depth)
             held = min(depth, estimate.context)
             reads = token_reads(model, sized.geometry, held, estimate.kv_cache_type)
             notes = list(estimate_notes(sized, asked, hardware))
@@ -63,12 +107,42 @@ class Calculation:
             notes = list(served.notes(asked))
 
         self.estimate = estimate
-        self.speed, unmeasured = Speed(), [] if engine.is_llama_cpp else [engine.title]
-        if hardware and self.fit:
-            self.speed = speed_on(reads, hardware, self.fit.gpu_bytes, unmeasured)
-        elif reads and setup.bus:
-            self.speed = speed_over(reads, setup.bus, [*unmeasured, "an unnamed platform"])
+        self.speed = speed or self._whole_speed(reads, setup.bus)
         self.notes = [*subject.notes, *notes, *_setup_notes(setup, estimate.quant, reads)]
+
+    def _whole_speed(self, reads: Reads | None, bus: Bus | None) -> Speed:
+        """Of a model with nothing offloaded."""
+        speed, unmeasured = Speed(), [] if self.engine.is_llama_cpp else [self.engine.title]
+        if self.hardware and self.fit:
+            if self.fit.fits:
+                speed = speed_on(reads, self.hardware, self.fit.gpu_bytes, unmeasured)
+        elif reads and bus:
+            speed = speed_over(reads, bus, [*unmeasured, "an unnamed platform"])
+        return drafted(speed, reads) if self.estimate.draft_tokens else speed
+
+
+def _check_unused(running: Running, engine: EngineRules) -> None:
+    if running.offload == "layers" or running.draft not in (None, "auto", 0):
+        flag = "--offload layers" if running.offload == "layers" else "--draft"
+        if engine.is_llama_cpp:
+            raise BadInputError(f"{flag} needs the layers of a model. Name a MODEL, or drop it.")
+        raise BadInputError(f"{flag} is for Ollama and llama.cpp, not {engine.title}. Drop it.")
+
+
+def _drafting(
+    variant: Variant, setup: EngineSetup, draft: int | Literal["auto"] | None
+) -> SizedModel:
+    engine = Engine(setup.engine.name, setup.ollama_version)
+    as_tagged = SizedModel(variant, engine)
+    if draft == "auto":
+        best = setup.hardware and draft_tokens_for(setup.hardware, weight_reads(variant))
+        draft = as_tagged.draft_tokens or best or _USUAL_DRAFT_TOKENS
+    elif draft and not as_tagged.can_draft:
+        raise BadInputError(
+            f"{variant.tag} cannot draft {draft} tokens: that takes a multi-token head, which "
+            "tags named -mtp- have, and Ollama 0.30 or later. Drop --draft, or change those."
+        )
+    return as_tagged if draft is None else SizedModel(variant, engine, draft)
 
 
 def _setup_notes(setup: EngineSetup, quant: str, reads: Reads | None) -> Iterator[str]:

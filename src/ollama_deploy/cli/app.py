@@ -3,19 +3,34 @@
 import io
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
 from ollama_deploy.errors import DeployError
 
 # Each is the function of that name in the module of that name.
-COMMANDS = ("init", "plan", "estimate", "compare", "cost", "status", "tunnel", "hardware")
+COMMANDS = ("init", "plan", "estimate", "compare", "models", "cost", "status", "tunnel", "hardware")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version  # slow to import
+
+        print(f"ollama-deploy {version('ollama-deploy')}")
+        raise typer.Exit
+
+
+_VERSION = typer.Option("--version", help="Print this program's version.", callback=_print_version)
+
+
+def _program(version: Annotated[bool, _VERSION] = False) -> None:
+    """Size a model for a machine, and deploy Ollama there with Ansible."""
 
 
 def main() -> None:
     app = typer.Typer(
-        help="Size a model for a machine, and deploy Ollama there with Ansible.",
-        callback=lambda: None,  # or Typer would make a lone command the whole program
+        callback=_program,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,

@@ -4,15 +4,24 @@ from typing import Annotated
 
 import typer
 
+from ollama_deploy.calculator.comparison import Compared, Comparison
 from ollama_deploy.cli import options
-from ollama_deploy.cli.options import Text, option, parsed, unless_auto, with_groups
-from ollama_deploy.cli.output import print_json, print_table
+from ollama_deploy.cli.machine import Machine
+from ollama_deploy.cli.options import (
+    Text,
+    given,
+    listed_words,
+    option,
+    parsed,
+    unless_auto,
+    with_groups,
+)
+from ollama_deploy.cli.output import print_json, print_table, print_text
 from ollama_deploy.cli.plan import Wishes
-from ollama_deploy.report import plan as report
+from ollama_deploy.errors import BadInputError
+from ollama_deploy.report import comparison as report
 from ollama_deploy.sizing.hardware import Hardware
-from ollama_deploy.sizing.plan import Plan
-from ollama_deploy.sizing.planner import plan
-from ollama_deploy.sizing.presets import all_presets, find_preset
+from ollama_deploy.sizing.presets import Preset, all_presets, find_preset
 from ollama_deploy.units import parse_count
 
 
@@ -21,38 +30,43 @@ def compare(
     model: Annotated[str, typer.Argument(metavar="MODEL", help=options.MODEL_HELP)],
     *,
     hardware: Annotated[list[str] | None, option("NAME", "Only these presets: l40s,h100.")] = None,
-    gpus: Annotated[Text, option("N", "How many cards, for presets that are a card.")] = None,
+    gpus: Annotated[
+        Text, option("N", "How many of each card.", show_default="the fewest that fit")
+    ] = None,
+    ram: Annotated[Text, option("SIZE", "The RAM beside each card, for experts: 64GB.")] = None,
+    ram_bandwidth: Annotated[Text, option("GB/S", "Its bandwidth, or modules: DDR5-5600.")] = None,
     wishes: Wishes,
     as_json: options.Json = False,
 ) -> None:
     """Show the best plan and its speed on each preset, smallest machine first."""
-    machines = _machines(hardware, unless_auto("--gpus", parse_count, gpus) or 1)
-    request = wishes.request([model])
-    descriptions = wishes.describe(request.models)
-    by_size = sorted(machines, key=lambda name: machines[name].usable_bytes)
-    plans = {name: plan(request, descriptions, machines[name]) for name in by_size}
-    smallest = next((name for name in by_size if plans[name].fits), None)
+    named = [parsed("--hardware", find_preset, name) for name in listed_words(hardware)]
+    presets = list(dict.fromkeys(named)) or all_presets()
+    beside_cards = Machine(ram=ram, ram_bandwidth=ram_bandwidth)
+    if not any(preset.is_card for preset in presets):
+        for flag in given(beside_cards):
+            raise BadInputError(
+                f"{flag} is for the RAM beside a card, and none of these presets is a card. "
+                "Drop it, or use 'ollama-deploy plan' to change a whole machine's RAM."
+            )
+
+    def build(preset: Preset, cards: int) -> Hardware:
+        machine = beside_cards._replace(hardware_name=preset.key, gpus=str(cards))
+        return (preset.is_card and machine.hardware()) or preset.hardware()
+
+    cards, request = unless_auto("--gpus", parse_count, gpus), wishes.request([model])
+    result = Comparison(request, wishes.describe(request.models), presets, build, cards)
     if as_json:
+        smallest = result.smallest and result.smallest.label
         fields = {"model": model, "fits": bool(smallest), "smallest": smallest}
-        print_json(fields | {"presets": [_fields(name, plans[name]) for name in by_size]})
+        print_json(fields | {"presets": [_fields(result, row) for row in result.rows]})
     else:
-        rows = [report.comparison_row(name, plans[name]) for name in by_size]
-        print_table(report.COMPARISON_HEADINGS, rows, report.COMPARISON_NUMBERS)
-        print(*report.comparison_footer(plans, smallest), sep="\n")
-    raise typer.Exit(0 if smallest else 1)
+        rows = result.rows if named else report.one_for_each_preset(result.rows)
+        print_table(report.HEADINGS, list(map(report.cells, rows)), report.NUMBERS)
+        print_text(report.footer(result), report.shared_notes(rows))
+    raise typer.Exit(0 if result.smallest else 1)
 
 
-def _machines(texts: list[str] | None, gpus: int) -> dict[str, Hardware]:
-    names = filter(str.strip, ",".join(texts or ()).split(","))
-    presets = [parsed("--hardware", find_preset, name) for name in names] or all_presets()
-    machines = {}
-    for preset in presets:
-        cards = gpus if preset.kind == "nvidia" else 1
-        label = f"{cards} x {preset.key}" if cards > 1 else preset.key
-        machines[label] = preset.hardware(gpus=cards)
-    return machines
-
-
-def _fields(preset: str, chosen: Plan) -> dict[str, object]:
-    verdict = {"fits": chosen.fits, "refusal": chosen.refusal, "notes": chosen.notes}
-    return {"hardware": preset} | chosen.models[0].model_dump() | verdict
+def _fields(result: Comparison, row: Compared) -> dict[str, object]:
+    machine = {"hardware": row.label, "preset": row.preset.key, "gpus": len(row.hardware.gpus)}
+    verdict = {"fits": row.plan.fits, "refusal": result.refusal(row), "notes": row.plan.notes}
+    return machine | row.plan.models[0].model_dump() | verdict

@@ -1,7 +1,7 @@
 """`ollama-deploy cost`: self-hosting against an API."""
 
 from functools import partial
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, NoReturn
 
 import typer
 
@@ -13,7 +13,7 @@ from ollama_deploy.cli import options
 from ollama_deploy.cli.estimating import EngineOption, ModelOptions, chosen_context, chosen_target
 from ollama_deploy.cli.machine import Machine
 from ollama_deploy.cli.options import Text, given, option, parsed, unless_auto, with_groups
-from ollama_deploy.cli.output import print_json
+from ollama_deploy.cli.output import print_json, print_text, width
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.report.cost import cost_lines
 from ollama_deploy.report.phrases import speed_summary
@@ -91,7 +91,7 @@ class Quote:
         row, name = table("prices").get(preset.key, {}), preset.name
         if "--price" not in texts and "price" in row:
             texts["--price"] = f"${cards * row['price']}"
-            alone = ", without a computer around it" if preset.kind == "nvidia" else ""
+            alone = ", without a computer around it" if preset.is_card else ""
             self.notes.append(
                 f"The price is the {name}'s at its launch in {row['priced']}, "
                 f"${row['price']:,}{alone}. Give today's with --price."
@@ -99,6 +99,17 @@ class Quote:
         if "--power" not in texts and "watts" in row:
             texts["--power"] = str(cards * row["watts"])
             self.notes.append(f"The power is the {name}'s TDP, {row['watts']} W; --power sets it.")
+
+
+def _refuse(reason: str, quote: Quote, as_json: bool) -> NoReturn:
+    """What does not fit has no speed, and so no cost."""
+    notes = [reason, "Choose other hardware, or give a speed with --tokens-per-second."]
+    if as_json:
+        figures = dict.fromkeys(vars(Costs(quote.hosting, 1, quote.api_price, None)))
+        print_json(figures | {"currency": quote.currency, "fits": False, "notes": notes})
+    else:
+        print_text(notes)
+    raise typer.Exit(1)
 
 
 @with_groups(omit=("overhead", "backend", "max_load"))
@@ -137,6 +148,8 @@ def cost(
         label = f"{result.estimate.tag} ({result.estimate.quant})"
         if (fit := result.fit) and not fit.fits:
             notes.append(f"{label} does not fit the machine that is priced here: {fit.refusal}.")
+            if rate is None:
+                _refuse(notes[0], quote, as_json)
         if rate is None and (estimated := result.speed.tokens_per_second):
             rate = estimated.expected
             notes.append(f"{label} {speed_summary(result.speed)}.")
@@ -152,6 +165,6 @@ def cost(
         about = {"currency": quote.currency, "fits": fit and fit.fits, "notes": notes}
         print_json(vars(costs) | about)
     else:
-        print(*cost_lines(costs, quote.currency, notes), sep="\n")
+        print(*cost_lines(costs, quote.currency, notes, width()), sep="\n")
     if fit and not fit.fits:
         raise typer.Exit(1)

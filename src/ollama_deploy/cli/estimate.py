@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from ollama_deploy.calculator.calculation import Calculation
+from ollama_deploy.calculator.calculation import Calculation, EngineSetup, Running
 from ollama_deploy.calculator.colibri import Streaming, find_model, model_like
 from ollama_deploy.calculator.engines import COLIBRI
 from ollama_deploy.cli import options
@@ -18,7 +18,9 @@ from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.config import Blueprint
 from ollama_deploy.models.describe import config_path
 from ollama_deploy.report.estimate import estimate_lines, streaming_lines
+from ollama_deploy.sizing.candidates import without_gpus
 from ollama_deploy.sizing.engines import Setting
+from ollama_deploy.sizing.request import parse_device, parse_draft, parse_offload
 from ollama_deploy.units import parse_bytes, parse_count, parse_depth, parse_gb_s, parse_tokens
 from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION
 
@@ -31,6 +33,37 @@ class Storage(NamedTuple):
     ssd_speed: Annotated[Text, _option("GB/S", "The SSD's read speed.")] = None
     min_memory: Annotated[Text, _option("SIZE", "Replaces the published minimum of RAM.")] = None
     expert_bytes: Annotated[Text, _option("SIZE", "Replaces the bytes read for each token.")] = None
+
+
+class Placing(NamedTuple):
+    device: options.DeviceOption = "auto"
+    offload: options.OffloadOption = "auto"
+    draft: Annotated[
+        Text,
+        option("N", "Tokens that a head drafts, auto or off.", show_default="the tag's"),
+    ] = None
+
+    def running(self) -> Running:
+        offload = parsed("--offload", parse_offload, self.offload)
+        if self.draft is None:
+            return Running(offload)
+        tokens = parsed("--draft", parse_draft, self.draft)
+        return Running(offload, "auto" if tokens is None else tokens)
+
+    def on_device(self, target: EngineSetup) -> EngineSetup:
+        device, hardware = parsed("--device", parse_device, self.device), target.hardware
+        if hardware and device == "gpu" and not hardware.gpus:
+            raise BadInputError("--device gpu needs a machine with a GPU. Change --hardware.")
+        if device != "cpu" or not (hardware and hardware.gpus):
+            return target
+        if not target.engine.is_llama_cpp:
+            raise BadInputError(
+                f"--device cpu is for Ollama and llama.cpp, not {target.engine.title}. Drop it."
+            )
+        if hardware.ram_assumed:
+            raise BadInputError("--device cpu needs the RAM beside the card. Add --ram.")
+        cpu = without_gpus(hardware).replace(name=f"The CPU beside {hardware.name}")
+        return target._replace(hardware=cpu)
 
 
 @with_groups()
@@ -47,6 +80,7 @@ def estimate(
     flash_attention: Annotated[
         bool, typer.Option(help="Without it, the compute buffer of llama.cpp grows.")
     ] = True,
+    placing: Placing,
     depth: options.Depth = "0",
     engine: EngineOption = None,
     reserve: Annotated[
@@ -68,9 +102,11 @@ def estimate(
     )
     tokens_held = parsed("--depth", parse_depth, depth)
     if (engine_name := model.engine(engine)) == COLIBRI:
+        for flag in given(placing):
+            raise BadInputError(f"{flag} does not apply to --engine colibri. Drop it.")
         streaming = _estimate_colibri(model, machine, storage)
         if as_json:
-            ceiling = streaming.cold_ceiling_tokens_per_second
+            ceiling = streaming.cold_ceiling_tokens_per_second if streaming.fits else None
             rate = ceiling and dict.fromkeys(("low", "expected", "high"), ceiling)
             print_json({"engine": COLIBRI} | vars(streaming) | {"tokens_per_second": rate})
         else:
@@ -79,14 +115,16 @@ def estimate(
 
     for flag in given(storage):
         raise BadInputError(f"{flag} applies to Colibri. Add --engine colibri, or drop it.")
-    target = chosen_target(engine_name, machine, ollama_version, reserve)
+    target = placing.on_device(chosen_target(engine_name, machine, ollama_version, reserve))
+    running = placing.running()
     asked = asked._replace(
         cache_type=parsed("--kv-cache-type", target.engine.parse_cache_type, kv_cache_type),
         flash_attention=flash_attention or not target.engine.is_llama_cpp,
     )
-    subject = model.subject(target, registry, offline=offline)
+    drafts = bool(running.draft) and target.engine.is_llama_cpp
+    subject = model.subject(target, registry, offline=offline, drafts=drafts)
     asked = asked._replace(context=chosen_context(asked.context, tokens_held, subject))
-    result = Calculation(subject, asked, target, tokens_held)
+    result = Calculation(subject, asked, target, tokens_held, running)
     if as_json:
         fields = {"engine": engine_name} | result.estimate.model_dump()
         if result.fit:
@@ -106,8 +144,12 @@ def estimate(
 
 def _estimate_colibri(model: ModelOptions, machine: Machine, storage: Storage) -> Streaming:
     preset = machine.preset()  # a card's says nothing of the RAM around it
-    whole_bytes = preset.memory_bytes if preset and preset.kind != "nvidia" else None
-    ram_bytes = unless_auto("--memory", parse_bytes, machine.memory) or whole_bytes
+    whole_bytes = preset.memory_bytes if preset and not preset.is_card else None
+    ram_bytes = (
+        unless_auto("--memory", parse_bytes, machine.memory)
+        or unless_auto("--ram", parse_bytes, machine.ram)
+        or whole_bytes
+    )
     if not (model.name and ram_bytes and storage.disk and storage.ssd_speed):
         needed = {
             "a MODEL, such as glm-5.2": model.name,
@@ -117,7 +159,8 @@ def _estimate_colibri(model: ModelOptions, machine: Machine, storage: Storage) -
         }
         missing = ", ".join(what for what, value in needed.items() if not value)
         raise BadInputError(f"An estimate for Colibri needs more figures. Add {missing}.")
-    for flag in given(model, ("name", "weights")) | given(machine, ("hardware_name", "memory")):
+    used = ("hardware_name", "memory" if machine.memory else "ram")
+    for flag in given(model, ("name", "weights")) | given(machine, used):
         raise BadInputError(f"{flag} does not apply to --engine colibri. Drop it.")
 
     path = config_path(model.name)

@@ -20,11 +20,12 @@ from ollama_deploy.cli.options import Text, option, parsed, unless_auto
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.config import Blueprint
 from ollama_deploy.models.describe import config_path, describe_models
-from ollama_deploy.models.description import Variant
+from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.quants import known_quant
 from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.candidates import DEFAULT_MIN_CONTEXT
-from ollama_deploy.sizing.loads import variant_geometry
+from ollama_deploy.sizing.engines import Engine
+from ollama_deploy.sizing.loads import SizedModel, variant_geometry
 from ollama_deploy.units import format_tokens, parse_bytes, parse_parameters
 from ollama_deploy.versions import parse_version
 
@@ -49,7 +50,10 @@ class ModelOptions(NamedTuple):
         reader = engine_for(self.quant or "")
         return reader.name if reader else "ollama"
 
-    def subject(self, target: EngineSetup, registry: str | None, *, offline: bool) -> Subject:
+    def subject(
+        self, target: EngineSetup, registry: str | None, *, offline: bool, drafts: bool = False
+    ) -> Subject:
+        """With `drafts`, a tag that adds a multi-token head to the model is preferred."""
         engine, version = target.engine, target.ollama_version
         stated = Stated(
             unless_auto("--params", parse_parameters, self.params),
@@ -68,9 +72,17 @@ class ModelOptions(NamedTuple):
             registry=registry,
             offline=offline,
             ollama_version=version,
-            search=bool(quant),
+            search=bool(quant) or drafts,
         )
+        if drafts:
+            description = _head_first(description, quant, Engine(engine.name, version))
         return gguf_subject(description, stated, engine)
+
+
+def _head_first(found: Description, quant: str | None, engine: Engine) -> Description:
+    alike = (each for each in found.variants if each.quant == (quant or found.variants[0].quant))
+    headed = [each for each in alike if SizedModel(each, engine).can_draft]
+    return found.replace(variants=(*headed, *found.variants))
 
 
 def chosen_target(

@@ -26,7 +26,13 @@ def switch(flag: str, help: str) -> object:
 Params = Annotated[Text, option("COUNT", "All the parameters: 70B.", panel="Weights")]
 Parallel = Annotated[str, option("N", "Requests served at once.")]
 Depth = Annotated[str, option("TOKENS", "For the speed: tokens already in the context.")]
-OllamaVersion = Annotated[str, option("VERSION", "The release whose rules apply.")]
+OllamaVersion = Annotated[
+    str, option("VERSION", "The Ollama release whose rules apply.", "--ollama-version", "--version")
+]
+DeviceOption = Annotated[str, option("WHERE", "gpu or cpu.")]
+OffloadOption = Annotated[
+    str, option("WHAT", "What may stay in RAM: auto (the experts), none, or layers too.")
+]
 Registry = Annotated[Text, option("URL", "A mirror to ask in place of Ollama's library.")]
 Offline = Annotated[bool, switch("--offline", "Use only the cache and the built-in catalogue.")]
 Json = Annotated[bool, switch("--json", "Print one JSON object.")]
@@ -60,12 +66,22 @@ def with_groups(omit: Collection[str] = ()) -> Callable[[_Command], _Command]:
     return decorate
 
 
+def listed_words(texts: list[str] | None, also: str = ",") -> list[str]:
+    """The items of a repeatable option, each of which may be a list with commas.
+
+    >>> listed_words(["l40s, RTX 4090", "t4"]), listed_words(["tools vision"], also=" ")
+    (['l40s', 'RTX 4090', 't4'], ['tools', 'vision'])
+    """
+    items = ",".join(texts or ()).replace(also, ",").split(",")
+    return [item.strip() for item in items if item.strip()]
+
+
 def given(group: NamedTuple, ignore: Collection[str] = ()) -> dict[str, str]:
-    """By flag, the options of a group that have a value. `ignore` names fields."""
+    """By flag, the options of a group that are not at their default. `ignore` names fields."""
     return {
         f"--{field.replace('_', '-')}": text
         for field, text in group._asdict().items()
-        if text is not None and field not in ignore
+        if text != group._field_defaults[field] and field not in ignore
     }
 
 

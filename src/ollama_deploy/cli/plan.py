@@ -9,7 +9,7 @@ import typer
 
 from ollama_deploy.cli import options
 from ollama_deploy.cli.machine import Machine
-from ollama_deploy.cli.options import option, parsed, switch, unless_auto, with_groups
+from ollama_deploy.cli.options import listed_words, option, parsed, switch, unless_auto, with_groups
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.describe import config_path, describe_models
 from ollama_deploy.models.description import Description
@@ -17,7 +17,15 @@ from ollama_deploy.models.quants import parse_quant
 from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.report.plan import plan_lines
 from ollama_deploy.sizing import planner
-from ollama_deploy.sizing.request import PlanRequest, parse_cache_type, parse_priority
+from ollama_deploy.sizing.request import (
+    PlanRequest,
+    parse_cache_type,
+    parse_device,
+    parse_draft,
+    parse_min_speed,
+    parse_offload,
+    parse_priority,
+)
 from ollama_deploy.units import parse_count, parse_depth, parse_parameters, parse_tokens
 from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION, parse_version
 
@@ -36,6 +44,12 @@ class Wishes(NamedTuple):
     priority: Annotated[
         str, option("NAME", "balanced, quality, context, concurrency or speed.")
     ] = "balanced"
+    min_speed: Annotated[
+        str, option("RATE", "Tokens a second below which a better quant is not taken; auto is 15.")
+    ] = "auto"
+    device: options.DeviceOption = "auto"
+    offload: options.OffloadOption = "auto"
+    draft: Annotated[str, option("N", "Tokens that a multi-token head drafts, or off.")] = "auto"
     resident: Annotated[bool, switch("--resident", "Keep all the models loaded together.")] = False
     spread: Annotated[bool, switch("--spread", "Use every GPU, even if one would do.")] = False
     depth: options.Depth = "0"
@@ -51,7 +65,7 @@ class Wishes(NamedTuple):
                 "Plan that model alone, or list its sources in an inventory."
             )
         parsed("--ollama-version", parse_version, self.ollama_version)
-        words = " ".join(self.quants or ()).replace(",", " ").split()
+        words = listed_words(self.quants, " ")
         quants = tuple(filter(None, (unless_auto("--quant", parse_quant, word) for word in words)))
         return PlanRequest(
             models=tuple(
@@ -62,12 +76,16 @@ class Wishes(NamedTuple):
                     context=unless_auto("--context", parse_tokens, self.context),
                     min_context=unless_auto("--min-context", parse_tokens, self.min_context),
                     resident=self.resident,
+                    device=parsed("--device", parse_device, self.device),
+                    offload=parsed("--offload", parse_offload, self.offload),
+                    draft=parsed("--draft", parse_draft, self.draft),
                 )
                 for name in models
             ),
             parallel=unless_auto("--parallel", parse_count, self.parallel),
             kv_cache_type=unless_auto("--kv-cache-type", parse_cache_type, self.kv_cache_type),
             priority=unless_auto("--priority", parse_priority, self.priority) or "balanced",
+            min_speed=unless_auto("--min-speed", parse_min_speed, self.min_speed),
             ollama_version=self.ollama_version,
             spread=self.spread,
             depth=parsed("--depth", parse_depth, self.depth),

@@ -1,12 +1,10 @@
 """`ollama-deploy status`: one read-only look at an inventory's hosts."""
 
-import shutil
-
 import typer
 
 from ollama_deploy.cli.hosts import FleetOptions, VariableOptions
 from ollama_deploy.cli.options import Json, with_groups
-from ollama_deploy.cli.output import print_json
+from ollama_deploy.cli.output import print_json, width
 from ollama_deploy.report.status import status_lines
 from ollama_deploy.ssh.fleet import run_on_hosts
 from ollama_deploy.status.fleet import host_entry
@@ -21,5 +19,5 @@ def status(fleet: FleetOptions, variables: VariableOptions, as_json: Json = Fals
     if as_json:
         print_json({"healthy": is_healthy, "hosts": hosts})
     else:
-        print(*status_lines(hosts, shutil.get_terminal_size().columns), sep="\n")
+        print(*status_lines(hosts, width()), sep="\n")
     raise typer.Exit(0 if is_healthy else 1)

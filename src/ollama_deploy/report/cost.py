@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from ollama_deploy.calculator.cost import Costs
 from ollama_deploy.report.phrases import format_rate
-from ollama_deploy.report.plain import columns, wrapped
+from ollama_deploy.report.plain import WIDTH, columns, wrapped
 
 _BAR_CELLS = 40
 _CHART_STEPS = (0.25, 0.5, 1, 1.5, 2)  # times the break-even volume
 
 
-def cost_lines(costs: Costs, currency: str, notes: Sequence[str]) -> list[str]:
+def cost_lines(costs: Costs, currency: str, notes: Sequence[str], width: int) -> list[str]:
     volume = _volume(costs.monthly_tokens)
     at_capacity = costs.monthly_tokens == costs.capacity_tokens
     lines = [
@@ -25,25 +25,29 @@ def cost_lines(costs: Costs, currency: str, notes: Sequence[str]) -> list[str]:
     ]
     if not costs.within_capacity:
         lines.append(f"The machine could not generate {volume} tokens in a month.")
-    lines.append(_break_even(costs))
-    chart = columns(list(_chart(costs, currency)), right=(0, 2))
-    return [*wrapped(lines), "", *chart, *wrapped([], notes)]
+    lines += _break_even(costs)
+    for bar_cells in range(_BAR_CELLS, 0, -1):
+        chart = columns(list(_chart(costs, currency, bar_cells)), right=(0, 2))
+        if max(map(len, chart)) <= width:
+            break
+    width = min(width, WIDTH)
+    return [*wrapped(lines, (), width), "", *chart, *wrapped((), notes, width)]
 
 
-def _break_even(costs: Costs) -> str:
+def _break_even(costs: Costs) -> list[str]:
     if costs.break_even_tokens is None:
-        return "There is no break-even: the electricity alone costs at least as much as the API."
+        return ["There is no break-even: the electricity alone costs at least as much as the API."]
     volume = f"The break-even is {_volume(costs.break_even_tokens)} tokens a month"
     if costs.break_even == "beyond_capacity":
-        return f"{volume}, but the machine could not generate that much. The API is cheaper."
+        return [f"{volume}.", "The machine could not generate that much, so the API is cheaper."]
     share = costs.break_even_tokens / costs.capacity_tokens
-    return f"{volume}, {share:.1%} of its capacity. Above that, self-hosting is cheaper."
+    return [f"{volume}, {share:.1%} of its capacity.", "Above that, self-hosting is cheaper."]
 
 
-def _chart(costs: Costs, currency: str) -> Iterator[tuple[str, ...]]:
+def _chart(costs: Costs, currency: str, bar_cells: int) -> Iterator[tuple[str, ...]]:
     middle = costs.break_even_tokens or costs.capacity_tokens / _CHART_STEPS[-1]
     most = middle * _CHART_STEPS[-1]
-    cells = _BAR_CELLS / max(costs.hosted_at(most), costs.api_at(most))
+    cells = bar_cells / max(costs.hosted_at(most), costs.api_at(most))
     for step in _CHART_STEPS:
         tokens = middle * step
         hosted, api = costs.hosted_at(tokens), costs.api_at(tokens)

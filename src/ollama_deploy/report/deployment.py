@@ -7,7 +7,12 @@ from typing import Any
 from ollama_deploy.deploy.deployment import Deployment
 from ollama_deploy.deploy.questions import SIMULTANEOUS, TOOL
 from ollama_deploy.deploy.served import ServedModel
-from ollama_deploy.report.phrases import rate_range, setting_summary
+from ollama_deploy.report.phrases import (
+    feature_lines,
+    placement_summary,
+    rate_range,
+    setting_summary,
+)
 from ollama_deploy.report.plain import wrapped
 from ollama_deploy.sizing.plan import PlannedModel
 from ollama_deploy.ssh.login import forward_command
@@ -31,11 +36,12 @@ def summary_lines(
     deployment: Deployment, evidence: Evidence | None, login: Mapping[str, Any]
 ) -> list[str]:
     """With no evidence, the host's last pass still stands."""
-    backend, version = deployment.platform.hardware.backend, deployment.installation.version
-    place = "the CPU" if backend == "cpu" else f"the GPU ({backend})"
+    hardware, version = deployment.platform.hardware, deployment.installation.version
+    place = "the CPU" if hardware.backend == "cpu" else f"the GPU ({hardware.backend})"
     is_whole = not (evidence and any(found.was_left_to_clients for found in evidence.models))
     verdict = "Verified" if is_whole else "Verified only in part"
     lines = [f"{verdict}: Ollama {version} on {place}, listening on {deployment.bind}"]
+    lines += wrapped(filter(None, (placement_summary(m, hardware) for m in deployment.plan.models)))
     if evidence is None:
         lines.append(
             "The server is healthy, and unchanged since its last pass, so no model was loaded."
@@ -43,6 +49,7 @@ def summary_lines(
     probed = {found.serve_as: found for found in evidence.models} if evidence else {}
     for planned, served in zip(deployment.plan.models, deployment.models, strict=True):
         lines.append(f"{served.serve_as}: {planned.quant}, {setting_summary(planned)}")
+        lines += [f"  {line}" for line in feature_lines(planned)]
         if found := probed.get(served.serve_as):
             lines += [f"  {line}" for line in _measurements(planned, served, found)]
             last = deployment.last_speeds.get(served.serve_as)

@@ -1,5 +1,7 @@
 """An estimate as plain text."""
 
+from collections.abc import Iterator
+
 from ollama_deploy.calculator.calculation import Calculation
 from ollama_deploy.calculator.colibri import Streaming
 from ollama_deploy.report import phrases
@@ -17,20 +19,26 @@ def estimate_rows(estimate: Estimate) -> list[tuple[str, str, str]]:
     ]
 
 
-def estimate_heading(result: Calculation) -> str:
+def estimate_heading(result: Calculation) -> Iterator[str]:
     estimate = result.estimate
     subject = f"{estimate.tag} ({estimate.quant}) under {result.engine.title}"
-    return f"{subject}: {phrases.setting_summary(estimate)}" if result.has_shape else subject
+    yield f"{subject}: {phrases.setting_summary(estimate)}" if result.has_shape else subject
+    if result.fit and (offload := phrases.offload_summary("It", result.fit, result.speed)):
+        yield offload
+
+
+def speed_lines(result: Calculation) -> Iterator[str]:
+    drafts = phrases.draft_summary(result.estimate, result.speed)
+    return filter(None, (phrases.speed_summary(result.speed), drafts))
 
 
 def estimate_lines(result: Calculation) -> list[str]:
-    lines = [estimate_heading(result)]
+    lines = list(estimate_heading(result))
     lines += [f"  {row}" for row in columns(estimate_rows(result.estimate), right=(1, 2))]
     if result.hardware and result.fit:
         lines.append(phrases.hardware_summary(result.hardware))
         lines += [f"  {line}" for line in phrases.usage_lines(result.fit)]
-    if speed := phrases.speed_summary(result.speed):
-        lines.append(f"  {speed}")
+    lines += [f"  {line}" for line in speed_lines(result)]
     if result.fit:
         lines.append(fit_summary(result.fit))
     return wrapped(lines, result.notes)
@@ -51,7 +59,7 @@ def streaming_lines(result: Streaming) -> list[str]:
         f"  RAM: {format_gb(result.required_bytes)} needed, of {format_gb(result.usable_bytes)}",
         f"  disk: {format_gb(result.weights_bytes)} needed, of {format_gb(result.disk_free_bytes)}",
     ]
-    if result.cold_ceiling_tokens_per_second and result.expert_bytes_per_token:
+    if result.fits and result.cold_ceiling_tokens_per_second and result.expert_bytes_per_token:
         lines.append(
             f"  at most {format_rate(result.cold_ceiling_tokens_per_second)} tokens/s, reading "
             f"{format_gb(result.expert_bytes_per_token)} for each token at {result.ssd_gb_s:g} GB/s"

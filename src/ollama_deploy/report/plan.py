@@ -1,4 +1,4 @@
-"""A plan as short plain text, and plans for several machines side by side."""
+"""A plan as short plain text."""
 
 from collections.abc import Iterable, Iterator
 
@@ -6,19 +6,7 @@ from ollama_deploy.report import phrases
 from ollama_deploy.report.plain import wrapped
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.plan import Plan, PlannedModel
-from ollama_deploy.units import format_bytes, format_tokens
-
-COMPARISON_HEADINGS = (
-    "Preset",
-    "Usable",
-    "Needs",
-    "Quant",
-    "Context",
-    "Slots",
-    "Cache",
-    "Tokens/s",
-)
-COMPARISON_NUMBERS = (1, 2, 4, 5, 7)
+from ollama_deploy.units import format_bytes
 
 
 def plan_lines(plan: Plan, hardware: Hardware, host_notes: Iterable[str] = ()) -> list[str]:
@@ -36,6 +24,8 @@ def plan_heading(plan: Plan, hardware: Hardware) -> Iterator[str]:
     yield f"{phrases.hardware_summary(hardware)}, Ollama {plan.ollama_version}"
     if not plan.fits:
         yield "No plan fits. This is the smallest setting that the request allows:"
+        return
+    yield from filter(None, (phrases.placement_summary(m, hardware) for m in plan.models))
 
 
 def model_lines(plan: Plan, model: PlannedModel) -> Iterator[str]:
@@ -49,31 +39,10 @@ def model_lines(plan: Plan, model: PlannedModel) -> Iterator[str]:
     yield from phrases.usage_lines(model, shared=shared)
     if speed := phrases.speed_summary(model):
         yield speed
+    yield from phrases.feature_lines(model)
 
 
 def host_cache_lines(plan: Plan) -> Iterator[str]:
     if plan.fits and plan.host_caches:
         budget = format_bytes(plan.host_caches.budget_bytes)
         yield f"Prompt caches and checkpoints may grow to {budget} of RAM."
-
-
-def comparison_row(preset: str, plan: Plan) -> tuple[str, ...]:
-    (model,) = plan.models
-    sizes = (format_bytes(model.usable_bytes), format_bytes(model.required_bytes))
-    setting = (model.quant, format_tokens(model.context), str(model.parallel), model.kv_cache_type)
-    rate, mark = model.tokens_per_second, " " if model.speed_calibrated else "*"
-    speed = phrases.rate_range(rate, "-") + mark if rate else ""
-    return (preset, *sizes, *(setting if plan.fits else ("no fit", "", "", "")), speed)
-
-
-def comparison_footer(plans: dict[str, Plan], smallest: str | None) -> list[str]:
-    """The plans are by preset, smallest machine first."""
-    lines, largest = [], list(plans)[-1]
-    if any(plan.models[0].speed_caveat for plan in plans.values()):
-        lines.append("* uncalibrated: the speed estimate has no measurements of such a case.")
-    if smallest:
-        lines.append(f"The smallest that fits is {smallest}.")
-    else:
-        lines.append(f"It fits none of these. On {largest}: {plans[largest].refusal}")
-    notes = (n for n in plans[largest].notes if all(n in plan.notes for plan in plans.values()))
-    return wrapped(lines, notes)

@@ -1,13 +1,12 @@
 """A fleet's status: tables of its hosts, models and disks, then what needs a sentence."""
 
-import textwrap
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from ollama_deploy.report.plain import columns
+from ollama_deploy.report.plain import table, wrap
 from ollama_deploy.units import format_bytes, format_count, format_tokens
 
 Entry = Mapping[str, Any]
@@ -38,7 +37,7 @@ def status_lines(hosts: Sequence[Entry], width: int) -> list[str]:
         for host in hosts
         if (disk := host["disk"]) and disk["total_bytes"]
     ]
-    parts = [_table(rows, width) for rows in (summary, models, disks) if len(rows) > 1]
+    parts = [table(rows, width) for rows in (summary, models, disks) if len(rows) > 1]
     for host in hosts:
         if details := [line for text in _details(host) for line in _paragraph(text, width)]:
             parts.append([host["name"], *details])
@@ -110,25 +109,6 @@ def _local(iso_time: str, form: str) -> str:
     return datetime.fromisoformat(iso_time).astimezone().strftime(form)
 
 
-def _table(rows: Sequence[Sequence[str]], width: int) -> list[str]:
-    """A name that leaves the other columns no room gets a line of its own."""
-    room = width - max(map(len, columns([("", *row[1:]) for row in rows])))
-    fitted = columns([(name if len(name) <= room else "", *rest) for name, *rest in rows])
-    return [
-        line
-        for (name, *_), text in zip(rows, fitted, strict=True)
-        for line in (name * (len(name) > room), text)
-        if line
-    ]
-
-
 def _paragraph(text: str, width: int) -> Iterator[str]:
     for number, line in enumerate(text.splitlines()):
-        yield from textwrap.wrap(
-            line,
-            width,
-            initial_indent="    " if number else "  ",
-            subsequent_indent="    ",
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
+        yield from wrap(f"{'    ' if number else '  '}{line}", width, "    ")

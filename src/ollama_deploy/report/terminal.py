@@ -3,15 +3,14 @@
 from collections.abc import Collection, Sequence
 from functools import partial
 
-from rich import box
 from rich.console import Console
 from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
 from ollama_deploy.calculator.calculation import Calculation
 from ollama_deploy.report import phrases
-from ollama_deploy.report.estimate import estimate_heading, estimate_rows, fit_summary
+from ollama_deploy.report.estimate import estimate_heading, estimate_rows, fit_summary, speed_lines
+from ollama_deploy.report.plain import Rows, table
 from ollama_deploy.report.plan import host_cache_lines, model_lines, plan_heading
 from ollama_deploy.sizing.estimate import Estimate
 from ollama_deploy.sizing.hardware import Hardware
@@ -39,66 +38,54 @@ def show_plan(plan: Plan, hardware: Hardware) -> None:
     for model in plan.models:
         serving, choice, _, *usage = model_lines(plan, model)  # the bar stands for the sum
         console.print(Text.assemble("\n", (model.name, "bold"), ", ", serving))
-        bar = _bar(model, model.required_bytes, model.usable_bytes)
+        bar = _bar(model, model.required_bytes, model.usable_bytes, model.offloaded_bytes)
         _show_indented(console, choice, bar, _legend(model), *usage)
     if plan.fits and plan.rejected:
         rows = [(item.candidate, item.reason) for item in plan.rejected]
-        console.print(_table(("Not chosen", "Because"), rows))
+        _show_spaced(console, ("Not chosen", "Because"), rows)
     if plan.fits:
-        variables = _table(("Server variable", "Value"), list(plan.environment.items()))
-        console.print(variables, *host_cache_lines(plan))
+        _show_spaced(console, ("Server variable", "Value"), list(plan.environment.items()))
+        console.print("", *host_cache_lines(plan), sep="\n")
     _show_notes(console, plan.notes)
     if plan.refusal:
         console.print(f"\n{plan.refusal}", style="red")
 
 
 def show_estimate(result: Calculation) -> None:
-    console, estimate, speed = _console(), result.estimate, phrases.speed_summary(result.speed)
-    console.print(estimate_heading(result), style="bold")
-    console.print(_table(("Part", "Size", "Exactly"), estimate_rows(estimate), right=(1, 2)))
+    console, estimate, speed = _console(), result.estimate, speed_lines(result)
+    console.print(*estimate_heading(result), sep="\n", style="bold")
+    _show_spaced(console, ("Part", "Size", "Exactly"), estimate_rows(estimate), right=(1, 2))
+    console.print()
     if result.hardware and (fit := result.fit):
         console.print(phrases.hardware_summary(result.hardware))
-        bar = _bar(estimate, fit.required_bytes, fit.usable_bytes)
-        _show_indented(console, bar, _legend(estimate), *phrases.usage_lines(fit), speed)
+        bar = _bar(estimate, fit.required_bytes, fit.usable_bytes, fit.offloaded_bytes)
+        _show_indented(console, bar, _legend(estimate), *phrases.usage_lines(fit), *speed)
         console.print(fit_summary(fit), style="green" if fit.fits else "red")
     else:
         bar = _bar(estimate, estimate.total_bytes, estimate.total_bytes)
-        _show_indented(console, bar, _legend(estimate), speed)
+        _show_indented(console, bar, _legend(estimate), *speed)
     _show_notes(console, result.notes)
 
 
-def show_table(
-    headings: Sequence[str], rows: Sequence[Sequence[str]], right: Collection[int] = ()
-) -> None:
-    """The first column holds names to type, so the gaps and other columns give way first."""
-    console, table = _console(), _table(headings, rows, right)
-    table.show_edge, table.columns[0].no_wrap = False, True
-    if console.measure(table).maximum >= console.width:
-        table.padding = (0, 0, 0, 0)
-    console.print(table)
+def show_table(headings: Sequence[str], rows: Rows, right: Collection[int] = ()) -> None:
+    # Laid out by us, since rich folds or cuts a word that it has no room for.
+    console = _console(soft_wrap=True)
+    heading, *lines = table([headings, *rows], console.width, right)
+    console.print(heading, style="bold")
+    console.print("\n".join(lines))
 
 
-def _table(
-    headings: Sequence[str], rows: Sequence[Sequence[str]], right: Collection[int] = ()
-) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for index, heading in enumerate(headings):
-        table.add_column(heading, justify="right" if index in right else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*row)
-    return table
-
-
-def _bar(estimate: Estimate, required_bytes: int, usable_bytes: int) -> Text:
+def _bar(estimate: Estimate, required_bytes: int, usable_bytes: int, in_ram_bytes: int = 0) -> Text:
     """The usable memory from left to right. What does not fit is red."""
-    parts = [
-        *phrases.memory_parts(estimate),
-        ("other", required_bytes - estimate.total_bytes),
-        ("free", max(usable_bytes - required_bytes, 0)),
-    ]
+    parts, in_ram_bytes = {}, max(in_ram_bytes, estimate.total_bytes - required_bytes)
+    for name, size_bytes in phrases.memory_parts(estimate):  # the weights come first
+        parts[name] = max(size_bytes - in_ram_bytes, 0)
+        in_ram_bytes -= size_bytes - parts[name]
+    parts["other"] = required_bytes - sum(parts.values())
+    parts["free"] = max(usable_bytes - required_bytes, 0)
     cells_per_byte = _BAR_CELLS / max(required_bytes, usable_bytes, 1)
     bar, drawn_bytes = Text(), 0
-    for name, size_bytes in parts:
+    for name, size_bytes in parts.items():
         drawn_bytes += size_bytes
         shade, style = _SWATCHES[name]
         bar.append(shade * (round(drawn_bytes * cells_per_byte) - len(bar)), style)
@@ -114,11 +101,18 @@ def _legend(estimate: Estimate) -> Text:
     )
 
 
+def _show_spaced(
+    console: Console, headings: Sequence[str], rows: Rows, right: Collection[int] = ()
+) -> None:
+    console.print()
+    show_table(headings, rows, right)
+
+
 def _show_notes(console: Console, notes: Sequence[str]) -> None:
     for note in notes:
         console.print(Text.assemble(("Note: ", "yellow"), note))
 
 
-def _show_indented(console: Console, *lines: Text | str | None) -> None:
-    for line in filter(None, lines):
+def _show_indented(console: Console, *lines: Text | str) -> None:
+    for line in lines:
         console.print(Padding(line, (0, 0, 0, 2), expand=False))
