@@ -28,6 +28,7 @@ from ollama_deploy.sizing.hardware import Bus, Hardware
 from ollama_deploy.sizing.loads import SizedModel, variant_geometry
 from ollama_deploy.sizing.notes import architecture_notes, estimate_notes, trained_length_notes
 from ollama_deploy.sizing.placement import Placement, over_load_limit, short_of
+from ollama_deploy.sizing.presets import installed_ram_for
 from ollama_deploy.sizing.speed import (
     Reads,
     Speed,
@@ -38,9 +39,10 @@ from ollama_deploy.sizing.speed import (
     token_reads,
     weight_reads,
 )
-from ollama_deploy.units import MIB, format_bytes
+from ollama_deploy.units import GIB, MIB, format_bytes
 
 _WHOLE_LAYERS = LLAMA_SERVER._replace(trims_windows=False, trims_chunks=False)
+_AMPLE_RAM_BYTES = 2**50
 _USUAL_DRAFT_TOKENS = 3  # with no machine to choose by
 
 
@@ -86,6 +88,8 @@ class Calculation:
                 self.fit = Fit(_place_evenly(estimate, engine, hardware), hardware, None)
             reads = Reads(model.weights_bytes * model.active_share, sparse=model.active_share < 1)
             notes = ["--depth has no effect without a MODEL."] if depth else []
+            if self.fit and not self.fit.fits and reads.sparse and engine.is_llama_cpp:
+                notes.append("Experts may stay in RAM beside a card, but only a MODEL sizes them.")
         elif engine.is_llama_cpp:
             sized = _drafting(model, setup, running.draft)
             load = sized.load(asked)
@@ -97,6 +101,8 @@ class Calculation:
             held = min(depth, estimate.context)
             reads = token_reads(model, sized.geometry, held, estimate.kv_cache_type)
             notes = list(estimate_notes(sized, asked, hardware))
+            if hardware and hardware.ram_assumed:
+                notes += _ram_notes(sized, asked, hardware, running.offload)
         else:
             served = Served(model, engine, gpus=max(len(hardware.gpus), 1) if hardware else 1)
             estimate = served.estimate(asked)
@@ -143,6 +149,17 @@ def _drafting(
             "tags named -mtp- have, and Ollama 0.30 or later. Drop --draft, or change those."
         )
     return as_tagged if draft is None else SizedModel(variant, engine, draft)
+
+
+def _ram_notes(
+    model: SizedModel, asked: Setting, hardware: Hardware, offload: Offload
+) -> Iterator[str]:
+    """How much RAM would do, for a card of which nobody has said."""
+    ample = hardware.replace(ram_bytes=_AMPLE_RAM_BYTES, ram_assumed=False)
+    placement = placed(model, asked, ample, offload)
+    if placement.spill.size_bytes and not placement.shortfall:
+        gib = installed_ram_for(placement.ram_bytes) // GIB
+        yield f"It would fit with some {placement.spill.kind} in RAM, given --ram {gib}GiB."
 
 
 def _setup_notes(setup: EngineSetup, quant: str, reads: Reads | None) -> Iterator[str]:

@@ -19,11 +19,15 @@ class Listed(NamedTuple):
     variant: Variant  # that the name pulls, or else the first that is as wanted
     trained_context: int | None
 
+    @property
+    def parameters(self) -> int:
+        return self.variant.weights.parameters
+
 
 def listed(request: PlanRequest, capabilities: Collection[str]) -> Iterator[Listed]:
     """The request's one model stands for each name of the catalogue in turn."""
     (wanted,) = request.models
-    asks = [wanted.replace(name=name) for name in listed_names()]
+    asks = [wanted.replace(name=name.removesuffix(":latest")) for name in listed_names()]
     engine = Engine("ollama", request.ollama_version)
     for found in describe_models(asks, offline=True, ollama_version=request.ollama_version):
         variants = (v for v in found.variants if not wanted.quant or v.quant in wanted.quant)

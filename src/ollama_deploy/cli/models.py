@@ -67,6 +67,7 @@ def models(
 
 
 def _print_catalogue(found: Sequence[Listed], as_json: bool) -> int:
+    found = sorted(found, key=lambda m: (m.description.name.partition(":")[0], m.parameters))
     if as_json:
         print_json({"models": list(map(report.catalogue_fields, found))})
     else:
@@ -79,7 +80,7 @@ def _print_catalogue(found: Sequence[Listed], as_json: bool) -> int:
 def _print_plans(
     found: Sequence[Listed], request: PlanRequest, hardware: Hardware, as_json: bool
 ) -> int:
-    largest_first = sorted(found, key=lambda model: -model.variant.weights.parameters)
+    largest_first = sorted(found, key=lambda model: -model.parameters)
     fitting = [plan for model in largest_first if (plan := best_plan(request, model, hardware))]
     plans = [plan for plan in fitting if reaches(plan.models[0], request.min_speed or 0)]
     if as_json:

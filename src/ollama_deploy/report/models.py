@@ -21,7 +21,7 @@ def catalogue_fields(model: Listed) -> dict[str, object]:
     return {
         "name": model.description.name,
         "tag": variant.tag,
-        "parameters": variant.weights.parameters,
+        "parameters": model.parameters,
         "quant": variant.quant,
         "size_bytes": variant.file_bytes + variant.projector_bytes,
         "context": model.trained_context,
@@ -33,7 +33,7 @@ def catalogue_cells(model: Listed) -> tuple[str, ...]:
     variant = model.variant
     return (
         model.description.name,
-        _parameters(variant.weights.parameters),
+        _parameters(model.parameters),
         variant.quant,
         format_bytes(variant.file_bytes + variant.projector_bytes),
         format_tokens(model.trained_context) if model.trained_context else "",

@@ -46,12 +46,13 @@ def table(rows: Rows, width: int, right: Collection[int] = ()) -> list[str]:
     If narrower gaps are not enough, two columns give way: a long name in the first gets a line of
     its own, and the widest one of text wraps.
 
-    >>> rows = [("a-very-long-name", "is not wrapped"), ("short", "but this text is")]
-    >>> print(*table(rows, 21), sep="\\n")
+    >>> rows = [("a-very-long-name", "text"), ("a", "text"), ("b", "text that is wrapped")]
+    >>> print(*table(rows, 16), sep="\\n")
     a-very-long-name
-           is not wrapped
-    short  but this text
-           is
+       text
+    a  text
+    b  text that is
+       wrapped
     """
     widths = _widths(rows)
     excess = sum(widths) + len(_GAP) * (len(widths) - 1) - width

@@ -46,7 +46,12 @@ def test_the_whole_table_has_one_line_for_each_preset(command):
     names = [line.split("  ")[0] for line in out.splitlines()[1 : len(all_presets()) + 1]]
     assert {name.split()[-1] for name in names} == {preset.key for preset in all_presets()}
     assert "2 x rtx-4090" in names
-    assert "The smallest that holds all of it on one device is" in out
+
+
+def test_the_smallest_single_device_is_named_too(command):
+    out = command(f"compare {LARGE} --hardware rtx-4090,h100").out
+    assert "The smallest that fits is 2 x rtx-4090." in out
+    assert "The smallest that holds all of it on one device is h100." in out
 
 
 def test_ram_is_beside_the_cards_and_leaves_whole_machines_alone(command):

@@ -4,6 +4,7 @@ import pytest
 
 from ollama_deploy.models.catalogue import listed_names
 
+NAMES = sorted(name.removesuffix(":latest") for name in listed_names())
 CARD = "models --hardware rtx-4090"
 
 
@@ -15,7 +16,7 @@ def found(command):
 
 def test_with_no_machine_it_is_the_catalogue(command, found):
     models = found("models")
-    assert list(models) == listed_names()
+    assert sorted(models) == NAMES
     gemma = models["gemma3:27b"]
     assert (gemma["quant"], gemma["context"]) == ("Q4_K_M", 131072)
     assert gemma["size_bytes"] == pytest.approx(17e9, rel=0.05)
@@ -30,8 +31,8 @@ def test_with_no_machine_it_is_the_catalogue(command, found):
 )
 def test_it_lists_exactly_what_plan_would_fit(command, found, options):
     models = found(f"models {options}")
-    assert 0 < len(models) < len(listed_names())
-    for name in listed_names():
+    assert 0 < len(models) < len(NAMES)
+    for name in NAMES:
         plan = command(f"plan {name} {options} --offline --json").json
         expected = plan["models"][0] | {"notes": plan["notes"]} if plan["fits"] else None
         assert models.get(name) == expected

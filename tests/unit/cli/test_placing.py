@@ -1,5 +1,6 @@
 """The flags for experts in RAM, drafting and devices, and what the reports say of them."""
 
+import re
 import sys
 from importlib.metadata import version
 
@@ -44,6 +45,13 @@ def test_weights_in_ram_are_told_first(fields, text, name, options, kind):
     assert f"keeps {kind} in RAM: it needs {format_bytes(model['ram_bytes'])} of RAM" in second
     assert f"{rate_range(Rate(**model['tokens_per_second']))} tokens/s" in second
     assert f"up to {model['offloaded_layers']} layers" in out
+
+
+@pytest.mark.parametrize("options", ["gpt-oss:120b", "llama3.3:70b --offload layers"])
+def test_an_estimate_says_how_much_ram_would_do(fields, options):
+    line = f"estimate {options} {CARD}"
+    gib = int(re.search(r"--ram (\d+)GiB", fields(line)["notes"][-1])[1])
+    assert [fields(f"{line} --ram {size}GiB")["fits"] for size in (gib, gib // 2)] == [True, False]
 
 
 def test_the_bar_shows_only_what_is_on_the_card(command, monkeypatch):
