@@ -48,7 +48,10 @@ class Capabilities(NamedTuple):
 def models(
     machine: Machine, capabilities: Capabilities, wishes: Wishes, as_json: options.Json = False
 ) -> None:
-    """List the built-in catalogue or, for a machine, the best plan of each model that fits."""
+    """List the built-in catalogue or, for a machine, the best plan of each model that fits.
+
+    --quant, --min-context and --min-speed also leave out the models that cannot meet them.
+    """
     hardware, request = machine.hardware(), wishes.request([""])
     if hardware is None:
         for flag in given(machine) | given(wishes, ignore=_WITHOUT_A_MACHINE):

@@ -29,7 +29,7 @@ def notable(capabilities: Iterable[str]) -> list[str]:
 def placement_summary(model: PlannedModel, hardware: Hardware) -> str | None:
     """A sentence for a model that is not wholly on the machine's GPU."""
     if model.device == "cpu" and hardware.gpus:
-        return f"{model.name} runs on the CPU, and takes {format_bytes(model.total_bytes)} of RAM."
+        return f"{model.name} runs on the CPU, and not on the GPU."
     return offload_summary(model.name, model, model)
 
 
@@ -65,9 +65,10 @@ def memory_parts(estimate: Estimate) -> list[tuple[str, int]]:
 def usage_lines(fit: Fit | PlannedModel, *, shared: bool = False) -> Iterator[str]:
     """How much of the machine is taken and, where it matters, of which card and of RAM."""
     share = f" ({fit.required_bytes / fit.usable_bytes:.0%})" if fit.usable_bytes else ""
+    memory = "" if fit.gpu_bytes else " of RAM"
     company = " and the resident models" if shared else ""
     required, usable = format_bytes(fit.required_bytes), format_bytes(fit.usable_bytes)
-    yield f"with safety margins{company}, {required} of {usable}{share}"
+    yield f"with safety margins{company}, {required} of {usable}{memory}{share}"
     if len(fit.gpu_bytes) > 1:
         used = [f"GPU {n} ({format_bytes(size)})" for n, size in enumerate(fit.gpu_bytes) if size]
         yield f"{'spread over' if len(used) > 1 else 'on one card:'} {', '.join(used)}"

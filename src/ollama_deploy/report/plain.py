@@ -41,7 +41,7 @@ def columns(rows: Rows, right: Collection[int] = (), gap: str = _GAP) -> list[st
 
 
 def table(rows: Rows, width: int, right: Collection[int] = ()) -> list[str]:
-    """Columns within a width, in as few lines as can be.
+    """Columns within a width, in few lines.
 
     If narrower gaps are not enough, two columns give way: a long name in the first gets a line of
     its own, and the widest one of text wraps.
@@ -61,15 +61,16 @@ def table(rows: Rows, width: int, right: Collection[int] = ()) -> list[str]:
     wordy = (n for n in range(1, len(widths)) if n not in right and any(" " in r[n] for r in rows))
     prose = max(wordy, key=widths.__getitem__, default=0)
 
-    def layout(from_names: int) -> list[str]:
+    def layout(from_names: int) -> tuple[int, int, list[str]]:
+        """Its width and how hard it is to read, where a name above its row counts twice."""
         rooms = [widths[0] - from_names, *widths[1:]]
         if prose:
             rooms[prose] = max(widths[prose] - excess + from_names, 1)
         above, cells = zip(*(line for row in rows for line in _row_lines(row, rooms)), strict=True)
-        return [*filter(None, chain(*zip(above, columns(cells, right), strict=True)))]
+        lines = [*filter(None, chain(*zip(above, columns(cells, right), strict=True)))]
+        return max(width, *map(len, lines)), len(lines) + sum(map(bool, above)), lines
 
-    layouts = map(layout, range(min(excess, widths[0]), -1, -1))
-    return min(layouts, key=lambda lines: (max(width, *map(len, lines)), len(lines)))
+    return min(map(layout, range(min(excess, widths[0]) + 1)))[-1]
 
 
 def _row_lines(row: Sequence[str], rooms: Sequence[int]) -> Iterator[tuple[str, Sequence[str]]]:

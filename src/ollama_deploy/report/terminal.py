@@ -1,6 +1,6 @@
 """Plans, estimates and tables for a terminal. Import this only when there is one: rich is slow."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
 from rich.console import Console
@@ -39,7 +39,7 @@ def show_plan(plan: Plan, hardware: Hardware) -> None:
         serving, choice, _, *usage = model_lines(plan, model)  # the bar stands for the sum
         console.print(Text.assemble("\n", (model.name, "bold"), ", ", serving))
         bar = _bar(model, model.required_bytes, model.usable_bytes, model.offloaded_bytes)
-        _show_indented(console, choice, bar, _legend(model), *usage)
+        _show_indented(console, choice, bar, *_legend(model), *usage)
     if plan.fits and plan.rejected:
         rows = [(item.candidate, item.reason) for item in plan.rejected]
         _show_spaced(console, ("Not chosen", "Because"), rows)
@@ -59,11 +59,11 @@ def show_estimate(result: Calculation) -> None:
     if result.hardware and (fit := result.fit):
         console.print(phrases.hardware_summary(result.hardware))
         bar = _bar(estimate, fit.required_bytes, fit.usable_bytes, fit.offloaded_bytes)
-        _show_indented(console, bar, _legend(estimate), *phrases.usage_lines(fit), *speed)
+        _show_indented(console, bar, *_legend(estimate), *phrases.usage_lines(fit), *speed)
         console.print(fit_summary(fit), style="green" if fit.fits else "red")
     else:
         bar = _bar(estimate, estimate.total_bytes, estimate.total_bytes)
-        _show_indented(console, bar, _legend(estimate), *speed)
+        _show_indented(console, bar, *_legend(estimate), *speed)
     _show_notes(console, result.notes)
 
 
@@ -94,11 +94,13 @@ def _bar(estimate: Estimate, required_bytes: int, usable_bytes: int, in_ram_byte
     return bar
 
 
-def _legend(estimate: Estimate) -> Text:
-    return Text("  ").join(
+def _legend(estimate: Estimate) -> Iterator[Text]:
+    """Four entries fit 80 columns."""
+    entries = [
         Text.assemble(_SWATCHES[name], f" {name} {format_bytes(size_bytes)}")
         for name, size_bytes in phrases.memory_parts(estimate)
-    )
+    ]
+    return (Text("  ").join(entries[start : start + 4]) for start in range(0, len(entries), 4))
 
 
 def _show_spaced(

@@ -11,7 +11,10 @@ from ollama_deploy.report.phrases import rate_range
 from ollama_deploy.sizing.speed import Rate
 from ollama_deploy.units import GIB, format_bytes
 from tests.unit.deploy.builders import deployment
+from tests.unit.models.test_heads import library
 from tests.unit.strix_halo.machines import tuned
+
+__all__ = ["library"]
 
 CARD = "--hardware rtx-4090 --offline"
 EXPERTS = f"gpt-oss:120b {CARD} --ram 64GB"
@@ -97,7 +100,7 @@ def test_drafting_shows_its_tokens_and_its_gain(fields, text, name):
     line = f"{name} qwen3.6:27b --quant Q4_K_M --hardware l40s --offline --draft"
     drafting, plain = fields(f"{line} 4"), fields(f"{line} off")
     gain = drafting["draft_gain"]
-    assert (drafting["draft_tokens"], "-mtp-" in drafting["tag"]) == (4, True)
+    assert (drafting["draft_tokens"], drafting["draft_bytes"] > 0) == (4, True)
     assert (plain["draft_tokens"], plain["draft_bytes"], plain["draft_gain"]) == (0, 0, None)
     assert drafting["tokens_per_second"]["expected"] > plain["tokens_per_second"]["high"]
     assert "drafts 4 tokens at a time" in text(f"{line} 4")
@@ -111,6 +114,13 @@ def test_an_estimate_drafts_as_a_plan_would_only_if_asked(fields):
     assert fields(f"estimate {line} --draft auto")["draft_tokens"] == planned > 0
     assert fields(f"estimate {line}")["draft_tokens"] == 0
     assert fields(f"estimate qwen3:8b {CARD} --draft auto")["draft_tokens"] == 0
+
+
+def test_an_estimate_finds_the_tag_that_has_the_head(library, fields):
+    line = f"estimate m:27b --registry {library.url}"
+    assert fields(f"{line} --draft 2")["tag"].endswith("m:27b-mtp-q4_K_M")
+    assert fields(f"{line} --draft auto --quant q8_0")["tag"].endswith("m:27b-mtp-q8_0")
+    assert fields(f"{line} --draft off")["tag"].endswith("m:27b")
 
 
 def test_a_plan_shows_capabilities(text):

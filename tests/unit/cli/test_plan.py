@@ -37,8 +37,8 @@ def test_a_q6_k_source_is_rejected_for_the_hang(command):
     source = "hf.co/unsloth/Qwen3.5-122B-A10B-GGUF:Q6_K"
     result = command(f"{STRIX} --json --source {source}").json
     assert result["models"][0]["quant"] == "Q4_K_M"
-    assert result["rejected"][0]["candidate"] == source
-    assert "hang the kernel" in result["rejected"][0]["reason"]
+    reasons = {rejection["candidate"]: rejection["reason"] for rejection in result["rejected"]}
+    assert "hang the kernel" in reasons[source]
 
 
 def test_a_source_that_is_another_model_is_pointed_out(command):
