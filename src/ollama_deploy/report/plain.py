@@ -70,7 +70,8 @@ def table(rows: Rows, width: int, right: Collection[int] = ()) -> list[str]:
         lines = [*filter(None, chain(*zip(above, columns(cells, right), strict=True)))]
         return max(width, *map(len, lines)), len(lines) + sum(map(bool, above)), lines
 
-    return min(map(layout, range(min(excess, widths[0]) + 1)))[-1]
+    layouts = map(layout, range(min(excess, widths[0]), -1, -1))
+    return min(layouts, key=lambda each: each[:2])[-1]
 
 
 def _row_lines(row: Sequence[str], rooms: Sequence[int]) -> Iterator[tuple[str, Sequence[str]]]:
