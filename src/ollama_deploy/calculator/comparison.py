@@ -1,6 +1,7 @@
 """One model on many machines, with several cards where one is too small."""
 
 from collections.abc import Callable, Iterator, Sequence
+from math import ceil
 from typing import NamedTuple
 
 from ollama_deploy.models.description import Description
@@ -43,8 +44,8 @@ class Comparison:
         self._request, self._descriptions, self._build = request, descriptions, build
         rows = [self._row(preset, (preset.is_card and cards) or 1) for preset in presets]
         if cards is None and request.models[0].device != "cpu":
-            too_small = [row.preset for row in rows if row.preset.is_card and not row.plan.fits]
-            rows += filter(None, (next(self._with_more_cards(p), None) for p in too_small))
+            too_small = [row for row in rows if row.preset.is_card and not row.plan.fits]
+            rows += filter(None, (next(self._with_more_cards(row), None) for row in too_small))
         self.rows = sorted(rows, key=lambda row: row.plan.usable_bytes)
         self.smallest = next((row for row in self.rows if row.plan.fits), None)
 
@@ -59,7 +60,9 @@ class Comparison:
         planned = plan(self._request, self._descriptions, hardware, remedy=False)
         return Compared(preset, cards, hardware, planned)
 
-    def _with_more_cards(self, preset: Preset) -> Iterator[Compared]:
+    def _with_more_cards(self, alone: Compared) -> Iterator[Compared]:
+        preset, (model,) = alone.preset, alone.plan.models
+        least = max(ceil(model.required_bytes / model.usable_bytes), 2)
         most = _SERVER_CARDS if preset.memory_bytes >= _SERVER_CARD_BYTES else _WORKSTATION_CARDS
-        rows = (self._row(preset, cards) for cards in range(2, most + 1))
+        rows = (self._row(preset, cards) for cards in range(least, most + 1))
         return (row for row in rows if row.plan.fits)

@@ -6,23 +6,14 @@ import typer
 
 from ollama_deploy.calculator.comparison import Compared, Comparison
 from ollama_deploy.cli import options
-from ollama_deploy.cli.machine import Machine
-from ollama_deploy.cli.options import (
-    Text,
-    given,
-    listed_words,
-    option,
-    parsed,
-    unless_auto,
-    with_groups,
-)
+from ollama_deploy.cli.options import Text, listed_words, option, parsed, unless_auto, with_groups
 from ollama_deploy.cli.output import print_json, print_table, print_text
 from ollama_deploy.cli.plan import Wishes
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.report import comparison as report
 from ollama_deploy.sizing.hardware import Hardware
-from ollama_deploy.sizing.presets import Preset, all_presets, find_preset
-from ollama_deploy.units import parse_count
+from ollama_deploy.sizing.presets import Preset, all_presets, find_preset, kernel_ram_bytes
+from ollama_deploy.units import parse_count, parse_installed_bytes, parse_ram_gb_s
 
 
 @with_groups(omit=("resident", "spread"))
@@ -41,17 +32,19 @@ def compare(
     """Show the best plan and its speed on each preset, smallest machine first."""
     named = [parsed("--hardware", find_preset, name) for name in listed_words(hardware)]
     presets = list(dict.fromkeys(named)) or all_presets()
-    beside_cards = Machine(ram=ram, ram_bandwidth=ram_bandwidth)
-    if not any(preset.is_card for preset in presets):
-        for flag in given(beside_cards):
-            raise BadInputError(
-                f"{flag} is for the RAM beside a card, and none of these presets is a card. "
-                "Drop it, or use 'ollama-deploy plan' to change a whole machine's RAM."
-            )
+    installed_bytes = unless_auto("--ram", parse_installed_bytes, ram)
+    ram_bytes = installed_bytes and kernel_ram_bytes(installed_bytes)
+    ram_gb_s = unless_auto("--ram-bandwidth", parse_ram_gb_s, ram_bandwidth)
+    if (ram_bytes or ram_gb_s) and not any(preset.is_card for preset in presets):
+        raise BadInputError(
+            "--ram and --ram-bandwidth are for the RAM beside a card, and none of these presets is "
+            "a card. Drop them, or use 'ollama-deploy plan' to change a whole machine."
+        )
 
     def build(preset: Preset, cards: int) -> Hardware:
-        machine = beside_cards._replace(hardware_name=preset.key, gpus=str(cards))
-        return (preset.is_card and machine.hardware()) or preset.hardware()
+        if not preset.is_card:
+            return preset.hardware()
+        return preset.hardware(gpus=cards, ram_bytes=ram_bytes, ram_gb_s=ram_gb_s)
 
     cards, request = unless_auto("--gpus", parse_count, gpus), wishes.request([model])
     result = Comparison(request, wishes.describe(request.models), presets, build, cards)

@@ -71,9 +71,9 @@ def plans_footer(
 
 def _parameters(count: int) -> str:
     """
-    >>> _parameters(137_000_000), _parameters(8_190_000_000), _parameters(1_040_000_000_000)
-    ('137M', '8.2B', '1040B')
+    >>> _parameters(137_000_000), _parameters(999_900_000), _parameters(1_040_000_000_000)
+    ('137M', '1.0B', '1040B')
     """
-    if count < 1e9:
+    if round(count / 1e6) < 1000:
         return f"{count / 1e6:.0f}M"
     return f"{count / 1e9:.{1 if count < 1e10 else 0}f}B"

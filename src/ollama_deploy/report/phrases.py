@@ -83,7 +83,7 @@ def format_rate(rate: float) -> str:
     >>> format_rate(131.6), format_rate(4.87), format_rate(0.551)
     ('132', '4.9', '0.55')
     """
-    return f"{rate:.0f}" if rate >= 10 else f"{rate:.1f}" if rate >= 1 else f"{rate:.2g}"
+    return f"{rate:.0f}" if rate >= 9.95 else f"{rate:.1f}" if rate >= 1 else f"{rate:.2g}"
 
 
 def rate_range(rate: Rate, between: str = " to ") -> str:

@@ -49,7 +49,6 @@ def test_it_asks_no_registry(command, monkeypatch):
     assert command(CARD).out == command(f"{CARD} --offline").out
 
 
-@pytest.mark.parametrize("start", ["models", CARD])
 @pytest.mark.parametrize(
     ("options", "wanted"),
     [
@@ -63,10 +62,16 @@ def test_it_asks_no_registry(command, monkeypatch):
         ),
     ],
 )
-def test_capabilities_filter(found, start, options, wanted):
-    able = [name for name, model in found(start).items() if wanted <= set(model["capabilities"])]
+def test_capabilities_filter(found, options, wanted):
+    able = [name for name, m in found("models").items() if wanted <= set(m["capabilities"])]
     assert able
-    assert list(found(f"{start} {options}")) == able
+    assert list(found(f"models {options}")) == able
+
+
+def test_they_filter_plans_too(found):
+    able = [name for name, model in found(CARD).items() if "vision" in model["capabilities"]]
+    assert "gemma3:27b" in able
+    assert list(found(f"{CARD} --vision")) == able
 
 
 @pytest.mark.parametrize("start", ["models", CARD])

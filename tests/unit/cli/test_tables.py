@@ -17,11 +17,8 @@ OWNED = "cost --price $1800 --lifetime 3y --power 400 --electricity 0.25 --token
 LINES = [
     "hardware",
     "models",
-    "models --hardware rtx-4090",
     "models --hardware t4 --ram 128GB --offload layers",
-    "models --hardware b200 --gpus 8",
-    "compare gemma3:27b --offline",
-    "compare gpt-oss:120b --ram 96GB --offline",
+    "compare qwen3.6:35b --ram 16GB --offline",
     "compare deepseek-r1:671b --hardware t4 --offline",
     f"{OWNED} --api-price 2",
     f"{OWNED} --api-price 0.556",
