@@ -30,8 +30,13 @@ def plan(
     descriptions: Sequence[Description],
     hardware: Hardware,
     situation: Situation = _BARE_MACHINE,
+    *,
+    remedy: bool = True,
 ) -> Plan:
-    """The best plan that fits, or one with `fits` false and a refusal that says what would."""
+    """The best plan that fits, or one with `fits` false and a refusal that says what would.
+
+    That takes longer to find than a plan, so without `remedy` there is no refusal.
+    """
     _check_served_names(request.models)
     solution = solve(Problem(request, descriptions, hardware, situation))
     problem, _, outcome, kept, replanned = solution
@@ -51,7 +56,7 @@ def plan(
         models=tuple(_planned(problem, outcome, index) for index in range(len(request.models))),
         rejected=tuple(rejections(solution)),
         notes=tuple(dict.fromkeys(plan_notes(problem, outcome, replanned=replanned))),
-        refusal=refusal(problem, outcome) if outcome.shortfall else None,
+        refusal=refusal(problem, outcome) if outcome.shortfall and remedy else None,
     )
     return chosen.replace(environment=server_environment(chosen, hardware.backend))
 
