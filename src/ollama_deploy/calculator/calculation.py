@@ -12,6 +12,7 @@ from ollama_deploy.models.description import Variant
 from ollama_deploy.models.quants import known_quant
 from ollama_deploy.models.request import Offload
 from ollama_deploy.sizing.buffers import KvCache, compute_bytes, recurrent_state_bytes
+from ollama_deploy.sizing.candidates import usual_draft_tokens
 from ollama_deploy.sizing.engines import LLAMA_SERVER, Engine, Setting
 from ollama_deploy.sizing.estimate import (
     Estimate,
@@ -32,12 +33,10 @@ from ollama_deploy.sizing.presets import installed_ram_for
 from ollama_deploy.sizing.speed import (
     Reads,
     Speed,
-    draft_tokens_for,
     drafted,
     speed_on,
     speed_over,
     token_reads,
-    weight_reads,
 )
 from ollama_deploy.units import GIB, MIB, format_bytes
 
@@ -64,7 +63,7 @@ _AS_IT_COMES = Running()
 
 
 class Calculation:
-    """The speed is for a context that already holds `depth` tokens. What does not fit has none."""
+    """The speed is for a context that already holds `depth` tokens."""
 
     def __init__(
         self,
@@ -120,8 +119,7 @@ class Calculation:
         """Of a model with nothing offloaded."""
         speed, unmeasured = Speed(), [] if self.engine.is_llama_cpp else [self.engine.title]
         if self.hardware and self.fit:
-            if self.fit.fits:
-                speed = speed_on(reads, self.hardware, self.fit.gpu_bytes, unmeasured)
+            speed = speed_on(reads, self.hardware, self.fit.gpu_bytes, unmeasured)
         elif reads and bus:
             speed = speed_over(reads, bus, [*unmeasured, "an unnamed platform"])
         return drafted(speed, reads) if self.estimate.draft_tokens else speed
@@ -141,8 +139,8 @@ def _drafting(
     engine = Engine(setup.engine.name, setup.ollama_version)
     as_tagged = SizedModel(variant, engine)
     if draft == "auto":
-        best = setup.hardware and draft_tokens_for(setup.hardware, weight_reads(variant))
-        draft = as_tagged.draft_tokens or best or _USUAL_DRAFT_TOKENS
+        best = setup.hardware and usual_draft_tokens(as_tagged, setup.hardware)
+        draft = best or as_tagged.draft_tokens or _USUAL_DRAFT_TOKENS
     elif draft and not as_tagged.can_draft:
         raise BadInputError(
             f"{variant.tag} cannot draft {draft} tokens: that takes a multi-token head, which "

@@ -1,7 +1,7 @@
 """`ollama-deploy cost`: self-hosting against an API."""
 
 from functools import partial
-from typing import Annotated, NamedTuple, NoReturn
+from typing import Annotated, NamedTuple
 
 import typer
 
@@ -13,7 +13,7 @@ from ollama_deploy.cli import options
 from ollama_deploy.cli.estimating import EngineOption, ModelOptions, chosen_context, chosen_target
 from ollama_deploy.cli.machine import Machine
 from ollama_deploy.cli.options import Text, given, option, parsed, unless_auto, with_groups
-from ollama_deploy.cli.output import print_json, print_text, width
+from ollama_deploy.cli.output import print_json, width
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.report.cost import cost_lines
 from ollama_deploy.report.phrases import speed_summary
@@ -101,17 +101,6 @@ class Quote:
             self.notes.append(f"The power is the {name}'s TDP, {row['watts']} W; --power sets it.")
 
 
-def _refuse(reason: str, quote: Quote, as_json: bool) -> NoReturn:
-    """What does not fit has no speed, and so no cost."""
-    notes = [reason, "Choose other hardware, or give a speed with --tokens-per-second."]
-    if as_json:
-        figures = dict.fromkeys(vars(Costs(quote.hosting, 1, quote.api_price, None)))
-        print_json(figures | {"currency": quote.currency, "fits": False, "notes": notes})
-    else:
-        print_text(notes)
-    raise typer.Exit(1)
-
-
 @with_groups(omit=("overhead", "backend", "max_load"))
 def cost(
     *,
@@ -148,8 +137,6 @@ def cost(
         label = f"{result.estimate.tag} ({result.estimate.quant})"
         if (fit := result.fit) and not fit.fits:
             notes.append(f"{label} does not fit the machine that is priced here: {fit.refusal}.")
-            if rate is None:
-                _refuse(notes[0], quote, as_json)
         if rate is None and (estimated := result.speed.tokens_per_second):
             rate = estimated.expected
             notes.append(f"{label} {speed_summary(result.speed)}.")

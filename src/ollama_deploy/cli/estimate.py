@@ -106,7 +106,7 @@ def estimate(
             raise BadInputError(f"{flag} does not apply to --engine colibri. Drop it.")
         streaming = _estimate_colibri(model, machine, storage)
         if as_json:
-            ceiling = streaming.cold_ceiling_tokens_per_second if streaming.fits else None
+            ceiling = streaming.cold_ceiling_tokens_per_second
             rate = ceiling and dict.fromkeys(("low", "expected", "high"), ceiling)
             print_json({"engine": COLIBRI} | vars(streaming) | {"tokens_per_second": rate})
         else:

@@ -29,7 +29,10 @@ def estimate_heading(result: Calculation) -> Iterator[str]:
 
 def speed_lines(result: Calculation) -> Iterator[str]:
     drafts = phrases.draft_summary(result.estimate, result.speed)
-    return filter(None, (phrases.speed_summary(result.speed), drafts))
+    speed = phrases.speed_summary(result.speed)
+    if speed and result.fit and not result.fit.fits:
+        speed = f"on a machine like this with enough memory, it {speed}"
+    return filter(None, (speed, drafts))
 
 
 def estimate_lines(result: Calculation) -> list[str]:
@@ -59,7 +62,7 @@ def streaming_lines(result: Streaming) -> list[str]:
         f"  RAM: {format_gb(result.required_bytes)} needed, of {format_gb(result.usable_bytes)}",
         f"  disk: {format_gb(result.weights_bytes)} needed, of {format_gb(result.disk_free_bytes)}",
     ]
-    if result.fits and result.cold_ceiling_tokens_per_second and result.expert_bytes_per_token:
+    if result.cold_ceiling_tokens_per_second and result.expert_bytes_per_token:
         lines.append(
             f"  at most {format_rate(result.cold_ceiling_tokens_per_second)} tokens/s, reading "
             f"{format_gb(result.expert_bytes_per_token)} for each token at {result.ssd_gb_s:g} GB/s"

@@ -65,12 +65,16 @@ class Candidates:
     def _ways_to_run(self, variant: Variant, engine: Engine) -> Iterator[SizedModel]:
         model = SizedModel(variant, engine, self.request.draft or 0)
         yield model
-        if self.request.draft is None and model.can_draft:
-            reads = weight_reads(variant)
-            if draft_gain(reads, self.hardware).low > 1:  # on a Mac it gains next to nothing
-                # Our measurements are of built-in heads, so a draft file keeps its tag's number.
-                own = model.own_draft_tokens if variant.draft else 0
-                yield SizedModel(variant, engine, own or draft_tokens_for(self.hardware, reads))
+        may_draft = self.request.draft is None and model.can_draft
+        # On a Mac it gains next to nothing.
+        if may_draft and draft_gain(weight_reads(variant), self.hardware).low > 1:
+            yield SizedModel(variant, engine, usual_draft_tokens(model, self.hardware))
+
+
+def usual_draft_tokens(model: SizedModel, hardware: Hardware) -> int:
+    """The measurements are of built-in heads, so a draft file keeps its tag's own number."""
+    own = model.own_draft_tokens if model.variant.draft else 0
+    return own or draft_tokens_for(hardware, weight_reads(model.variant))
 
 
 def without_gpus(hardware: Hardware) -> Hardware:

@@ -99,9 +99,7 @@ def estimate_of(load: ModelLoad) -> Estimate:
 
 
 def speed_of(load: ModelLoad, placement: Placement, hardware: Hardware, depth: int = 0) -> Speed:
-    """With `depth` tokens in the context. A load that does not fit has no speed."""
-    if placement.shortfall:
-        return Speed()
+    """With `depth` tokens in the context. For a load that does not fit, as if it did."""
     model, setting, moved = load.model, load.setting, placement.spill
     weights, layers = model.variant.weights, model.geometry.keys.layers
     in_ram = InRam()

@@ -13,13 +13,11 @@ def test_the_cold_ceiling_is_ssd_speed_over_expert_bytes(command, model, gb):
     assert result.json["cold_ceiling_tokens_per_second"] == pytest.approx(7 / gb)
 
 
-def test_each_shortage_is_named_and_no_speed_is_given(command):
+def test_each_shortage_is_named_and_the_ceiling_is_still_given(command):
     result = command(f"{LINE} glm-5.2 --memory 8GB --disk 300GB")
     assert result.status == 1
-    for part in ("needs 16 GB of RAM", "needs 372 GB of free disk"):
+    for part in ("needs 16 GB of RAM", "needs 372 GB of free disk", "0.55 tokens/s"):
         assert part in result.out
-    assert "tokens/s" not in result.out
-    assert command(f"{LINE} glm-5.2 --memory 8GB --json").json["tokens_per_second"] is None
 
 
 def test_published_figures_can_be_replaced_or_supplied(command):

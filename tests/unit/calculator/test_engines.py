@@ -90,8 +90,7 @@ def test_with_no_model_there_is_fit_and_speed_but_no_cache(command):
     result = command("estimate --params 70B --hardware rtx-4090 --json")
     assert (result.status, result.json["fits"], result.json["max_context"]) == (1, False, None)
     assert result.json["total_bytes"] == pytest.approx(70e9 * 4.89 / 8)
-    roomy = command("estimate --params 70B --hardware h100 --json").json
-    assert roomy["tokens_per_second"]["expected"] > 0
+    assert result.json["tokens_per_second"]["expected"] > 0
 
 
 def test_a_quant_of_a_library_model_is_its_own_file_or_else_a_conversion(command):

@@ -63,7 +63,7 @@ def test_the_bar_shows_only_what_is_on_the_card(command, monkeypatch):
     assert sum(map(bar.count, "█▓▞▒▚░·")) == 60
 
 
-@pytest.mark.parametrize("name", ["plan", "estimate", "compare --gpus 1"])
+@pytest.mark.parametrize("name", ["plan", "compare --gpus 1"])
 @pytest.mark.parametrize(
     "options",
     [
@@ -81,18 +81,9 @@ def test_what_does_not_fit_has_no_speed(fields, text, name, options):
     assert all(line.endswith("no fit") for line in out.splitlines() if "no fit" in line)
 
 
-@pytest.mark.parametrize("options", ["--params 70B", "llama3.3:70b --engine vllm"])
-def test_nor_under_another_engine_or_with_no_model(fields, options):
-    model = fields(f"estimate {options} {CARD}")
-    assert (model["fits"], model["tokens_per_second"]) == (False, None)
-
-
-def test_nor_a_cost_unless_a_speed_is_given(command):
-    line = f"cost llama3.3:70b {CARD} --hourly 1 --api-price 2 --json"
-    refused, priced = command(line), command(f"{line} --tokens-per-second 5")
-    assert (refused.status, priced.status) == (1, 1)
-    assert (refused.json["tokens_per_second"], priced.json["tokens_per_second"]) == (None, 5)
-    assert refused.json.keys() == priced.json.keys()
+@pytest.mark.parametrize("options", ["--params 70B", "llama3.3:70b", "llama3.3:70b --engine vllm"])
+def test_an_estimate_says_that_its_speed_would_take_more_memory(text, options):
+    assert "with enough memory, it generates" in text(f"estimate {options} {CARD}")
 
 
 @pytest.mark.parametrize("name", ["plan", "estimate"])
