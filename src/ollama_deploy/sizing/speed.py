@@ -47,6 +47,7 @@ class InRam(NamedTuple):
 
 
 _NOTHING = InRam()
+_SMALL_DRAFT = "uncalibrated: a model this small may gain less by drafting"
 _USUAL_RAM_GB_S = (51.2, 96.0)  # two channels of each of the following
 _UNKNOWN_RAM = "the RAM's speed is unknown, so the range spans DDR4-3200 to DDR5-6000"
 
@@ -236,6 +237,9 @@ def drafted(speed: Speed, reads: Reads | None, hardware: Hardware | None = None)
     if reads is None:
         return speed
     gain, rate = draft_gain(reads, hardware), speed.tokens_per_second
+    if rate and not reads.sparse and reads.weights_bytes < table("drafting")["smallest_gb"] * 1e9:
+        caveat = "; ".join(filter(None, (speed.speed_caveat, _SMALL_DRAFT)))
+        speed = speed.replace(speed_calibrated=False, speed_caveat=caveat)
     return speed.replace(tokens_per_second=rate and rate.times(gain), draft_gain=gain)
 
 

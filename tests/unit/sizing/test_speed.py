@@ -157,6 +157,12 @@ def test_drafting_multiplies_the_speed_and_widens_its_range(preset, name, gain, 
     assert draft_tokens_for(hardware, reads) == tokens
 
 
+def test_the_gain_of_a_small_model_is_uncalibrated():
+    card = find_preset("rtx-4090").hardware()
+    speeds = [drafted(speed_on(Reads(size), card, [1]), Reads(size), card) for size in (5e9, 2e10)]
+    assert [speed.speed_calibrated for speed in speeds] == [False, True]
+
+
 def test_the_gain_is_known_where_the_speed_is_not():
     reads = Reads(2e10)
     speed = drafted(speed_on(reads, host("NVIDIA L40S-24C"), [1]), reads)
