@@ -13,7 +13,7 @@ from ollama_deploy.cli import options
 from ollama_deploy.cli.estimating import EngineOption, ModelOptions, chosen_context, chosen_target
 from ollama_deploy.cli.machine import Machine
 from ollama_deploy.cli.options import Text, given, option, parsed, unless_auto, with_groups
-from ollama_deploy.cli.output import print_json
+from ollama_deploy.cli.output import print_json, width
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.report.cost import cost_lines
 from ollama_deploy.report.phrases import speed_summary
@@ -91,7 +91,7 @@ class Quote:
         row, name = table("prices").get(preset.key, {}), preset.name
         if "--price" not in texts and "price" in row:
             texts["--price"] = f"${cards * row['price']}"
-            alone = ", without a computer around it" if preset.kind == "nvidia" else ""
+            alone = ", without a computer around it" if preset.is_card else ""
             self.notes.append(
                 f"The price is the {name}'s at its launch in {row['priced']}, "
                 f"${row['price']:,}{alone}. Give today's with --price."
@@ -152,6 +152,6 @@ def cost(
         about = {"currency": quote.currency, "fits": fit and fit.fits, "notes": notes}
         print_json(vars(costs) | about)
     else:
-        print(*cost_lines(costs, quote.currency, notes), sep="\n")
+        print(*cost_lines(costs, quote.currency, notes, width()), sep="\n")
     if fit and not fit.fits:
         raise typer.Exit(1)

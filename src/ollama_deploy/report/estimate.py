@@ -1,5 +1,7 @@
 """An estimate as plain text."""
 
+from collections.abc import Iterator
+
 from ollama_deploy.calculator.calculation import Calculation
 from ollama_deploy.calculator.colibri import Streaming
 from ollama_deploy.report import phrases
@@ -17,20 +19,29 @@ def estimate_rows(estimate: Estimate) -> list[tuple[str, str, str]]:
     ]
 
 
-def estimate_heading(result: Calculation) -> str:
+def estimate_heading(result: Calculation) -> Iterator[str]:
     estimate = result.estimate
     subject = f"{estimate.tag} ({estimate.quant}) under {result.engine.title}"
-    return f"{subject}: {phrases.setting_summary(estimate)}" if result.has_shape else subject
+    yield f"{subject}: {phrases.setting_summary(estimate)}" if result.has_shape else subject
+    if result.fit and (offload := phrases.offload_summary("It", result.fit, result.speed)):
+        yield offload
+
+
+def speed_lines(result: Calculation) -> Iterator[str]:
+    drafts = phrases.draft_summary(result.estimate, result.speed)
+    speed = phrases.speed_summary(result.speed)
+    if speed and result.fit and not result.fit.fits:
+        speed = f"on a machine like this with enough memory, it {speed}"
+    return filter(None, (speed, drafts))
 
 
 def estimate_lines(result: Calculation) -> list[str]:
-    lines = [estimate_heading(result)]
+    lines = list(estimate_heading(result))
     lines += [f"  {row}" for row in columns(estimate_rows(result.estimate), right=(1, 2))]
     if result.hardware and result.fit:
         lines.append(phrases.hardware_summary(result.hardware))
         lines += [f"  {line}" for line in phrases.usage_lines(result.fit)]
-    if speed := phrases.speed_summary(result.speed):
-        lines.append(f"  {speed}")
+    lines += [f"  {line}" for line in speed_lines(result)]
     if result.fit:
         lines.append(fit_summary(result.fit))
     return wrapped(lines, result.notes)
