@@ -9,6 +9,13 @@ from tests.lab.commands import Completed, LabError
 from tests.oracle.container import container
 
 _ATTEMPTS = 50
+# No tool lists them, so this calls the library's `llm_arch_name` for more numbers than it has.
+_LIST_ARCHITECTURES = """
+import ctypes
+name = ctypes.CDLL("libllama.so.0")._Z13llm_arch_name8llm_arch
+name.restype = ctypes.c_char_p
+print(*(name(number).decode() for number in range(4096)))
+"""
 
 
 class Allocation(NamedTuple):
@@ -20,10 +27,13 @@ class Allocation(NamedTuple):
 
 
 def allocation(model: Path, setting: Setting) -> Allocation:
-    result = _ask(model, setting, "--fit-print", "on")
-    if result.returncode != 0:
-        raise LabError(f"{result.args} exited with {result.returncode}:\n{result.stderr}")
-    return Allocation(*map(int, re.findall(r"\d+", result.stdout.split("Host")[-1])))
+    output = _output(_ask(model, setting, "--fit-print", "on"))
+    return Allocation(*map(int, re.findall(r"\d+", output.split("Host")[-1])))
+
+
+def architectures() -> set[str]:
+    names = _output(container().run("python3", "-c", _LIST_ARCHITECTURES)).split()
+    return set(names) - {"unknown", "(unknown)"}
 
 
 def refusal(model: Path, setting: Setting) -> str | None:
@@ -37,6 +47,12 @@ def refusal(model: Path, setting: Setting) -> str | None:
     # It also exits with 1 for a model that loads, but is too large for this machine.
     refused = re.search("failed to (load model|create llama_context)", result.stderr)
     return result.stderr if refused or crashed else None
+
+
+def _output(result: Completed) -> str:
+    if result.returncode != 0:
+        raise LabError(f"{result.args} exited with {result.returncode}:\n{result.stderr}")
+    return result.stdout
 
 
 def _ask(model: Path, setting: Setting, *options: str) -> Completed:

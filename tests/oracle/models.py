@@ -61,6 +61,11 @@ def _latent(query_rank, key_length, value_length):
     }
 
 
+def _indexer(heads, top_k, **more):
+    sizes = {"head_count": heads, "key_length": 128, "top_k": top_k} | more
+    return {f"attention.indexer.{name}": size for name, size in sizes.items()}
+
+
 def _only(layers, chosen, value, otherwise=0):
     return [value if layer in chosen else otherwise for layer in range(layers)]
 
@@ -69,6 +74,12 @@ _SHARED = {"expert_shared_count": 1, "leading_dense_block_count": 1}
 _MROPE = {"rope.dimension_sections": [11, 11, 10, 0], "rope.dimension_count": 64}
 _GEMMA4 = _head(512) | {"attention.key_length_swa": 256, "attention.value_length_swa": 256}
 _LOGITS = {"logit_scale": 0.25}
+_SIGMOID = {"expert_gating_func": 2}
+_STREAMS = {
+    "hyper_connection.count": 4,
+    "hyper_connection.sinkhorn_iterations": 2,
+    "hyper_connection.epsilon": 1e-6,
+}
 _OUTPUT = ("output.weight",)
 _DELTA_NET = _OUTPUT + tuple(
     f"blk.{layer}.attn_{name}.weight"
@@ -77,7 +88,13 @@ _DELTA_NET = _OUTPUT + tuple(
     if layer % 4 != 3
 )
 # The engine takes a file without the first for a draft alone, and without the second for a trunk.
-_TRUNK_AND_PREDICTION = ("blk.0.attn_norm.weight", "blk.6.nextn.eh_proj.weight")
+_TRUNK = ("blk.0.attn_norm.weight",)
+_TRUNK_AND_PREDICTION = (*_TRUNK, "blk.6.nextn.eh_proj.weight")
+_INDEXERS = tuple(
+    f"blk.{layer}.indexer.{name}"
+    for layer in (0, 1, 2, 6)
+    for name in ("k_norm.weight", "k_norm.bias", "proj.weight", "attn_k.weight", "attn_q_b.weight")
+)
 _MAMBA = tuple(f"blk.{layer}.ssm_conv1d.bias" for layer in range(48))
 _NEMOTRON_ATTENTION = {5, 12, 19, 26, 33, 42}
 _NEMOTRON_FFN = {1, 3, 6, 8, 10, 13, 15, 17, 20, 22, 24, 27, 29, 31, 34, 36, 38, 40, 43, 45, 47}
@@ -125,6 +142,46 @@ MODELS = {
                                    _SHARED, _experts(64, 6, 1408),
                                    {"attention.kv_lora_rank": 512, "attention.q_lora_rank": 1536,
                                     "rope.dimension_count": 64}),
+    # Sparse attention.
+    "an-indexer-in-each-layer": _model("deepseek32", 4, 7168, 18432, 128, 1, 129280, _SHARED,
+                                       _latent(1536, 192, 128), _experts(256, 8, 2048), _SIGMOID,
+                                       _indexer(64, 2048), tensors=_TRUNK),
+    "shared-indexers": _model("glm-dsa", 8, 6144, 12288, 64, 1, 154880, _SHARED,
+                              _latent(2048, 256, 256), _experts(256, 8, 2048), _indexer(32, 2048),
+                              {"context_length": 1048576}, tensors=_TRUNK + _INDEXERS),
+    "indexed-blocks": _model("minimax-m3", 4, 6144, 12288, 64, 4, 200064, _head(128), _SHARED,
+                             _experts(128, 4, 3072), _SIGMOID, {"rope.dimension_count": 64},
+                             _indexer(4, 16, block_size=128, local_blocks=1)),
+    "indexed-or-windowed": _model("dots3note", 5, 5120, 13824, [128, 64, 64, 64, 128], 1, 152064,
+                                  _SHARED, _latent(1024, 192, 128), _experts(256, 8, 1536),
+                                  _SIGMOID, _window(513, [False, True, True, True, False]),
+                                  _indexer(64, 2048, types=[True, False, False, False, True]),
+                                  {"attention.kv_lora_rank_swa": 1024, "rope.freq_base_swa": 5e4,
+                                   "attention.key_length_swa": 1088,
+                                   "attention.value_length_swa": 1024,
+                                   "attention.key_length_mla_swa": 256,
+                                   "attention.value_length_mla_swa": 128,
+                                   "rope.dimension_count_swa": 64}),
+    "compressed": _model("deepseek4", 6, 4096, 2048, 64, 1, 129280, _head(512), _window(128),
+                         _experts(256, 6, 2048), _indexer(64, 512), _STREAMS,
+                         {"attention.compress_ratios": [0, 0, 4, 128, 4, 128],
+                          "attention.q_lora_rank": 1024, "attention.output_group_count": 8,
+                          "attention.output_lora_rank": 1024, "rope.dimension_count": 64,
+                          "attention.compress_rope_freq_base": 16e4, "hash_layer_count": 0,
+                          "expert_shared_count": 1, "expert_weights_scale": 1.5,
+                          "expert_weights_norm": True, "expert_gating_func": 4,
+                          "swiglu_clamp_exp": 10.0}, tensors=_TRUNK),
+    "pooled-indexer": _model("glm5-next", 8, 4096, 12288, 64, _only(8, {3, 7}, 1), 154880, _SHARED,
+                             _latent(1536, 256, 256), _head(512), _experts(288, 8, 2048),
+                             _indexer(32, 2048, kpool=4), _STREAMS,
+                             {"rope.dimension_count": 0, "ssm.conv_kernel": 4, "kda.head_dim": 128},
+                             tensors=_TRUNK),
+    "indexed-hybrid": _model("qwen4exp", 8, 2560, 0, 24, 2, 248320, _head(256), _MROPE, _STREAMS,
+                             _experts(512, 10, 640), _ssm(6144, 128, 16, 48), _indexer(4, 2048),
+                             {"expert_shared_feed_forward_length": 640,
+                              "hyper_connection.low_rank": 320,
+                              "attention.compress_ratios": _only(8, {3, 7}, 4)},
+                             tensors=(*_DELTA_NET, "blk.0.hc_attn_norm.weight")),
     # Recurrent layers, with or without attention.
     "qwen3.5-122b-a10b": _model("qwen35moe", 48, 3072, 0, 32, 2, 248320, _head(256), _MROPE,
                                 _experts(256, 8, 1024), _ssm(8192, 128, 16, 64),
@@ -147,6 +204,9 @@ MODELS = {
     "jamba": _model("jamba", 16, 2560, 8192, 20, _only(16, {7}, 1), 65536, _ssm(5120, 16, 0, 160)),
     "both-in-each-layer": _model("falcon-h1", 8, 2048, 4608, 8, 2, 65537, _head(128),
                                  _ssm(3072, 256, 1, 48), tensors=_MAMBA),
+    "linear-attention": _model("minimax-01", 9, 6144, 9216, 64, 8, 200064, _head(128),
+                               _experts(32, 2, 9216),
+                               {"residual_scale": 3.5, "rope.dimension_count": 64}),
     "mamba2": _model("mamba2", 24, 2560, 0, 80, 0, 50288, _ssm(5120, 128, 1, 80)),
     "rwkv7": _model("rwkv7", 12, 2048, 8192, 0, 0, 65536,
                     {"wkv.head_size": 64, "attention.decay_lora_rank": 96,

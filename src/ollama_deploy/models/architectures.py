@@ -50,11 +50,14 @@ class Architecture:
     recurrence: Recurrence = Recurrence.NONE
     interval: int = 4  # for a file without `full_attention_interval`
     cached_layers: int | None = None  # later layers reuse the caches of these
+    layer_input_length: int = 0  # for a file without `embedding_length_per_layer_input`
+    residual_streams: int = 1  # for a file that does not count them
     encoder: bool = False  # reads its input in one pass and keeps nothing
     indexer: Indexer | None = None
     compresses: bool = False  # past its window, one cell for `attention.compress_ratios` tokens
     flash_attention: bool = True
-    drafts: bool = False  # llama.cpp can run its multi-token head
+    sinks: bool = False  # its softmax has weights of its own
+    drafts: bool = False  # every Ollama from 0.30 can run its multi-token head; builds.py has more
     skips_layers: bool = True  # those that its keys call shared, or next-token layers
 
 
@@ -73,8 +76,7 @@ _ENCODERS = """
     nomic-bert nomic-bert-moe
 """
 _LISTED_WINDOWS = """
-    beam domynedge flint gemma4 gemma4-assistant granite_swa kolibri1 maion-coder maple mimo2
-    muse-spark spark2_5 step35
+    beam domynedge gemma4 gemma4-assistant kolibri1 maion-coder maple muse-spark spark2_5 step35
 """
 _KINDS = {
     # Some of these files name a window (phi3, starcoder2), which the engine ignores.
@@ -82,15 +84,18 @@ _KINDS = {
     _ENCODERS: Architecture(encoder=True),
     "grok": Architecture(flash_attention=False),
     "graniteswitch": Architecture(skips_layers=False),  # its router attends, as a next-token layer
-    "deepseek32 hy_v4": Architecture(indexer=Indexer()),
+    "deepseek32": Architecture(indexer=Indexer()),
+    "hy_v4": Architecture(indexer=Indexer(), sinks=True),
     "glm-dsa": Architecture(indexer=Indexer(shared_from_context=2**20)),
     "minimax-m3": Architecture(indexer=Indexer(in_dense_layers=False)),
     "dots3note": Architecture(Window(), indexer=Indexer()),
-    "deepseek4": Architecture(Window(period=0), compresses=True, skips_layers=False),
-    "gpt-oss": Architecture(Window(period=2)),
+    "deepseek4": Architecture(Window(period=0), compresses=True, sinks=True, skips_layers=False),
+    "gpt-oss": Architecture(Window(period=2), sinks=True),
     "gemma2": Architecture(Window(period=2, default_tokens=4096)),
     "gemma3": Architecture(Window(period=6)),
-    "gemma3n": Architecture(Window(period=5), cached_layers=20),
+    "gemma3n": Architecture(
+        Window(period=5), cached_layers=20, layer_input_length=256, residual_streams=4
+    ),
     "afmoe cohere2 limite mellum muse-glimmer olmo2": Architecture(Window(period=4)),
     "cohere2moe laguna": Architecture(Window(period=4, full_first=True)),
     "exaone4": Architecture(Window(period=4, default_tokens=4096, only_with_layers=64)),
@@ -99,6 +104,7 @@ _KINDS = {
     "smallthinker": Architecture(Window(period=4, full_first=True, fixed_tokens=4096)),
     "llama4": Architecture(Window(period=4, default_tokens=8192, fixed_tokens=8192, chunked=True)),
     _LISTED_WINDOWS: Architecture(Window()),  # their files say which layers
+    "flint granite_swa mimo2": Architecture(Window(), sinks=True),
     "arwkv7 mamba mamba2 rwkv6 rwkv6qwen2 rwkv7": Architecture(recurrence=Recurrence.ALL),
     "falcon-h1": Architecture(recurrence=Recurrence.BESIDE_ATTENTION),
     "bailingmoe3 granitehybrid jamba kimi-k3 kimi-linear lfm2moe plamo2": Architecture(
@@ -128,15 +134,16 @@ OLLAMA_SPELLINGS = {
     "qwen25vl": "qwen2vl",
 }
 
-# Every layer caches every token, and also keeps any state that the keys describe.
+# Every layer caches every token, and also keeps any state, indexer or compressed cache that the
+# keys describe.
 EXPENSIVE_CASE = Architecture(
     recurrence=Recurrence.BESIDE_ATTENTION,
     indexer=Indexer(vectors=3),
     compresses=True,
+    sinks=True,
     skips_layers=False,
 )
 # Left to it on purpose: diffusion models, encoder-decoders, heads that score or draft for another
 # model, and files that hold no language model.
-LEFT_TO_EXPENSIVE_CASE = frozenset(
-    "clef clip dflash dream eagle3 llada llada-moe rnd1 t5 t5encoder wavtokenizer-dec".split()  # noqa: SIM905
-)
+_LEFT = "clef clip dflash dream eagle3 llada llada-moe rnd1 t5 t5encoder wavtokenizer-dec"
+LEFT_TO_EXPENSIVE_CASE = frozenset(_LEFT.split())

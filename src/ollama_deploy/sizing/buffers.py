@@ -6,7 +6,9 @@ is the most that is alive at once while one batch passes through the graph.
 
 from collections import Counter
 
-from ollama_deploy.sizing.engines import LLAMA_SERVER, Runner, Setting
+from ollama_deploy.models.description import Weights
+from ollama_deploy.sizing.builds import ANY_BUILD, Build
+from ollama_deploy.sizing.engines import GO_ENGINE, LLAMA_SERVER, Runner, Setting
 from ollama_deploy.sizing.geometry import Attention, Geometry
 
 CELL_PADDING = 256
@@ -17,16 +19,28 @@ FLOAT_BYTES = 4
 _BLOCK_BYTES = {"f16": 64, "q8_0": 34, "q4_0": 18}
 # The tokens that the Go engine keeps for these in place of their window, to reuse a prefix.
 _REWIND_TOKENS = {"gemma4": 4096, "gpt-oss": 4096}
+_LONGEST_WINDOW = 8192  # that the engine gives a model whose file names none
 _HALF_BYTES = 2
 # The input, the residual, its norm, a block's output, and their sum.
 _LIVE_VECTORS = 5
+_STREAM_COPIES = 4  # of each further residual stream: read, normed, mixed and written
+_POSITION_BYTES = 8
+_BOOKKEEPING_BYTES = 1024  # for each token: its positions, its cells, and its share of rotations
+_SAMPLED_TOKENS = 16  # for each slot: the next one, and any that were drafted
+_PIPELINE_COPIES = 4  # GGML_SCHED_MAX_COPIES
 
 
 class KvCache:
     """A cell holds one token in one layer. Cells are counted over all slots."""
 
-    def __init__(self, geometry: Geometry, setting: Setting, runner: Runner = LLAMA_SERVER) -> None:
-        self.geometry, self.setting, self.runner = geometry, setting, runner
+    def __init__(
+        self,
+        geometry: Geometry,
+        setting: Setting,
+        runner: Runner = LLAMA_SERVER,
+        build: Build = ANY_BUILD,
+    ) -> None:
+        self.geometry, self.setting, self.runner, self.build = geometry, setting, runner, build
         context, slots, kept = setting.context, setting.parallel, geometry.window_tokens
         # A windowed layer needs its window and the batch that is being read.
         if runner.pools_slots:
@@ -66,10 +80,22 @@ class KvCache:
         return max(sizes, default=0)
 
     def masked_cells(self) -> int:
-        """The cells that a token is masked against. Full and windowed layers have a mask each."""
+        """The cells that a token is masked against. Each sort of layer has a mask."""
         if self.geometry.kind.encoder:
-            return self.setting.batch
-        cells = sum(self.cells[kind] for kind in {s.windowed for s in self.geometry.attention})
+            return self.setting.batch * (1 + ("attention.sliding_window" in self.geometry.keys))
+        cells = self._seen_cells(for_indexer=False)
+        if self.geometry.known:
+            return cells
+        window = self.geometry.keys.number("attention.sliding_window")  # some layers may have one
+        return cells + min(cells, _padded(max(window, _LONGEST_WINDOW) + self.setting.batch))
+
+    def indexed_cells(self) -> int:
+        """The cells that an indexer scores for a token."""
+        return self._seen_cells(for_indexer=True)
+
+    def _seen_cells(self, *, for_indexer: bool) -> int:
+        shapes = (s for s in self.geometry.attention if s.for_indexer == for_indexer)
+        cells = sum({(s.windowed, s.tokens_per_cell): self.layer_cells(s) for s in shapes}.values())
         return cells if self.runner.pools_slots else cells // self.setting.parallel
 
 
@@ -114,23 +140,111 @@ def compute_bytes(cache: KvCache) -> int:
     """
     geometry, setting, cells = cache.geometry, cache.setting, cache.masked_cells()
     floats = FLOAT_BYTES * setting.batch  # the bytes of one number for each token of the batch
-    # Alive throughout: the tokens' vectors, the masks, and one layer's state going in and out.
-    always = floats * (_LIVE_VECTORS * geometry.embedding_length + cells)
+    # Alive throughout: the tokens' vectors, the inputs, and one layer's state going in and out.
+    vectors = _LIVE_VECTORS + _STREAM_COPIES * (geometry.residual_streams - 1)
+    always = floats * vectors * geometry.embedding_length + _input_bytes(cache, FLOAT_BYTES)
     always += floats * 2 * geometry.layer_input_width  # looked up, and projected
     always += 2 * FLOAT_BYTES * geometry.state_elements * setting.parallel
+    # The allocator moves nothing, so a freed activation may leave a hole that a peak cannot use.
+    always += floats * geometry.activation_width
 
     # The gate, the up projection and their product, beside the room that attention has used.
     in_layer = floats * (3 * geometry.activation_width + geometry.attention_width)
+    in_layer += floats * 2 * geometry.pairing_heads * setting.batch  # scores, and their decay
+    in_layer += floats * cache.indexed_cells()  # an indexer's scores
+    if "attention.indexer.block_size" in geometry.keys:  # each of its heads chooses for itself
+        in_layer += _indexer_heads_bytes(cache)
+    if "attention.relative_buckets_count" in geometry.keys:  # T5's bias, a copy, and the scores
+        in_layer += 3 * _scores_bytes(cache)
     if setting.flash_attention:
         in_layer += _HALF_BYTES * setting.batch * cells  # it takes its masks in half precision
     else:
-        in_layer += floats * geometry.heads * cells  # every head's scores
-    # Builds since mid-2026 reserve logits for fewer tokens than a whole batch.
-    at_output = 0 if geometry.kind.encoder else floats * geometry.vocab_size
-    return always + max(in_layer, at_output)
+        in_layer += _scores_bytes(cache)
+
+    outputs = 0 if geometry.kind.encoder else setting.batch
+    if cache.build.is_lean and not geometry.embeds:
+        outputs = min(outputs, _SAMPLED_TOKENS * setting.parallel)
+    return always + max(in_layer, FLOAT_BYTES * outputs * geometry.vocab_size)
 
 
-def host_compute_bytes(cache: KvCache) -> int:
-    """A GPU's inputs are built in RAM: the embedded tokens and the masks."""
-    width = 2 * cache.geometry.embedding_length + cache.masked_cells()
+def backend_compute_bytes(cache: KvCache, backend: str) -> int:
+    """What this backend's kernels need on top of `compute_bytes`."""
+    copy_bytes = cache.f16_layer_bytes() if backend in ("cuda", "rocm") else 0
+    is_fused = cache.build.fuses_indexer(cache.geometry, backend)
+    return copy_bytes + (0 if is_fused else _indexer_heads_bytes(cache))
+
+
+def split_compute_bytes(cache: KvCache) -> int:
+    """What each card needs on top of `compute_bytes`, with all layers shared among several.
+
+    They work on successive batches at once, so each keeps several copies of what it is sent: the
+    inputs, and the vectors of the card before it. That may cut a recurrent layer at its widest.
+    """
+    geometry = cache.geometry
+    width = (2 + geometry.residual_streams) * geometry.embedding_length
+    width += geometry.layer_input_width + 2 * geometry.keys.number("ssm.inner_size")
+    vector_bytes = FLOAT_BYTES * cache.setting.batch * width
+    return _PIPELINE_COPIES * vector_bytes + (_PIPELINE_COPIES - 1) * _input_bytes(cache)
+
+
+def offload_compute_bytes(cache: KvCache, weights: Weights, *, whole_layers: bool) -> int:
+    """What the GPU needs on top of `compute_bytes`, with experts or whole layers in RAM.
+
+    It still reads prompts, through copies of what a layer has in RAM. Tensors are copied one at
+    a time, but the allocator does not always reuse the room of the last.
+    """
+    if not whole_layers and weights.expert_layers:
+        return weights.expert_bytes // weights.expert_layers
+    if not whole_layers:
+        return weights.largest_layer_bytes
+    geometry = cache.geometry
+    cached = (cache.size_bytes(Counter([shape])) for shape in geometry.attention)
+    size_bytes = weights.largest_layer_bytes + max(cached, default=0)
+    if geometry.kind.sinks and not cache.setting.flash_attention:
+        size_bytes += _scores_bytes(cache)  # made on the CPU, and copied for the softmax
+    return size_bytes
+
+
+def host_compute_bytes(cache: KvCache, *, split: bool = False) -> int:
+    """A GPU's inputs are built in RAM, and its outputs are returned there."""
+    geometry, floats = cache.geometry, FLOAT_BYTES * cache.setting.batch
+    # Tokens may come as numbers or as vectors, and the graph has room to look up and merge both.
+    vector_bytes = floats * (2 * geometry.embedding_length + geometry.layer_input_width)
+    copies = _PIPELINE_COPIES if split else 1
+    return vector_bytes + copies * (vector_bytes + _input_bytes(cache)) + output_bytes(cache)
+
+
+def output_bytes(cache: KvCache) -> int:
+    """In RAM, from an embedder's first full batch: each token's vector, and its unused logits."""
+    geometry = cache.geometry
+    if not geometry.embeds or cache.runner is GO_ENGINE:
+        return 0
+    has_logits = cache.build.gives_encoders_logits or not geometry.kind.encoder
+    width = geometry.embedding_length + (geometry.vocab_size if has_logits else 0)
     return FLOAT_BYTES * cache.setting.batch * width
+
+
+def _input_bytes(cache: KvCache, mask_bytes: int = 0) -> int:
+    """What a batch brings besides its tokens, which is mostly masks."""
+    geometry, setting = cache.geometry, cache.setting
+    index_mask_bytes = _HALF_BYTES if setting.flash_attention else FLOAT_BYTES
+    mask_bytes = mask_bytes or (index_mask_bytes if cache.build.is_lean else FLOAT_BYTES)
+    size_bytes = mask_bytes * cache.masked_cells() + index_mask_bytes * cache.indexed_cells()
+    size_bytes += _BOOKKEEPING_BYTES + FLOAT_BYTES * geometry.keys.number("attention.indexer.top_k")
+    size_bytes += FLOAT_BYTES * geometry.pairing_heads * setting.batch
+    if not setting.flash_attention:  # where each number of a transposed value is to be stored
+        widest = max((_value_elements(s, cache.runner) for s in geometry.attention), default=0)
+        sorts = len({shape.windowed for shape in geometry.attention}) if geometry.known else 2
+        size_bytes += _POSITION_BYTES * widest * sorts
+    return setting.batch * size_bytes
+
+
+def _scores_bytes(cache: KvCache) -> int:
+    """Without flash attention, every head's."""
+    return FLOAT_BYTES * cache.setting.batch * cache.geometry.heads * cache.masked_cells()
+
+
+def _indexer_heads_bytes(cache: KvCache) -> int:
+    """Every head's scores, and a reordered copy."""
+    heads = cache.geometry.keys.number("attention.indexer.head_count")
+    return 2 * FLOAT_BYTES * cache.setting.batch * heads * cache.indexed_cells()

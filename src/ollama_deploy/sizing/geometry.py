@@ -87,6 +87,7 @@ class Geometry:
             self.name = "gemma-embedding"  # Ollama files EmbeddingGemma under its parent
         self.known = self.name in ARCHITECTURES
         self.kind = kind = ARCHITECTURES.get(self.name, EXPENSIVE_CASE)
+        self.embeds = "pooling_type" in keys
         self.trained_context = keys.number("context_length") or None
 
         self.window_tokens = _window_tokens(keys, kind.window)
@@ -127,10 +128,16 @@ class Geometry:
         self.even_head_length = self.embedding_length // self.heads if self.heads else 0
         self.head_lengths = {n for shape in shapes for n in (shape.key_length, shape.value_length)}
         # Gemma's extra embeddings, one for each layer.
-        self.layer_input_width = keys.layers * keys.number("embedding_length_per_layer_input")
+        per_layer = keys.number("embedding_length_per_layer_input", kind.layer_input_length)
+        self.layer_input_width = keys.layers * per_layer
         # A token's queries and what they return, over all heads.
         self.attention_width = self.heads * max(s.key_length + s.value_length for s in shapes)
+        if "wkv.head_size" in keys:  # RWKV mixes six vectors in place of queries
+            self.attention_width = 6 * self.embedding_length
         self.activation_width = _activation_width(keys)
+        self.residual_streams = _residual_streams(keys, kind)
+        # Linear attention weighs every pair of a batch's tokens, in each head.
+        self.pairing_heads = self.heads if is_linear and "ssm.inner_size" not in keys else 0
         self.vocab_size = vocab_size or keys.number("vocab_size") or _LARGEST_VOCABULARY
 
 
@@ -162,7 +169,8 @@ def _windowed_layers(keys: Keys, window: Window | None, window_tokens: int) -> l
 
 
 def _attention_shapes(keys: Keys, kind: Architecture, windowed: list[bool]) -> list[Attention]:
-    if kind.recurrence is Recurrence.ALL:
+    is_headless = "wkv.head_size" in keys and not keys.number("attention.head_count")
+    if kind.recurrence is Recurrence.ALL or is_headless:
         return [Attention(0, 0, 0)] * keys.layers
     if keys.architecture == "glm4moelite":
         # Ollama's files give the sizes before MLA compresses them.
@@ -288,6 +296,15 @@ def _compressor_elements(shape: Attention) -> int:
         return 0
     overlap = 2 if shape.tokens_per_cell == _INDEXED_RATIO else 1
     return 2 * (overlap * shape.tokens_per_cell) * (overlap * shape.key_length)
+
+
+def _residual_streams(keys: Keys, kind: Architecture) -> int:
+    """How many vectors of a token pass from one layer to the next."""
+    if block := keys.number("attn_res.block_size"):  # Kimi K3 keeps the output of every block
+        return 2 + keys.layers // block
+    return keys.number("hyper_connection.count") or keys.number(
+        "altup.num_inputs", kind.residual_streams
+    )
 
 
 def _activation_width(keys: Keys) -> int:
