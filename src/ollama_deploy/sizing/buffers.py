@@ -26,7 +26,6 @@ _LIVE_VECTORS = 5
 _STREAM_COPIES = 4  # of each further residual stream: read, normed, mixed and written
 _POSITION_BYTES = 8
 _BOOKKEEPING_BYTES = 1024  # for each token: its positions, its cells, and its share of rotations
-_SAMPLED_TOKENS = 16  # for each slot: the next one, and any that were drafted
 _PIPELINE_COPIES = 4  # GGML_SCHED_MAX_COPIES
 
 
@@ -161,9 +160,8 @@ def compute_bytes(cache: KvCache) -> int:
     else:
         in_layer += _scores_bytes(cache)
 
+    # Builds since mid-2026 reserve logits for fewer tokens. The rest stays counted, as a margin.
     outputs = 0 if geometry.kind.encoder else setting.batch
-    if cache.build.is_lean and not geometry.embeds:
-        outputs = min(outputs, _SAMPLED_TOKENS * setting.parallel)
     return always + max(in_layer, FLOAT_BYTES * outputs * geometry.vocab_size)
 
 
@@ -228,7 +226,7 @@ def _input_bytes(cache: KvCache, mask_bytes: int = 0) -> int:
     """What a batch brings besides its tokens, which is mostly masks."""
     geometry, setting = cache.geometry, cache.setting
     index_mask_bytes = _HALF_BYTES if setting.flash_attention else FLOAT_BYTES
-    mask_bytes = mask_bytes or (index_mask_bytes if cache.build.is_lean else FLOAT_BYTES)
+    mask_bytes = mask_bytes or (index_mask_bytes if cache.build.has_half_masks else FLOAT_BYTES)
     size_bytes = mask_bytes * cache.masked_cells() + index_mask_bytes * cache.indexed_cells()
     size_bytes += _BOOKKEEPING_BYTES + FLOAT_BYTES * geometry.keys.number("attention.indexer.top_k")
     size_bytes += FLOAT_BYTES * geometry.pairing_heads * setting.batch

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.geometry import Geometry
 
-_LEAN_SINCE = (0, 30, 10)  # as a public log shows
+_HALF_MASKS_SINCE = (0, 30, 10)  # as a public log shows
 _B10256_SINCE = (0, 32, 8)
 # Its pin was not read. Ollama follows llama.cpp within days, and this release is the later one.
 _B11669_SINCE = (0, 40, 16)
@@ -28,9 +28,9 @@ class Build(NamedTuple):
         return cls(engine.release if engine.is_ollama else None)
 
     @property
-    def is_lean(self) -> bool:
-        """It reserves logits only for the tokens that it samples, and builds masks in f16."""
-        return self._since(_LEAN_SINCE)
+    def has_half_masks(self) -> bool:
+        """It builds the masks for flash attention in f16, instead of converting them."""
+        return self._since(_HALF_MASKS_SINCE)
 
     @property
     def gives_encoders_logits(self) -> bool:

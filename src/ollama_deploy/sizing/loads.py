@@ -9,8 +9,10 @@ from ollama_deploy.sizing.buffers import (
     KvCache,
     compute_bytes,
     filled_bytes,
+    output_bytes,
     recurrent_state_bytes,
 )
+from ollama_deploy.sizing.builds import Build
 from ollama_deploy.sizing.engines import GO_ENGINE, LLAMA_SERVER, Engine, Setting
 from ollama_deploy.sizing.geometry import Geometry
 from ollama_deploy.sizing.hardware import Backend, Hardware
@@ -43,7 +45,7 @@ class SizedModel:
         self.variant = variant
         self.engine = engine
         self.geometry = variant_geometry(variant)
-        self.runner = engine.runner(variant)
+        self.runner, self.build = engine.runner(variant), Build.of(engine)
         self.projector_bytes = variant.projector_bytes + variant.weights.projector_bytes
         self._loads: dict[Setting, ModelLoad] = {}
 
@@ -51,7 +53,7 @@ class SizedModel:
             variant.draft or self.geometry.prediction_attention
         )
         self.own_draft_tokens = _own_draft_tokens(variant) if has_draft else 0
-        has_usable_head = variant.weights.draft_head_bytes and self.geometry.kind.drafts
+        has_usable_head = variant.weights.draft_head_bytes and self.build.can_draft(self.geometry)
         self.can_draft = bool(
             has_draft
             and not variant.embedding
@@ -166,12 +168,14 @@ class ModelLoad:
     def __init__(self, model: SizedModel, granted: Setting) -> None:
         self.model, self.setting = model, granted
         geometry, variant = model.geometry, model.variant
-        self.cache = KvCache(geometry, granted, model.runner)
+        self.cache = KvCache(geometry, granted, model.runner, model.build)
+        self.contexts = [self.cache]  # and a draft's
         state_bytes = recurrent_state_bytes(geometry, granted.parallel)
         self.weights_bytes = variant.weights.total_bytes + variant.projector_bytes
         self.kv_cache_bytes = self.cache.size_bytes(geometry.attention)
         self.recurrent_state_bytes = state_bytes * model.runner.state_copies
-        self.compute_bytes = compute_bytes(self.cache)
+        self.output_bytes = output_bytes(self.cache)  # always in RAM
+        self.compute_bytes = compute_bytes(self.cache) + self.output_bytes
         self.draft_bytes = self._draft_bytes()  # all that speculative decoding adds
         held_bytes = self.weights_bytes + self.kv_cache_bytes + self.recurrent_state_bytes
         self.total_bytes = held_bytes + self.compute_bytes + self.draft_bytes
@@ -191,7 +195,8 @@ class ModelLoad:
         geometry = variant_geometry(draft) if draft else model.geometry
         layers = geometry.attention if draft else geometry.prediction_attention
         # Ollama's cache type does not reach the draft.
-        cache = KvCache(geometry, self.setting._replace(cache_type="f16"))
+        cache = KvCache(geometry, self.setting._replace(cache_type="f16"), build=model.build)
+        self.contexts.append(cache)
         # A recurrent state is saved for each drafted token, in case that token is rejected.
         rollback_bytes = model.draft_tokens * self.recurrent_state_bytes
         weights_bytes = draft.weights.total_bytes if draft else 0

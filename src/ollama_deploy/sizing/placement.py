@@ -8,7 +8,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from ollama_deploy.sizing.buffers import FLOAT_BYTES, host_compute_bytes, split_compute_bytes
+from ollama_deploy.sizing.buffers import (
+    FLOAT_BYTES,
+    backend_compute_bytes,
+    host_compute_bytes,
+    split_compute_bytes,
+)
 from ollama_deploy.sizing.engines import LLAMA_RUNNER, LLAMA_SERVER
 from ollama_deploy.sizing.hardware import Hardware, LoadLimit
 from ollama_deploy.sizing.loads import ModelLoad
@@ -55,9 +60,8 @@ class Footprint:
         cached_layers = max(model.geometry.attention.total(), 1)
         self.layer_bytes = weights.largest_layer_bytes + load.kv_cache_bytes // cached_layers
 
-        working_bytes = load.compute_bytes
-        if hardware.backend in ("cuda", "rocm"):
-            working_bytes += load.cache.f16_layer_bytes()
+        working_bytes = load.compute_bytes - load.output_bytes
+        working_bytes += backend_compute_bytes(load.cache, hardware.backend)
         if model.runner is LLAMA_RUNNER and hardware.gpus:
             set_aside_bytes = _llama_runner_graph_bytes(load) + self.layer_bytes
             working_bytes = max(working_bytes, set_aside_bytes)
@@ -68,13 +72,15 @@ class Footprint:
         copied_bytes = load.total_bytes + weights.tied_output_bytes
         held_bytes = copied_bytes - model.input_bytes - load.compute_bytes
         self.divisible_bytes = held_bytes - model.projector_bytes  # among the cards
-        self.split_bytes = split_compute_bytes(load.cache) if len(hardware.gpus) > 1 else 0
+        split = len(hardware.gpus) > 1
+        self.split_bytes = sum(map(split_compute_bytes, load.contexts)) if split else 0
         working_bytes += self.split_bytes  # more on each card, once there are several
         self.spread_bytes = held_bytes + len(hardware.gpus) * working_bytes  # over every card
 
         self.ram_bytes = MIN_CHECKPOINTS * load.checkpoint_bytes
         if hardware.gpus:
-            self.ram_bytes += model.input_bytes + host_compute_bytes(load.cache)
+            self.ram_bytes += model.input_bytes
+            self.ram_bytes += sum(host_compute_bytes(each, split=split) for each in load.contexts)
         else:
             self.ram_bytes += copied_bytes + vision_bytes
 
@@ -116,6 +122,8 @@ def place(group: Sequence[Footprint], hardware: Hardware, spread: bool) -> Place
         for card in range(len(free))
     )
     ram_bytes += sum(gpu_bytes) if hardware.unified else moved.size_bytes
+    if moved.kind == "layers":  # the CPU works on them in a buffer of its own
+        ram_bytes += on_gpu[0].load.compute_bytes
     shortfall = (
         short_of(required_bytes, usable_bytes, _ON_GPU_BESIDE[moved.kind])
         or _eviction(on_gpu, hardware)

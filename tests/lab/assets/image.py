@@ -35,7 +35,7 @@ def host_image() -> str:
 
 
 def llama_cpp_image() -> str:
-    return _debian_image("llama-cpp", LLAMA_CPP_SUITE, "llama.cpp-tools-extra")
+    return _debian_image("llama-cpp", LLAMA_CPP_SUITE, "llama.cpp-tools-extra", "python3")
 
 
 def _debian_image(name: str, suite: str, *packages: str) -> str:

@@ -19,11 +19,13 @@ from ollama_deploy.sizing.buffers import (
 )
 from ollama_deploy.sizing.builds import Build
 from ollama_deploy.sizing.engines import GO_ENGINE, Engine, Setting
+from ollama_deploy.sizing.estimate import fit
 from ollama_deploy.sizing.geometry import Geometry
+from ollama_deploy.sizing.loads import SizedModel
 from ollama_deploy.units import MIB
 from tests.oracle.models import MODELS
 from tests.oracle.weightless import recorded_shapes
-from tests.unit.sizing.builders import keys_of
+from tests.unit.sizing.builders import cards, keys_of, variant_of
 
 LONG = Setting(131072, batch=1024)
 NO_FLASH = Setting(16384, flash_attention=False)
@@ -88,13 +90,24 @@ def test_what_is_in_ram_is_copied_to_read_a_prompt(name, setting, whole_layers, 
     assert compute_bytes(cache) / MIB < card_mib <= (compute_bytes(cache) + borrowed_bytes) / MIB
 
 
-def test_only_older_builds_and_embedders_reserve_a_batch_of_logits():
-    keys, setting = keys_of(vocab_size=262144), Setting(2048)
-    logits_bytes = 4 * setting.batch * 262144
-    assert compute_bytes(cache_of(keys, setting, "0.30.10")) < logits_bytes
-    assert compute_bytes(cache_of(keys, setting, "0.30.0")) > logits_bytes
-    assert compute_bytes(cache_of(keys | {"llama.pooling_type": 3}, setting)) > logits_bytes
-    assert not Build.of(Engine("llama.cpp")).is_lean
+@pytest.mark.parametrize("release", ["0.30.0", "0.40.16"])
+def test_a_batch_of_logits_is_counted_for_every_release(release):
+    cache = cache_of(keys_of(vocab_size=262144), Setting(2048), release)
+    assert compute_bytes(cache) > 4 * 512 * 262144
+
+
+def test_an_embedders_outputs_are_in_its_total_but_not_on_the_gpu():
+    chat, embedder = (
+        SizedModel(variant_of(keys_of("qwen3", **keys)), Engine())
+        for keys in ({}, {"pooling_type": 3})
+    )
+    setting = Setting(2048, batch=2048)
+    more_bytes = embedder.load(setting).total_bytes - chat.load(setting).total_bytes
+    plain, embedding = (fit(model, setting, cards(24)) for model in (chat, embedder))
+
+    assert more_bytes > 4 * 2048 * 128256
+    assert embedding.required_bytes == plain.required_bytes
+    assert embedding.ram_bytes == plain.ram_bytes + more_bytes
 
 
 def test_an_embedder_returns_a_batch_of_logits_to_ram():
