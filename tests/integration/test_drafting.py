@@ -3,7 +3,7 @@
 import pytest
 from packaging.version import Version
 
-from tests.integration.support import deploy, plan, refusal, run_stage, stored_names
+from tests.integration.support import deploy, plan, refusal, run_stage
 from tests.lab import CURRENT_VERSION
 from tests.lab.tiny_models import publish_drafting
 
@@ -44,14 +44,12 @@ def test_a_parameter_comes_and_goes_with_the_plan_and_takes_nobodys_model(module
     assert serve()[0].endswith("as chat")
     assert parameters(server).keys().isdisjoint(both)
 
-    server.api("/api/create", {"model": "chat", "from": "chat", "parameters": {"num_gpu": 0}})
+    alike = model["parameters"] | {"num_gpu": 0}  # someone's own, though a plan might have made it
+    server.api("/api/create", {"model": "chat", "from": model["tag"], "parameters": alike})
     server.run(f"rm {LEDGER}")
     serve()
-    assert "chat:latest-kept" in stored_names(server)
-    assert ("num_gpu" in parameters(server), parameters(server, "chat:latest-kept")["num_gpu"]) == (
-        False,
-        "0",
-    )
+    assert "num_gpu" not in parameters(server)
+    assert parameters(server, "chat:latest-kept")["num_gpu"] == "0"
 
 
 def test_the_runner_drafts_as_planned_if_the_release_can(module_lab, server):

@@ -4,8 +4,10 @@ The card really computes, through Ollama's own scheduler and runner. That takes 
 with its Vulkan backend. With any other, the run must say what is lacking.
 """
 
+import pytest
 from packaging.version import Version
 
+from ollama_deploy.units import MIB
 from ollama_deploy.verify.logs import read_load
 from tests.integration.support import deploy, module, plan, refusal
 from tests.lab import CURRENT_VERSION, gpu, radeon
@@ -14,7 +16,6 @@ from tests.lab.assets.releases import real_release
 from tests.lab.commands import run
 from tests.lab.tiny_models import publish_experts
 
-MIB = 2**20
 CHAT = {"name": "experts", "serve_as": "chat", "context": 2048, "preload": True}
 EMBEDDER = {"name": "minilm", "serve_as": "embed", "resident": True, "preload": True}
 BOTH = {"ollama_models": [EMBEDDER, CHAT], "ollama_kv_cache_type": "f16"}
@@ -36,6 +37,10 @@ def test_experts_stay_in_ram_as_planned_if_the_release_can_leave_them_there(lab)
         return
 
     assert first.rc == 0
+    *_, task = (task for task in first.tasks if "Set ollama_deployment" in task.name)
+    embedder, chat = task.result["ansible_facts"]["ollama_deployment"]["models"]
+    assert (embedder["device"], chat["offload"]) == ("cpu", "experts")
+    assert chat["measured_bytes"] == pytest.approx(chat["predicted_bytes"], rel=0.05)
     check_the_split(lab, host)
     rerun = deploy(lab, host, **BOTH)
     assert (rerun.rc, rerun.changed, "no model was loaded" in rerun.output) == (0, 0, True)
@@ -58,8 +63,7 @@ def verify(lab, host):
 
 
 def check_the_split(lab, host):
-    embedder, chat = plan(lab, host, **BOTH)["plan"]["models"]
-    assert (embedder["device"], chat["offload"]) == ("cpu", "experts")
+    _, chat = plan(lab, host, **BOTH)["plan"]["models"]
     assert gpu_bytes(host)["embed:latest"] == 0 < gpu_bytes(host)["chat:latest"]
     loaded = module(lab, host, "survey")["survey"]["server"]["live"]["loaded"]
     [load] = (read_load(found["log"]) for found in loaded if "chat" in found["names"][0])

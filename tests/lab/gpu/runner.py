@@ -8,7 +8,7 @@ from tests.lab import gpu
 from tests.lab.assets.image import vulkan_image
 from tests.lab.commands import ULIMITS, LabError, podman
 
-# How far to let it go. Only the last has it compute, for which lavapipe must compile shaders.
+# How far to let it go. Only the last has it compute, which on the card first compiles shaders.
 FITTED = "fitting params to free memory took"  # before any weights are read
 ALLOCATED = "sched_reserve: reserve took"
 READY = "model loaded"
@@ -25,6 +25,8 @@ def runner_log(weights: Path, planned: PlannedModel, vram_bytes: int, until: str
     )
     if planned.draft_tokens:
         command += f" --spec-type draft-mtp --spec-draft-n-max {planned.draft_tokens}"
+    if planned.device == "cpu":
+        command += " --device none"
     # The container ends with this shell, and the server with it.
     script = (
         f"echo {vram_bytes} > {gpu.SIZE_FILE}; mkfifo /log; {command} > /log 2>&1 &"

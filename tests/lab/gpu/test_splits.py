@@ -57,12 +57,11 @@ def test_a_real_load_leaves_no_more_experts_in_ram_than_planned_and_a_worse_one_
 def test_a_runner_that_really_drafts_is_told_from_one_that_does_not(tmp_path):
     (weights := tmp_path / "model.gguf").write_bytes(drafting_model())
     found = describe_model(str(weights))
-    drafting, plain = (planned_for(found, 4 * GIB, draft=tokens) for tokens in (3, 0))
+    drafting, plain = (planned_for(found, GIB, draft=tokens, device="cpu") for tokens in (3, 0))
 
-    with_draft, without = loaded(weights, drafting, 4 * GIB, READY), loaded(weights, plain, 4 * GIB)
+    with_draft, without = (loaded(weights, planned, GIB, READY) for planned in (drafting, plain))
 
     assert list(draft_problems(drafting, with_draft)) == []
-    assert list(placement_problems(card(4 * GIB), drafting, with_draft)) == []
     assert "was started without a draft" in next(draft_problems(drafting, without))
     assert (read_load(with_draft.log).drafts, read_load(without.log).drafts) == (True, False)
 
