@@ -15,7 +15,7 @@ try:
 except LabError as error:
     sys.exit(f"lab: {error}")
 
-from tests.lab import standing
+from tests.lab import gpu, standing
 from tests.lab.assets.image import host_image, llama_cpp_image
 from tests.lab.assets.models import model_store
 from tests.lab.controller import PROJECT
@@ -48,6 +48,7 @@ def build() -> None:
     """Build the images, the Ollama releases and the models, unless they are cached."""
     build_for_hosts()
     llama_cpp_image()
+    gpu.driver()
 
 
 @app.command()
