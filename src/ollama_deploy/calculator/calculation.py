@@ -52,14 +52,14 @@ class EngineSetup(NamedTuple):
     bus: Bus | None  # for a speed with no machine
 
 
-class Running(NamedTuple):
+class RunOptions(NamedTuple):
     """Choices that only llama.cpp's engines have, and only for a model of known shape."""
 
     offload: Offload = "auto"
     draft: int | Literal["auto"] | None = None  # None leaves it as the tag has it
 
 
-_AS_IT_COMES = Running()
+_AS_IT_COMES = RunOptions()
 
 
 class Calculation:
@@ -71,7 +71,7 @@ class Calculation:
         asked: Setting,
         setup: EngineSetup,
         depth: int,
-        running: Running = _AS_IT_COMES,
+        running: RunOptions = _AS_IT_COMES,
     ) -> None:
         model, engine, hardware = subject.model, setup.engine, setup.hardware
         self.engine, self.hardware, self.has_shape = engine, hardware, not isinstance(model, Bare)
@@ -125,7 +125,7 @@ class Calculation:
         return drafted(speed, reads) if self.estimate.draft_tokens else speed
 
 
-def _check_unused(running: Running, engine: EngineRules) -> None:
+def _check_unused(running: RunOptions, engine: EngineRules) -> None:
     if running.offload == "layers" or running.draft not in (None, "auto", 0):
         flag = "--offload layers" if running.offload == "layers" else "--draft"
         if engine.is_llama_cpp:

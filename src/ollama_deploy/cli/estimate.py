@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from ollama_deploy.calculator.calculation import Calculation, EngineSetup, Running
+from ollama_deploy.calculator.calculation import Calculation, EngineSetup, RunOptions
 from ollama_deploy.calculator.colibri import Streaming, find_model, model_like
 from ollama_deploy.calculator.engines import COLIBRI
 from ollama_deploy.cli import options
@@ -43,12 +43,12 @@ class Placing(NamedTuple):
         option("N", "Tokens that a head drafts, auto or off.", show_default="the tag's"),
     ] = None
 
-    def running(self) -> Running:
+    def running(self) -> RunOptions:
         offload = parsed("--offload", parse_offload, self.offload)
         if self.draft is None:
-            return Running(offload)
+            return RunOptions(offload)
         tokens = parsed("--draft", parse_draft, self.draft)
-        return Running(offload, "auto" if tokens is None else tokens)
+        return RunOptions(offload, "auto" if tokens is None else tokens)
 
     def on_device(self, target: EngineSetup) -> EngineSetup:
         device, hardware = parsed("--device", parse_device, self.device), target.hardware

@@ -68,7 +68,7 @@ def weights_of(name):
     ],
 )
 def test_two_cards_keep_copies_of_their_inputs(name, setting, card_mib, host_mib):
-    cache = cache_of(metadata_of(name), setting)
+    cache = cache_of(metadata_of(name, vocab_size=250), setting)
     assert card_mib <= (compute_bytes(cache) + split_compute_bytes(cache)) / MIB < 2 * card_mib
     assert host_mib <= host_compute_bytes(cache, split=True) / MIB < 2 * host_mib
 
@@ -85,7 +85,7 @@ def test_two_cards_keep_copies_of_their_inputs(name, setting, card_mib, host_mib
     ],
 )
 def test_what_is_in_ram_is_copied_to_read_a_prompt(name, setting, whole_layers, card_mib):
-    cache = cache_of(metadata_of(name), setting)
+    cache = cache_of(metadata_of(name, vocab_size=250), setting)
     borrowed_bytes = offload_compute_bytes(cache, weights_of(name), whole_layers=whole_layers)
     assert compute_bytes(cache) / MIB < card_mib <= (compute_bytes(cache) + borrowed_bytes) / MIB
 
