@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -64,7 +63,10 @@ def describe_models(
     if offline or not names:
         found = {lookup: look_up(lookup) for lookup in lookups}
     else:
-        from ollama_deploy.models.transport import Transport  # slow to import, and unused offline
+        # Slow to import, and unused offline.
+        from concurrent.futures import ThreadPoolExecutor
+
+        from ollama_deploy.models.transport import Transport
 
         # Models wait on their requests, so the two cannot share a pool.
         with closing(Transport(version)) as http, ThreadPoolExecutor(_CONCURRENT_MODELS) as pool:
