@@ -144,6 +144,7 @@ def conclude(planned: Data, outcome: Data, evidence: Data | None, login: Data) -
     models = [
         {
             **model.model_dump(include={"name", "serve_as", "quant", "context", "parallel"}),
+            **model.model_dump(include={"device", "offload", "draft_tokens"}),
             **{"predicted_bytes": model.total_bytes, "measured_bytes": None, "capabilities": []},
             **outcome["models"].get(model.serve_as, {}),
         }

@@ -72,6 +72,12 @@ def _measurements(
         return
     load = read_load(found.log or ())
     yield _memory(planned, load, found)
+    if planned.offload != "none" and load.weights:
+        in_ram_bytes = max(load.weights_bytes(on_gpu=False) - planned.host_weights_bytes, 0)
+        most = format_bytes(planned.offloaded_bytes)
+        yield f"{planned.offload} in RAM: {format_bytes(in_ram_bytes)}, of at most {most}"
+    if load.drafts and planned.draft_tokens:
+        yield f"its runner drafts {planned.draft_tokens} tokens at a time"
     loading = (
         "was loaded already"
         if found.load_seconds is None

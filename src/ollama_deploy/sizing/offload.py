@@ -43,20 +43,23 @@ def spill(
 ) -> Spill:
     """Enough to make up what the cards lack, or else all that is allowed to move.
 
-    Layers differ in size, so one more is counted than the average would need.
+    Layers differ in size, so one more is counted than the average would need. The first layer on
+    the GPUs keeps its experts, even if that costs other layers their place.
     """
     weights, layers = load.model.variant.weights, load.model.geometry.keys.layers
-    if allowed != "none" and weights.expert_bytes:
+    most = max(weights.expert_layers - 1, 0)
+    movable_bytes = weights.expert_bytes * most // (most + 1)
+    if allowed != "none" and movable_bytes:
         working_bytes = offload_compute_bytes(load.cache, weights, whole_layers=False)
-        needed_bytes, most = missing_bytes + cards * working_bytes, weights.expert_layers
-        if allowed == "experts" or needed_bytes <= weights.expert_bytes:
-            count = min(-(-needed_bytes * most // weights.expert_bytes) + 1, most)
-            return Spill("experts", count, weights.expert_bytes * count // most, working_bytes)
+        needed_bytes = missing_bytes + cards * working_bytes
+        if allowed == "experts" or needed_bytes <= movable_bytes:
+            count = min(-(-needed_bytes * most // movable_bytes) + 1, most)
+            return Spill("experts", count, movable_bytes * count // most, working_bytes)
     if allowed != "layers":
         return NO_SPILL
     working_bytes = offload_compute_bytes(load.cache, weights, whole_layers=True)
-    needed_bytes = missing_bytes + cards * working_bytes - weights.expert_bytes
+    needed_bytes = missing_bytes + cards * working_bytes - movable_bytes
     # A layer takes its cache with it. The output layer is the last to go, and counts as one.
     layer_bytes = max((divisible_bytes - weights.expert_bytes) // (layers + 1), 1)
     count = min(-(-needed_bytes // layer_bytes) + 1, layers - 1)
-    return Spill("layers", count, weights.expert_bytes + count * layer_bytes, working_bytes)
+    return Spill("layers", count, movable_bytes + count * layer_bytes, working_bytes)
