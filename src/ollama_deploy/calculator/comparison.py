@@ -55,6 +55,11 @@ class Comparison:
             return None
         return plan(self._request, self._descriptions, row.hardware).refusal
 
+    def ram_would_help(self) -> bool:
+        has_experts = self._descriptions[0].variants[0].weights.expert_bytes > 0
+        too_small = any(row.hardware.ram_assumed and not row.plan.fits for row in self.rows)
+        return has_experts and too_small and self._request.models[0].offload != "none"
+
     def _row(self, preset: Preset, cards: int) -> Compared:
         hardware = self._build(preset, cards)
         planned = plan(self._request, self._descriptions, hardware, remedy=False)

@@ -30,6 +30,7 @@ class Weights(Frozen):
     tied_output_bytes: int = 0  # the token table's second copy, when it is also the output layer
     projector_bytes: int = 0  # vision and audio tensors inside the model's own file
     largest_layer_bytes: int = 0  # the most that cannot be divided between two GPUs
+    largest_block_bytes: int = 0  # the same without the output layer, if that is known
     expert_parameters: int = 0  # of the routed experts
     trunk_parameters: int = 0  # of the layers without the head, if a tensor table shows them
     expert_bytes: int = 0  # the routed experts of the layers that every token passes through
@@ -166,6 +167,7 @@ def weights_from_tensors(tensors: Iterable[Tensor], metadata: Metadata) -> Weigh
         tied_output_bytes=tied_output_bytes,
         projector_bytes=sum(parts[name] for name in _PROJECTOR_PARTS),
         largest_layer_bytes=max(parts["output"], tied_output_bytes, *layers.values()),
+        largest_block_bytes=max(layers.values(), default=0),
         expert_parameters=expert_parameters,
         trunk_parameters=sum(n for layer, n in layer_parameters.items() if layer not in heads),
         expert_bytes=sum(size for layer, size in experts.items() if layer not in heads),

@@ -9,6 +9,7 @@ from ollama_deploy.models.description import Variant, model_integer
 MARK = "mtp"
 _DEFAULT_SPELLING = "q4_K_M"  # what a library tag without a quant stands for
 _IDENTITY_KEYS = ("embedding_length", "context_length", "expert_count")
+_RELEASE_KEYS = ("general.version", "general.finetune")
 
 
 def is_marked(name: str) -> bool:
@@ -45,11 +46,15 @@ def adds_only_a_head(variant: Variant, plain: Variant) -> bool:
         numbers = (model_integer(each.metadata, key) for key in _IDENTITY_KEYS)
         return each.architecture, each.vocab_size, each.trunk_layers, *numbers
 
-    releases = {each.metadata.get("general.version") for each in (variant, plain)} - {None}
+    def differs(key: str) -> bool:
+        both = (variant.metadata, plain.metadata)
+        stated = {str(keys[key]).lower() for keys in both if key in keys}
+        return len(stated) > 1
+
     return (
         variant.weights.draft_head_bytes > 0
         and identity(variant) == identity(plain)
-        and len(releases) < 2
+        and not any(map(differs, _RELEASE_KEYS))
         and math.isclose(
             variant.weights.trunk_parameters, plain.weights.trunk_parameters, rel_tol=1e-3
         )

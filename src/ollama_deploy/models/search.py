@@ -104,7 +104,7 @@ class QuantSearch:
             headed = self._find_headed(stems, former, wanted or candidates, manifest)
             seen = {other.weights_digest for _, other in found.values()}
             others += self._read_headed(
-                named, [e for e in headed if e[1].weights_digest not in seen]
+                named, manifest, [e for e in headed if e[1].weights_digest not in seen]
             )
         return others
 
@@ -121,17 +121,32 @@ class QuantSearch:
             found = self._find(stems, quants, named)
         return list((found | self._held_before_a_move(heads.marked_stems(former), every)).values())
 
-    def _read_headed(self, named: Variant, found: list[tuple[str, Manifest]]) -> Iterator[Variant]:
-        read = self._repository.map(lambda entry: read_variant(self._repository, *entry), found)
-        for variant, notes in read:
-            if heads.adds_only_a_head(variant, named):
-                self._notes += notes
-                yield variant
+    def _read_headed(
+        self, named: Variant, manifest: Manifest, found: list[tuple[str, Manifest]]
+    ) -> Iterator[Variant]:
+        """Nobody asked for these, so one that would change more than the speed is left out."""
+
+        def read(entry: tuple[str, Manifest]) -> Variant | str:
+            try:
+                variant, notes = read_variant(self._repository, *entry)
+            except BadInputError as error:
+                return f"cannot be read ({error})"
+            if not heads.adds_only_a_head(variant, named):
+                return f"is not {named.tag} with a prediction head, to judge by their headers"
+            lost = [each for each in named.capabilities if each not in variant.capabilities]
+            if entry[1].layers_of("system") != manifest.layers_of("system"):
+                lost.append("the same system prompt")
+            # A host keeps a tag that it holds, whatever has become of the named one.
+            if lost and not self._held_digest(entry[0]):
+                return f"could draft, but lacks what {named.tag} has: {', '.join(lost)}"
+            self._notes += notes
+            return variant
+
+        for (tag, _), result in zip(found, self._repository.map(read, found), strict=True):
+            if isinstance(result, Variant):
+                yield result
             else:
-                self._notes.append(
-                    f"{variant.tag} is not {named.tag} with a prediction head, to judge by their "
-                    "headers. It is left out."
-                )
+                self._notes.append(f"{self._name.with_tag(tag)} {result}. It is left out.")
 
     def _prove_stems(self, named: Variant, manifest: Manifest) -> list[str]:
         """The stems under which some quant's tag has the named tag's weights."""

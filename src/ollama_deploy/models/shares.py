@@ -103,6 +103,7 @@ class Shares:
             "tied_output_bytes": min(token_bytes, input_bytes) if self.tied else 0,
             "projector_bytes": tower_bytes,
             "largest_layer_bytes": max(int(layer_bytes), output_bytes),
+            "largest_block_bytes": int(layer_bytes),
             "expert_parameters": routed and min(self.routed, body),
             "expert_bytes": expert_bytes,
             "expert_layers": expert_layers if expert_bytes else 0,

@@ -28,6 +28,8 @@ def cells(row: Compared) -> tuple[str, ...]:
 def footer(result: Comparison) -> Iterator[str]:
     fitting = [row for row in result.rows if row.plan.fits]
     yield from legend(row.plan.models[0] for row in fitting)
+    if result.ram_would_help():
+        yield "With --ram SIZE, a card that is too small keeps this model's experts in RAM."
     if not fitting:
         largest = result.rows[-1]
         yield f"It fits none of these. On {largest.label}: {result.refusal(largest)}"

@@ -110,6 +110,8 @@ def speed_of(load: ModelLoad, placement: Placement, hardware: Hardware, depth: i
     held = min(depth, setting.context)
     reads = token_reads(model.variant, model.geometry, held, setting.cache_type)
     speed = speed_on(reads, hardware, placement.gpu_bytes if hardware.gpus else (), in_ram=in_ram)
+    if model.draft_tokens and any(in_ram):
+        speed = speed.doubted("drafting may gain less with weights in RAM")
     return drafted(speed, reads, hardware) if model.draft_tokens else speed
 
 

@@ -22,7 +22,6 @@ from ollama_deploy.units import format_tokens
 # A batch is how many prompt tokens a model reads in one pass.
 BATCHES = (256, 512, 1024, 2048)
 DEFAULT_BATCH = 512  # Ollama's
-_DEFAULT_EMBEDDING_BATCH = 2048
 _POOLS_LAST_TOKEN = 3  # a GGUF pooling_type
 _DEFAULT_DRAFT_TOKENS = 4
 _MAX_SLOTS = 256
@@ -112,14 +111,12 @@ class SizedModel:
         return min([DEFAULT_BATCH, *(limit.batch for limit in self._batch_limits(hardware))])
 
     def planned_batch(self, wanted: int, context: int, hardware: Hardware) -> int:
-        if self._needs_whole_input():
+        if self.needs_whole_input():
             return context
-        if self.variant.embedding:
-            wanted = _DEFAULT_EMBEDDING_BATCH
         limit = self.batch_limit(context, hardware)
         return min(wanted, context, limit.batch if limit else wanted)
 
-    def _needs_whole_input(self) -> bool:
+    def needs_whole_input(self) -> bool:
         """llama.cpp embeds an input in pieces only with a cache, and a vector from the last token.
 
         For any other embedder, Ollama cuts a longer input to the batch and does not say so.
@@ -157,7 +154,7 @@ class SizedModel:
 
     def _batch_limits(self, hardware: Hardware) -> list[BatchLimit]:
         rows = hardware.batch_limits
-        if not rows or self._needs_whole_input():
+        if not rows or self.needs_whole_input():
             return []
         has_experts = self.geometry.keys.number("expert_count") > 1
         kinds = (None, self.geometry.architecture, "moe" if has_experts else "dense")

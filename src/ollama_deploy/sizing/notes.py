@@ -61,6 +61,9 @@ def plan_notes(problem: Problem, outcome: Outcome, *, replanned: bool) -> Iterat
             )
         if loaded_on:
             yield from _ram_notes(problem, outcome, index)
+            least = problem.request.min_speed
+            if least and (problem.expected_speed(outcome, index) or least) < least:
+                yield f"{load.model.variant.tag} does not reach the minimum of {least:g} tokens/s."
     for number, gpu in enumerate(hardware.gpus):
         if gpu.held_bytes:
             held = format_bytes(gpu.held_bytes)
@@ -80,8 +83,12 @@ def _ram_notes(problem: Problem, outcome: Outcome, index: int) -> Iterator[str]:
         )
     working = max(context for context in (0, *candidates.contexts) if context <= WORKING_CONTEXT)
     could_spill = allowed_offload(load.model, wish.offload, hardware) != "none"
+    could_spill &= not problem.shares_gpus and problem.request.priority != "speed"
     if hardware.ram_assumed and could_spill and load.setting.context < working:
         yield f"{tag} could have a longer context with some weights in RAM. Add --ram to plan that."
+    if hardware.ram_assumed and not hardware.gpus:
+        assumed = format_bytes(hardware.ram_bytes)
+        yield f"A model on the CPU is planned for an assumed {assumed} of RAM. --ram gives yours."
     if load.model.variant.embedding and problem.hardware.gpus and not hardware.gpus:
         yield (
             f"{tag} runs on the CPU, and leaves the GPU to the other models. Ollama may still "

@@ -31,6 +31,7 @@ _ON_GPU_BESIDE = {
     "experts": " on the GPU even with all its experts in RAM",
     "layers": " on the GPU even with nearly all its layers in RAM",
 }
+_NO_SHARING = "and a model that shares the GPU cannot keep weights in RAM"
 # The llama runner has a formula for the graph of each of these, led by the attention scores.
 _GRAPHS_BY_SCORES = re.compile("chatglm|command-r|gemma2?|llama|phi2|qwen2|stablelm")
 
@@ -58,7 +59,12 @@ class Footprint:
         vision_bytes = VISION_WORKSPACE_BYTES if model.projector_bytes else 0
         self.margin_bytes = max(model.runner.gpu_margin_bytes, vision_bytes)
         cached_layers = max(model.geometry.attention.total(), 1)
-        self.layer_bytes = weights.largest_layer_bytes + load.kv_cache_bytes // cached_layers
+        layer_cache_bytes = load.kv_cache_bytes // cached_layers
+        self.layer_bytes = weights.largest_layer_bytes + layer_cache_bytes
+        # Layers are not cut, so a boundary between cards may strand the room of nearly one. The
+        # output layer is placed first, and strands none.
+        block_bytes = weights.largest_block_bytes or weights.largest_layer_bytes
+        self.stranded_bytes = block_bytes + layer_cache_bytes
 
         working_bytes = load.compute_bytes - load.output_bytes
         working_bytes += backend_compute_bytes(load.cache, hardware.backend)
@@ -104,10 +110,9 @@ def place(group: Sequence[Footprint], hardware: Hardware, spread: bool) -> Place
     cards, card_bytes = _cards_in_use(on_gpu, hardware, spread)
     usable_bytes = sum(free[card] for card in cards)
     divisible_bytes = sum(each.divisible_bytes for each in on_gpu)
-    # Layers are not cut, so each boundary between cards may strand nearly one.
-    stranded_bytes = (len(cards) - 1) * sum(each.layer_bytes for each in on_gpu)
+    stranded_bytes = (len(cards) - 1) * sum(each.stranded_bytes for each in on_gpu)
     missing_bytes = divisible_bytes + len(cards) * card_bytes + stranded_bytes - usable_bytes
-    moved = NO_SPILL
+    moved, may_offload = NO_SPILL, any(each.offload != "none" for each in on_gpu)
     # A load that offloads fills the cards, so it cannot share them.
     if missing_bytes > 0 and len(on_gpu) == 1:
         moved = spill(on_gpu[0].load, on_gpu[0].offload, missing_bytes, divisible_bytes, len(cards))
@@ -129,6 +134,8 @@ def place(group: Sequence[Footprint], hardware: Hardware, spread: bool) -> Place
         or _eviction(on_gpu, hardware)
         or short_of(ram_bytes, hardware.usable_ram_bytes, " of RAM")
     )
+    if shortfall and missing_bytes > 0 and len(on_gpu) > 1 and may_offload:
+        shortfall = shortfall._replace(reason=f"{shortfall.reason}, {_NO_SHARING}")
     return Placement(required_bytes, gpu_bytes, ram_bytes, shortfall, moved)
 
 

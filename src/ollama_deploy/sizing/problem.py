@@ -96,7 +96,7 @@ class Problem:
         # From 0.30, Ollama asks whether another model fits only if there is a GPU.
         self.ollama_checks_room = bool(hardware.gpus) or not self.engine.uses_llama_server
         on_gpu = [bool(model.hardware.gpus) for model in self.models]
-        self._shares_gpus = any(sum(on_gpu[index] for index in group) > 1 for group in self.groups)
+        self.shares_gpus = any(sum(on_gpu[index] for index in group) > 1 for group in self.groups)
         self.slot_counts = self._slot_counts()
         self.cache_types = self._cache_types()
         # A search changes one model at a time, so the others are sized and placed only once.
@@ -141,7 +141,7 @@ class Problem:
     def judge(self, proposal: Proposal) -> Outcome:
         """Leave placement to Ollama if that works, and otherwise have it spread every model."""
         several_cards = len(self.hardware.gpus) > 1
-        spread = proposal.spread or (several_cards and self._shares_gpus)
+        spread = proposal.spread or (several_cards and self.shares_gpus)
         outcome = self._judge(proposal, spread=spread)
         if several_cards and not spread and (outcome.shortfall or outcome.spilled_bytes):
             return self._judge(proposal, spread=True)

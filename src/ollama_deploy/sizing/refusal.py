@@ -3,17 +3,27 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from ollama_deploy.models.quants import known_quant, nominal_bits
 from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.candidates import CONTEXT_LADDER
 from ollama_deploy.sizing.engines import LLAMA_SERVER_SINCE
+from ollama_deploy.sizing.machines import cpu_hardware
 from ollama_deploy.sizing.presets import installed_ram_for
 from ollama_deploy.sizing.problem import Outcome, Problem
+from ollama_deploy.sizing.request import PlanRequest
 from ollama_deploy.sizing.search import PlanSearch
 from ollama_deploy.units import GIB, format_bytes, format_count, format_tokens
 
 # What a request can give up, the most painful first.
 _CONCESSIONS = ("quant", "slots", "context", "residence", "cache", "draft", "offload", "device")
 _SERVER_WIDE = ("slots", "cache")
+# Those that the description of a setting does not show.
+_DROPPED = {
+    "residence": "not resident",
+    "draft": "with draft off",
+    "offload": "with offload auto",
+    "device": "with device auto",
+}
 _AMPLE_RAM_BYTES = 2**50
 
 Concession = tuple[str, int]  # with the model that makes it
@@ -25,51 +35,90 @@ def refusal(problem: Problem, failed: Outcome) -> str:
     blamed = [index for index in failed.culprits if failed.footprints[index].on_gpu]
     subject = " together with ".join(_describe(failed, i) for i in blamed or failed.culprits)
     verdict = "does not fit" if failed.shortfall.missing_bytes else "cannot be served"
-    with_ram = list(_ways_with_ram(problem))
-    nearest = _nearest(problem, failed) or ("" if with_ram else _last_resort(failed))
-    return " ".join(
-        [f"{subject} {verdict}: {failed.shortfall.reason}.", *with_ram, nearest]
-    ).strip()
+    with_ram, nearest = _way_with_ram(problem), _nearest(problem, failed)
+    if not (with_ram or nearest) and (ample := _with_ample_ram(problem, problem.request)):
+        nearest = _nearest(ample, failed, real=problem)
+    remedies = [with_ram, nearest] if with_ram else [nearest, _way_by_layers(problem)]
+    offered = [remedy for remedy in remedies if remedy] or [_last_resort(failed)]
+    cause = f"{subject} {verdict}: {failed.shortfall.reason}."
+    return " ".join([cause, *offered, *_pinning_names(problem, failed)])
 
 
-def _ways_with_ram(problem: Problem) -> Iterator[str]:
-    """What would let the request stand: more RAM, a newer Ollama, or else splitting layers."""
-    request, hardware = problem.request, problem.hardware
-    if hardware.integrated or not hardware.gpus:
-        return
-    ample = hardware.replace(ram_bytes=_AMPLE_RAM_BYTES, ram_cap_bytes=None, ram_assumed=False)
-    needs = []
-    if not problem.engine.uses_llama_server:
-        request = request.replace(ollama_version=".".join(map(str, LLAMA_SERVER_SINCE)))
-        needs.append("Ollama 0.30 or later")
-    by_layers = tuple(
-        model.replace(offload="layers") if model.offload == "auto" else model
-        for model in request.models
+def _with_ample_ram(problem: Problem, request: PlanRequest) -> Problem | None:
+    """The same on a machine with RAM to spare, and a release that can use it beside a card."""
+    if problem.hardware.integrated:
+        return None
+    ample = problem.hardware.replace(
+        ram_bytes=_AMPLE_RAM_BYTES, ram_cap_bytes=None, ram_assumed=False
     )
-    for models in dict.fromkeys([request.models, by_layers]):
-        trial = Problem(
-            request.replace(models=models), problem.descriptions, ample, problem.situation
-        )
-        best = PlanSearch(trial).best
-        if best.shortfall or not best.spilled_bytes:
-            continue
-        ram_bytes = max(placement.ram_bytes for placement in best.placements)
-        if hardware.ram_assumed:
-            gib = installed_ram_for(ram_bytes) // GIB
-            needs.append(f"{gib} GiB of RAM in the machine (--ram {gib}GiB)")
-        elif ram_bytes > hardware.usable_ram_bytes:
-            needs.append(f"{format_bytes(ram_bytes - hardware.usable_ram_bytes)} more RAM")
-        if models != request.models:
-            needs.insert(0, "the option offload set to layers")
-        kinds = {best.spill(index).kind for index in range(len(models))}
-        how = "layers in RAM, much more slowly," if "layers" in kinds else "experts in RAM"
-        if needs:
-            yield f"It would run with some {how} given {' and '.join(needs)}."
-        return
+    if ample.gpus and not problem.engine.uses_llama_server:
+        request = request.replace(ollama_version=".".join(map(str, LLAMA_SERVER_SINCE)))
+    return Problem(request, problem.descriptions, ample, problem.situation)
 
 
-def _nearest(problem: Problem, failed: Outcome) -> str | None:
-    """Everything is given up, and then each thing that can be is taken back."""
+def _needs(problem: Problem, wanted: Outcome) -> list[str]:
+    """What the machine lacks for an outcome that was found with ample RAM."""
+    hardware, needs = problem.hardware, []
+    ram_bytes = max(placement.ram_bytes for placement in wanted.placements)
+    installed_bytes = installed_ram_for(ram_bytes)
+    gib, missing_bytes = installed_bytes // GIB, ram_bytes - hardware.usable_ram_bytes
+    if hardware.ram_assumed:
+        needs.append(f"{gib} GiB of RAM in the machine (--ram {gib}GiB)")
+    elif ram_bytes > cpu_hardware(hardware.ram_bytes).usable_ram_bytes:
+        needs.append(f"{gib} GiB of RAM in the machine")
+    elif missing_bytes > 0:  # other programs hold it, or the service's limit does
+        needs.append(f"{format_bytes(missing_bytes)} more free RAM")
+    if wanted.spilled_bytes and not problem.engine.uses_llama_server:
+        needs.append("Ollama 0.30 or later")
+    return needs
+
+
+def _way_with_ram(problem: Problem) -> str | None:
+    """What would let the request stand as it is."""
+    trial = _with_ample_ram(problem, problem.request)
+    if trial is None or (best := _least_usable(trial)).shortfall:
+        return None
+    kinds = {best.spill(index).kind for index in range(len(best.loads))} - {"none"}
+    how = f" with some {' and '.join(sorted(kinds))} in RAM" if kinds else ""
+    needs = _needs(problem, best)
+    return f"It would run{how} given {' and '.join(needs)}." if needs else None
+
+
+def _way_by_layers(problem: Problem) -> str | None:
+    models = tuple(
+        model.replace(offload="layers") if model.offload == "auto" else model
+        for model in problem.request.models
+    )
+    trial = _with_ample_ram(problem, problem.request.replace(models=models))
+    if trial is None or (best := _least_usable(trial)).shortfall or not best.spilled_bytes:
+        return None
+    needs = " and ".join(_needs(problem, best))
+    return (
+        "With `offload: layers` (--offload layers), it would run much more slowly, with some "
+        f"layers in RAM{f', given {needs}' if needs else ''}."
+    )
+
+
+def _least_usable(trial: Problem) -> Outcome:
+    """With RAM to spare, a plan for the CPU would take far more of it than is needed."""
+    if all(model.hardware.gpus for model in trial.models if not model.smallest.variant.embedding):
+        return PlanSearch(trial).best
+    return trial.judge_cheaply(trial.cheapest(), trial.cache_types)
+
+
+def _pinning_names(problem: Problem, failed: Outcome) -> Iterator[str]:
+    """No other quant of these was looked for."""
+    for index in failed.culprits if failed.shortfall and failed.shortfall.missing_bytes else ():
+        found = problem.descriptions[index]
+        if (quant := found.pinned_quant) and known_quant(quant) and nominal_bits(quant) > 4:
+            yield f"The name {found.name} pins {quant}. Leave that out to look for a smaller quant."
+
+
+def _nearest(problem: Problem, failed: Outcome, real: Problem | None = None) -> str | None:
+    """Everything is given up, and then each thing that can be is taken back.
+
+    `real` is the actual problem, if this one has been given ample RAM.
+    """
     everyone = range(len(failed.loads))
     given_up = {(kind, index) for kind in _CONCESSIONS for index in everyone}
 
@@ -91,12 +140,15 @@ def _nearest(problem: Problem, failed: Outcome) -> str | None:
     for kind in _CONCESSIONS:
         take_back(kind, everyone)
     nearest = PlanSearch(_relax(problem, failed, given_up)).best
-    settings = {
-        index: _describe(nearest, index) + ", not resident" * (("residence", index) in given_up)
-        for index in everyone
-    }
-    changed = [text for index, text in settings.items() if text != _describe(failed, index)]
-    return f"The nearest setting that fits is {'; '.join(changed or settings.values())}."
+
+    def setting(index: int) -> str:
+        dropped = (text for kind, text in _DROPPED.items() if (kind, index) in given_up)
+        return ", ".join([_describe(nearest, index), *dropped])
+
+    changed = [setting(index) for index in everyone if setting(index) != _describe(failed, index)]
+    settings = "; ".join(changed or map(setting, everyone))
+    needs = " and ".join(_needs(real, nearest)) if real else ""
+    return f"The nearest setting that fits is {settings}{f', given {needs}' if needs else ''}."
 
 
 def _relax(problem: Problem, failed: Outcome, given_up: Collection[Concession]) -> Problem:
@@ -131,7 +183,7 @@ def _relax(problem: Problem, failed: Outcome, given_up: Collection[Concession]) 
 
 def _other_device(model: ModelRequest, embedding: bool) -> str:
     if model.device == "gpu":
-        return "cpu" if embedding else "auto"
+        return "cpu" if embedding else "auto"  # which is where `auto` would then put it
     return model.device
 
 

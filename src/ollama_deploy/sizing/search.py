@@ -61,17 +61,11 @@ class PlanSearch:
         """Weights in RAM cost far more speed than any term but the first is worth."""
         if outcome.shortfall:
             return outcome.shortfall.reason
-        for index in range(len(outcome.loads) if outcome.spilled_bytes else 0):
-            before, after = self.best.spill(index), outcome.spill(index)
-            if after.size_bytes <= before.size_bytes:
-                continue
-            more = f"it would put {format_bytes(after.size_bytes - before.size_bytes)}"
-            more += f"{' more' if before.size_bytes else ''} of the weights in RAM"
-            if not may_spill:
-                return f"{more}, which is slower"
-            was_slow = before.size_bytes and self._slowness(self.best, index)
-            if not was_slow and (slowness := self._slowness(outcome, index)):
-                return f"{more}, and {slowness}"
+        for index in range(len(outcome.loads) if outcome.spilled_bytes and not may_spill else 0):
+            before, after = self.best.spill(index).size_bytes, outcome.spill(index).size_bytes
+            if after > before:
+                more = format_bytes(after - before) + (" more" if before else "")
+                return f"it would put {more} of the weights in RAM, which is slower"
         return None
 
     def _slowness(self, outcome: Outcome, index: int) -> str | None:
@@ -200,7 +194,7 @@ class PlanSearch:
         for batch in BATCHES[1:]:
             for index, pick in enumerate(self.best.proposal.picks):
                 model, candidate = pick.quants[0], self._about(index, f"batch {batch}")
-                if 2 * pick.batch != batch or batch > pick.context or model.variant.embedding:
+                if 2 * pick.batch != batch or batch > pick.context or model.needs_whole_input():
                     continue
                 limit = model.batch_limit(pick.context, self._problem.models[index].hardware)
                 if limit and batch > limit.batch:

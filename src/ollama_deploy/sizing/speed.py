@@ -47,7 +47,6 @@ class InRam(NamedTuple):
 
 
 _NOTHING = InRam()
-_SMALL_DRAFT = "uncalibrated: a model this small may gain less by drafting"
 _USUAL_RAM_GB_S = (51.2, 96.0)  # two channels of each of the following
 _UNKNOWN_RAM = "the RAM's speed is unknown, so the range spans DDR4-3200 to DDR5-6000"
 
@@ -123,6 +122,10 @@ class Speed(Frozen):
     speed_calibrated: bool = False
     speed_caveat: str | None = None  # what the measurements do not cover
     draft_gain: Rate | None = None  # the factor that drafting adds; the speed includes it
+
+    def doubted(self, reason: str) -> "Speed":
+        caveat = "; ".join(filter(None, (self.speed_caveat, f"uncalibrated: {reason}")))
+        return self.replace(speed_calibrated=False, speed_caveat=caveat)
 
 
 class Curve(NamedTuple):
@@ -238,8 +241,7 @@ def drafted(speed: Speed, reads: Reads | None, hardware: Hardware | None = None)
         return speed
     gain, rate = draft_gain(reads, hardware), speed.tokens_per_second
     if rate and not reads.sparse and reads.weights_bytes < table("drafting")["smallest_gb"] * 1e9:
-        caveat = "; ".join(filter(None, (speed.speed_caveat, _SMALL_DRAFT)))
-        speed = speed.replace(speed_calibrated=False, speed_caveat=caveat)
+        speed = speed.doubted("a model this small may gain less by drafting")
     return speed.replace(tokens_per_second=rate and rate.times(gain), draft_gain=gain)
 
 

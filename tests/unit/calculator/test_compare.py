@@ -68,6 +68,12 @@ def test_ram_is_beside_the_cards_and_leaves_whole_machines_alone(command):
     assert rates[0] < rates[1]
 
 
+def test_without_ram_a_mixture_of_experts_gets_a_hint(command):
+    line = "compare --offline --hardware rtx-4060,h100"
+    hints = ["With --ram" in command(f"{line} {model}").out for model in ("gpt-oss:120b", LARGE)]
+    assert hints == [True, False]
+
+
 def test_the_table_marks_what_is_uncalibrated(command):
     out = command("compare qwen3:8b --offline --hardware l40s,mac-m4-32 --gpus 2").out
     mac, cards = out.splitlines()[1:3]

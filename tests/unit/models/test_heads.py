@@ -55,6 +55,41 @@ def test_they_follow_the_plain_quants_and_cost_a_request_each(library, describe)
     assert describe("m:27b", offline=True) == description
 
 
+CLIP = gguf_bytes("F16", keys={"general.architecture": "clip", "clip.has_vision_encoder": True})
+
+
+@pytest.mark.parametrize(
+    ("only_plain", "lack"),
+    [
+        ({"projector": CLIP}, "vision"),
+        ({"config": {"renderer": "qwen3.5", "parser": "qwen3.5"}}, "tools"),
+        ({"system": b"You write code."}, "the same system prompt"),
+    ],
+)
+def test_one_that_would_lose_something_is_left_out(registry, describe, only_plain, lack):
+    for tag in ("27b", "27b-q4_K_M"):
+        registry.push(f"m:{tag}", plain("Q4_K_M"), **only_plain)
+    registry.push("m:27b-mtp-q4_K_M", headed("Q4_K_M"))
+
+    description = describe("m:27b")
+
+    assert tags(description) == ["27b"]
+    assert lack in description.notes[0].partition("lacks")[2]
+
+
+@pytest.mark.parametrize("file", [b"junk", headed("Q4_K_M", {"general.finetune": "base"})], ids=len)
+def test_a_damaged_one_or_another_tuning_is_left_out(registry, describe, file):
+    keys = {"general.architecture": "qwen35", "general.finetune": "Instruct"}
+    for tag in ("27b", "27b-q4_K_M"):
+        registry.push(f"m:{tag}", gguf_bytes("Q4_K_M", keys=keys))
+    registry.push("m:27b-mtp-q4_K_M", file)
+
+    description = describe("m:27b")
+
+    assert tags(description) == ["27b"]
+    assert description.notes[0].endswith("It is left out.")
+
+
 def test_an_architecture_that_cannot_draft_is_not_probed(smol, describe):
     describe("smol:135m")
     assert not [tag for tag in asked(smol) if "mtp" in tag]

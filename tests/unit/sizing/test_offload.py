@@ -53,15 +53,16 @@ def test_ram_does_not_change_a_plan_that_reaches_the_working_context():
         assert plans[0].choices().models == plans[1].choices().models
 
 
-def test_experts_make_way_for_context_only_while_the_speed_stays_usable():
+def test_experts_make_way_for_the_working_context_unless_speed_comes_first():
     tight = moe(34)
-    on_card = planned(machine(None), tight)
-    longer, fast = (planned(machine(), tight, server={"min_speed": n}) for n in (15, 10_000))
+    on_card, longer = planned(machine(None), tight), planned(machine(), tight)
+    fast = planned(machine(), tight, server={"priority": "speed"})
 
     assert on_card.models[0].context < 65536
     assert "Add --ram" in on_card.notes[0]
     assert (longer.models[0].context, longer.models[0].offload) == (65536, "experts")
     assert (fast.models[0].context, fast.models[0].offload) == (on_card.models[0].context, "none")
+    assert not planned(machine(None), tight, server={"priority": "speed"}).notes
 
 
 def test_a_pin_may_put_more_in_ram_and_is_slower_for_it():
@@ -77,6 +78,7 @@ def test_only_a_pinned_draft_runs_with_experts_in_ram():
 
     assert (auto.offload, auto.draft_tokens, auto.tag) == ("experts", 0, "model:q4_k_m")
     assert (pinned.offload, pinned.draft_tokens) == ("experts", 2)
+    assert "drafting may gain less" in pinned.speed_caveat
 
 
 @pytest.mark.parametrize("billions", [45, 100, 180])
@@ -91,11 +93,15 @@ def test_the_ram_that_a_refusal_names_is_enough(billions):
 @pytest.mark.parametrize(
     ("hardware", "model", "options", "cause"),
     [
-        (machine(16), moe(100), {}, r"needs [\d.]+ GiB of RAM.* given [\d.]+ GiB more RAM"),
+        (machine(16), moe(100), {}, r"needs [\d.]+ GiB of RAM.* given 64 GiB of RAM in the"),
+        (machine().replace(ram_held_bytes=40 * GIB), moe(100), {}, "GiB more free RAM"),
+        (machine(None), moe(100), {"offload": "none"}, "with offload auto, given 48 GiB of RAM"),
+        (cpu_hardware(16 * GIB), DENSE, {}, "It would run given 48 GiB of RAM"),
+        (machine(), DENSE.replace(pinned_quant="Q8_0"), {}, "pins Q8_0. Leave that out"),
         (machine(512), moe(500), {}, "on the GPU even with all its experts in RAM"),
         (machine(), moe(100), {"offload": "none"}, "nearest .* experts in RAM"),
         (machine(), moe(100), {"server": {"ollama_version": "0.24.0"}}, "given Ollama 0.30"),
-        (machine(), DENSE, {}, "given the option offload set to layers"),
+        (machine(), DENSE, {}, r"With `offload: layers` .* layers in RAM\.$"),
         (find_preset("mac-m4-32").hardware(), moe(100), {}, "the weights alone take"),
     ],
 )
@@ -160,7 +166,7 @@ def test_a_model_that_offloads_has_the_gpu_to_itself():
     chat, embedder = with_embedder(machine(), moe(60)).models
 
     assert (chat.offload, embedder.device, embedder.offload) == ("experts", "cpu", "none")
-    assert not with_embedder(machine(), moe(60), device="gpu").fits
+    assert "shares the GPU cannot" in with_embedder(machine(), moe(60), device="gpu").refusal
 
 
 def test_a_refusal_blames_the_embedder_only_if_it_is_the_cause_and_keeps_the_other_pins():
@@ -168,8 +174,16 @@ def test_a_refusal_blames_the_embedder_only_if_it_is_the_cause_and_keeps_the_oth
     too_large = with_embedder(machine(None), DENSE)
 
     assert "Ollama would unload" in pinned.refusal
-    assert re.search(r"fits is embedder:f16 \([^;]*on the CPU\)\.$", pinned.refusal)
+    assert re.search(
+        r"fits is embedder:f16 \([^;]*on the CPU\), with device auto\.$", pinned.refusal
+    )
     assert "embedder" not in too_large.refusal
+
+
+def test_an_embedder_that_reads_in_pieces_takes_a_smaller_batch_to_fit():
+    causal = description_of(quants=("Q4_K_M",), keys=keys_of("qwen3", pooling_type=3))
+    small, large = (find_preset("h100").hardware(memory_bytes=gib * GIB) for gib in (7, 80))
+    assert [planned(card, causal).models[0].batch for card in (small, large)] == [512, 2048]
 
 
 def test_a_device_that_the_machine_lacks_is_refused():

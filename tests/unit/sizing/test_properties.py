@@ -138,7 +138,6 @@ class OffloadCase(Case):
         self.request = self.request.replace(
             models=(self.request.models[0].replace(offload=offload),),
             priority="balanced",
-            min_speed=0,
             ollama_version="0.33.0",
         )
         weights_bytes = self.descriptions[0].variants[0].file_bytes
