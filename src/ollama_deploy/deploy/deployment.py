@@ -16,7 +16,7 @@ from ollama_deploy.deploy.obstacles import require_no_obstacles
 from ollama_deploy.deploy.platform_choice import choose_platform
 from ollama_deploy.deploy.ports import port_conflicts
 from ollama_deploy.deploy.pruning import Pruning, choose_pruning
-from ollama_deploy.deploy.record import Record, digest
+from ollama_deploy.deploy.record import Record, digest, models_on_cpu
 from ollama_deploy.deploy.served import ServedModel, require_free_names, serve
 from ollama_deploy.deploy.service import Service, describe_service
 from ollama_deploy.deploy.storage import choose_store
@@ -55,6 +55,7 @@ class Deployment(Frozen):
     notes: tuple[str, ...]
     record: Record  # to store when the run ends
     is_deployed: bool = False  # the host's record has the same choices, for the same hardware
+    were_on_cpu: tuple[str, ...] = ()  # the models that the record keeps off the GPU, by name
     is_in_place: bool = False  # the host passed verification in this state, and is unchanged
     problems: tuple[str, ...] = ()  # that the survey's look at the running server shows
     last_speeds: dict[str, float] = {}  # in tokens a second, by served name
@@ -163,6 +164,7 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
         notes=tuple(note for part in with_notes for note in part.notes),
         record=record,
         is_deployed=kept == chosen.choices(),
+        were_on_cpu=models_on_cpu(survey),
         last_speeds={
             model.serve_as: speed["tokens_per_second"]
             for model in models

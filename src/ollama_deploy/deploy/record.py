@@ -50,6 +50,11 @@ def read_record(survey: Survey) -> Record | None:
     return None
 
 
+def models_on_cpu(survey: Survey) -> tuple[str, ...]:
+    record = read_record(survey)
+    return tuple(model.name for model in record.choices.models if model.on_cpu) if record else ()
+
+
 def inputs_digest(request: PlanRequest, hardware: Hardware) -> str:
     """Any change to what goes in makes every deployed host plan again, so tests pin its values.
 

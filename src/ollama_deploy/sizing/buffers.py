@@ -144,8 +144,7 @@ def compute_bytes(cache: KvCache) -> int:
     always = floats * vectors * geometry.embedding_length + _input_bytes(cache, FLOAT_BYTES)
     always += floats * 2 * geometry.layer_input_width  # looked up, and projected
     always += 2 * FLOAT_BYTES * geometry.state_elements * setting.parallel
-    # The allocator moves nothing, so a freed activation may leave a hole that a peak cannot use.
-    always += floats * geometry.activation_width
+    always += hole_bytes(cache)
 
     # The gate, the up projection and their product, beside the room that attention has used.
     in_layer = floats * (3 * geometry.activation_width + geometry.attention_width)
@@ -163,6 +162,11 @@ def compute_bytes(cache: KvCache) -> int:
     # Builds since mid-2026 reserve logits for fewer tokens. The rest stays counted, as a margin.
     outputs = 0 if geometry.kind.encoder else setting.batch
     return always + max(in_layer, FLOAT_BYTES * outputs * geometry.vocab_size)
+
+
+def hole_bytes(cache: KvCache) -> int:
+    """The allocator moves nothing, so a freed activation may leave a hole that stays unused."""
+    return FLOAT_BYTES * cache.setting.batch * cache.geometry.activation_width
 
 
 def backend_compute_bytes(cache: KvCache, backend: str) -> int:

@@ -52,8 +52,14 @@ class Placement(NamedTuple):
 class Footprint:
     """What one load takes on one machine, by where it goes."""
 
-    def __init__(self, load: ModelLoad, hardware: Hardware, offload: OffloadKind = "none") -> None:
-        """For a load that is kept off the GPUs, `hardware` has none."""
+    def __init__(
+        self,
+        load: ModelLoad,
+        hardware: Hardware,
+        offload: OffloadKind = "none",
+        spared_bytes: int = 0,
+    ) -> None:
+        """`hardware` has no GPUs if the load is kept off them. `spared_bytes` are of compute."""
         self.load, self.offload, self.on_gpu = load, offload, bool(hardware.gpus)
         model, weights = load.model, load.model.variant.weights
         vision_bytes = VISION_WORKSPACE_BYTES if model.projector_bytes else 0
@@ -66,7 +72,7 @@ class Footprint:
         block_bytes = weights.largest_block_bytes or weights.largest_layer_bytes
         self.stranded_bytes = block_bytes + layer_cache_bytes
 
-        working_bytes = load.compute_bytes - load.output_bytes
+        working_bytes = load.compute_bytes - load.output_bytes - spared_bytes
         working_bytes += backend_compute_bytes(load.cache, hardware.backend)
         if model.runner is LLAMA_RUNNER and hardware.gpus:
             set_aside_bytes = _llama_runner_graph_bytes(load) + self.layer_bytes
@@ -88,7 +94,7 @@ class Footprint:
             self.ram_bytes += model.input_bytes
             self.ram_bytes += sum(host_compute_bytes(each, split=split) for each in load.contexts)
         else:
-            self.ram_bytes += copied_bytes + vision_bytes
+            self.ram_bytes += copied_bytes + vision_bytes - spared_bytes
 
     @cached_property
     def free_bytes_to_join(self) -> int:

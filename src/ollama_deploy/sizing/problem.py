@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ollama_deploy.models.description import Description
 from ollama_deploy.models.request import ModelRequest
+from ollama_deploy.sizing.buffers import hole_bytes
 from ollama_deploy.sizing.candidates import Candidates, disk_shortfall, missing_blobs
 from ollama_deploy.sizing.engines import Engine, Setting
 from ollama_deploy.sizing.estimate import speed_of
@@ -18,6 +19,10 @@ from ollama_deploy.sizing.request import CacheType, PlanRequest, Situation
 
 MAX_AUTOMATIC_SLOTS = 4
 DRAFT_OR_SLOTS = "drafting and several slots do not add up, so a plan has one or the other"
+_ONE_RUNNER_FOR_A_FILE = (
+    "Ollama runs one file on one device, so the GPU's requests would be answered by the CPU. "
+    "Give both the same device, or different quants"
+)
 
 
 class Pick(NamedTuple):
@@ -25,6 +30,7 @@ class Pick(NamedTuple):
     context: int
     batch: int  # lowered where the backend has a limit
     as_deployed: bool = False  # an earlier release may have combined a draft with several slots
+    proven: bool = False  # the host has run it, so it can do without an allowance for bad luck
 
 
 class Proposal(NamedTuple):
@@ -61,6 +67,16 @@ def heaviest(footprints: Sequence[Footprint], count: int) -> list[int]:
     """The indexes of the loads that take the most memory."""
     sizes = [each.ram_bytes + each.spread_bytes * each.on_gpu for each in footprints]
     return sorted(range(len(sizes)), key=lambda index: -sizes[index])[:count]
+
+
+def _one_file_on_two_devices(footprints: Sequence[Footprint]) -> Sequence[int]:
+    if not all(each.on_gpu for each in footprints):
+        first: dict[str, int] = {}
+        for index, each in enumerate(footprints):
+            other = first.setdefault(each.load.model.variant.weights_id, index)
+            if footprints[other].on_gpu != each.on_gpu:
+                return other, index
+    return ()
 
 
 class Problem:
@@ -171,6 +187,8 @@ class Problem:
         for index, each in enumerate(sized):
             if each.shortfall:
                 return verdict(each.shortfall, [index])
+        if self.hardware.gpus and (pair := _one_file_on_two_devices(footprints)):
+            return verdict(Shortfall(_ONE_RUNNER_FOR_A_FILE), pair)
         for group in self.groups:
             if shortfall := placements[group[0]].shortfall:
                 return verdict(shortfall, group)
@@ -202,6 +220,7 @@ class Problem:
         wants_slots = self.request.parallel or self.request.priority == "concurrency"
         keeps_draft = pick.as_deployed or (wish.draft and wants_slots)
         load = min((model.load(setting(model)) for model in pick.quants), key=cost)
+        spared = hole_bytes(load.cache) if pick.proven else 0
         model, asked, shortfall = load.model, setting(load.model), None
         if obstacle := model.obstacle(asked) or model.context_obstacle(asked):
             shortfall = Shortfall(obstacle)
@@ -215,10 +234,12 @@ class Problem:
             batch = setting(smallest, DEFAULT_BATCH).batch
             least = Setting(pick.context, self.slot_counts[0], self.cache_types[0], batch)
             frugal = load.total_bytes <= smallest.load(least).total_bytes
-            shortfall = over_load_limit(load.total_bytes, hardware.load_limit, frugal=frugal)
+            shortfall = over_load_limit(
+                load.total_bytes - spared, hardware.load_limit, frugal=frugal
+            )
         blobs = missing_blobs(model.variant, self.engine, self.situation)
         return _SizedPick(
-            Footprint(load, hardware, self.offload_for(index, model)), shortfall, blobs
+            Footprint(load, hardware, self.offload_for(index, model), spared), shortfall, blobs
         )
 
     def _slot_counts(self) -> tuple[int, ...]:

@@ -33,6 +33,7 @@ def refusal(problem: Problem, failed: Outcome) -> str:
     assert failed.shortfall is not None
     # A small model on the CPU is not what the GPU lacks room for.
     blamed = [index for index in failed.culprits if failed.footprints[index].on_gpu]
+    blamed = blamed if failed.shortfall.missing_bytes else []
     subject = " together with ".join(_describe(failed, i) for i in blamed or failed.culprits)
     verdict = "does not fit" if failed.shortfall.missing_bytes else "cannot be served"
     with_ram, nearest = _way_with_ram(problem), _nearest(problem, failed)
@@ -41,7 +42,7 @@ def refusal(problem: Problem, failed: Outcome) -> str:
     remedies = [with_ram, nearest] if with_ram else [nearest, _way_by_layers(problem)]
     offered = [remedy for remedy in remedies if remedy] or [_last_resort(failed)]
     cause = f"{subject} {verdict}: {failed.shortfall.reason}."
-    return " ".join([cause, *offered, *_pinning_names(problem, failed)])
+    return " ".join([cause, *offered, *_pinning_names(problem, failed)]).strip()
 
 
 def _with_ample_ram(problem: Problem, request: PlanRequest) -> Problem | None:
@@ -189,7 +190,7 @@ def _other_device(model: ModelRequest, embedding: bool) -> str:
 
 def _last_resort(failed: Outcome) -> str:
     if failed.shortfall and not failed.shortfall.missing_bytes:
-        return "Choose another model, or a newer Ollama."
+        return "Choose another model, or a newer Ollama." if len(failed.culprits) == 1 else ""
     weights_bytes = max(failed.loads[index].weights_bytes for index in failed.culprits)
     return (
         f"No smaller setting fits either: the weights alone take {format_bytes(weights_bytes)}. "

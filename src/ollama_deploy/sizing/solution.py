@@ -54,6 +54,9 @@ def _from_deployed(problem: Problem) -> Solution | None:
     if (proposal := _deployed_proposal(problem, choices)) is None:
         return None
     outcome = problem.judge(proposal)
+    if outcome.shortfall:  # A working server is not planned again for want of a few MiB of margin.
+        picks = tuple(pick._replace(proven=True) for pick in proposal.picks)
+        outcome = problem.judge(proposal._replace(picks=picks))
     spills = (outcome.spill(index).size_bytes for index in range(len(names)))
     pairs = zip(spills, choices.models, strict=True)
     if outcome.shortfall or any(size and not choice.offloaded for size, choice in pairs):

@@ -17,6 +17,7 @@ from ollama_deploy.status.reloads import find_reloads
 from ollama_deploy.survey import Survey
 from ollama_deploy.verify.evidence import Evidence
 from ollama_deploy.verify.live import faults
+from ollama_deploy.verify.logs import read_load
 
 Data = Mapping[str, Any]
 
@@ -141,6 +142,7 @@ def _models(host: Survey, usage: Data, served: Mapping[str, str]) -> Iterator[Da
     """The served names, then whatever else is loaded."""
     names = usage["names"] or {}
     loaded = {stored_name(row["name"]): row for row in host.server.loaded}
+    loaded |= {name: loaded[name] | sizes for name, sizes in _split_sizes(host) if name in loaded}
     speeds = {stored_name(name): speed for name, speed in host.speeds.items()}
     for name in dict.fromkeys([*served, *loaded]):
         row, speed = loaded.get(name, {}), speeds.get(name, {})
@@ -156,6 +158,14 @@ def _models(host: Survey, usage: Data, served: Mapping[str, str]) -> Iterator[Da
                 "tokens_per_second": speed.get("tokens_per_second"),
                 "measured_at": speed.get("measured_at"),
             }
+
+
+def _split_sizes(host: Survey) -> Iterator[tuple[str, dict[str, int]]]:
+    """`/api/ps` leaves out most of the weights that a split load has in RAM, so the log is used."""
+    for found in Evidence.model_validate(host.server.live).loaded if host.server.live else ():
+        if found.running and (load := read_load(found.log or ())).is_split and load.buffers:
+            on_gpu = sum(buffer.size_bytes for buffer in load.buffers if buffer.on_gpu)
+            yield stored_name(found.running.name), {"size": load.size_bytes(), "size_vram": on_gpu}
 
 
 def _reloads(host: Survey, usage: Data, served: Mapping[str, str]) -> list[Data]:

@@ -13,6 +13,8 @@ def draft_problems(planned: PlannedModel, found: RunnerEvidence) -> Iterator[str
     asked = load.asked_draft_tokens
     if asked is None:  # The log no longer has the load, or this engine never drafts.
         return
+    if not found.was_loaded_as(planned.serve_as):  # Its next request loads it anew.
+        return
     if asked != wanted and (wanted or "draft_num_predict" in planned.parameters):
         yield (
             f"was started {_drafting(asked)}, but the plan has it {_drafting(wanted)}. A client "

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict
 
 from ollama_deploy.frozen import Frozen
+from ollama_deploy.models.names import stored_name
 from ollama_deploy.survey import Listener
 
 NANOSECONDS = 1e9
@@ -16,6 +17,7 @@ class FromApi(Frozen):
 
 
 class Running(FromApi):
+    name: str = ""  # that it was loaded under; every name with the same weights shares the runner
     size: int
     size_vram: int = 0
     context_length: int | None = None
@@ -40,6 +42,11 @@ class RunnerEvidence(Frozen):
     running: Running | None = None  # None if a client has had it replaced since
     log: tuple[str, ...] | None = ()  # of its load alone; None if that cannot be told any more
     holds_gpu: bool = False  # it has a GPU's device open
+
+    def was_loaded_as(self, serve_as: str) -> bool:
+        """If not, its draft and device are those of another name that a client asked for."""
+        name = self.running.name if self.running else ""
+        return not name or stored_name(name) == stored_name(serve_as)
 
 
 class LoadedModel(RunnerEvidence):

@@ -53,6 +53,8 @@ def _misplaced(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
     """Of a load with other settings than the plan's, only a lost GPU counts."""
     hardware = deployment.platform.hardware
     for planned, served in zip(deployment.plan.models, deployment.models, strict=True):
+        if planned.device == "gpu" and planned.name in deployment.were_on_cpu:
+            continue  # It is where the last run put it.
         for found in (found for found in evidence.loaded if served.stored_serve_as in found.names):
             if found.running is None:
                 continue

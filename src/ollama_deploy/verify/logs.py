@@ -57,6 +57,7 @@ class Load(NamedTuple):
     free_gpu_bytes: int  # before the load; 0 if the log does not say
     ran_out_of_memory: bool
     projector_on_cpu: bool
+    held_to_cpu: bool  # by `num_gpu 0`; only llama-server's command line shows it
     asked_draft_tokens: int | None  # on llama-server's command line
     drafts: bool  # the runner says that it has set that up
     draft_failure: str | None
@@ -122,6 +123,7 @@ def read_load(log: Sequence[str]) -> Load:
         free_gpu_bytes=_free_gpu_bytes(text),
         ran_out_of_memory=bool(_OUT_OF_MEMORY.search(text)),
         projector_on_cpu=projector == "CPU" or "--no-mmproj-offload" in text,
+        held_to_cpu=bool(re.search(r" -ngl 0\b", text)),
         asked_draft_tokens=draft_tokens if "starting llama-server" in text else None,
         drafts=bool(_DRAFTS.search(text)) and not draft_failure,
         draft_failure=draft_failure[0].strip() if draft_failure else None,

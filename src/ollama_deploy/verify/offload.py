@@ -45,11 +45,15 @@ def placement_problems(
     """
     running, log = found.running, found.log or ()
     if planned.device == "cpu":
-        if running and running.size_vram:
+        if running and running.size_vram and found.was_loaded_as(planned.serve_as):
             yield "is on a GPU, but the plan is for the CPU. Run site.yml."
         return
     load = read_load(log)
-    if wrong := _wrong_device(hardware, load):
+    if (
+        load.held_to_cpu
+    ):  # Ollama keeps using such a runner for requests that leave the choice open.
+        yield "was loaded on the CPU with num_gpu 0, by a client or an earlier plan. Run site.yml."
+    elif wrong := _wrong_device(hardware, load):
         yield wrong
     elif spilled := _spilled(planned, running, load):
         lost = _seems_lost(planned, running, load)

@@ -54,7 +54,8 @@ def restart_reason(deployment: Deployment, evidence: Evidence) -> str | None:
             wrong = cause_in(found.log or (), _backend_of(planned[found.serve_as], hardware))
         else:
             wrong = next(offload.placement_problems(hardware, planned[found.serve_as], found), None)
-        if wrong and LOST_GPU in wrong:
+        was_on_cpu = planned[found.serve_as].name in deployment.were_on_cpu
+        if wrong and LOST_GPU in wrong and not (was_on_cpu and found.load_seconds is None):
             return "it had lost its GPU"
         if wrong and not found.error and found.load_seconds is None:  # The cause may have passed.
             return f"{found.serve_as} had been loaded elsewhere than the plan puts it"

@@ -186,6 +186,15 @@ def test_an_embedder_that_reads_in_pieces_takes_a_smaller_batch_to_fit():
     assert [planned(card, causal).models[0].batch for card in (small, large)] == [512, 2048]
 
 
+def test_one_file_cannot_be_served_from_both_devices():
+    models = tuple(ModelRequest(name="model", serve_as=d, device=d) for d in ("cpu", "auto"))
+    result = plan(PlanRequest(models=models), [description_of()] * 2, machine())
+    assert result.refusal.endswith("Give both the same device, or different quants.")
+
+    models = (models[0].replace(quant=("Q4_K_M",)), models[1].replace(quant=("Q8_0",)))
+    assert plan(PlanRequest(models=models), [description_of()] * 2, machine()).fits
+
+
 def test_a_device_that_the_machine_lacks_is_refused():
     assert "its device is gpu" in planned(cpu_hardware(64 * GIB), device="gpu").refusal
     assert "num_gpu" not in planned(cpu_hardware(64 * GIB), device="cpu").models[0].parameters

@@ -133,6 +133,18 @@ def test_a_deployed_plan_stays_for_as_long_as_it_fits():
     assert choice(planned(cards(13), situation=situation)) == choice(planned(cards(13)))
 
 
+@pytest.mark.parametrize("machine", [cards(20), cpu_hardware(24 * GIB)])
+def test_a_deployed_plan_outlasts_the_loss_of_a_few_mib(machine):
+    first = planned(machine)
+    short_bytes = first.usable_bytes - first.models[0].required_bytes + 2**24
+    gpus = tuple(gpu.replace(held_bytes=short_bytes) for gpu in machine.gpus)
+    tight = machine.replace(gpus=gpus, ram_held_bytes=4 * GIB + (0 if gpus else short_bytes))
+
+    kept = planned(tight, situation=Situation(deployed=first.choices()))
+
+    assert choice(kept) == choice(first) != choice(planned(tight))
+
+
 def test_memory_that_other_programs_hold_is_subtracted_and_named():
     busy = cpu_hardware(32 * GIB).model_copy(update={"ram_held_bytes": 20 * GIB})
     result = planned(busy)

@@ -6,6 +6,7 @@ from ollama_deploy.models.names import stored_name
 from ollama_deploy.status.host import host_status
 from ollama_deploy.units import GIB
 from tests.unit.deploy.builders import STORE, deployment, survey
+from tests.unit.verify.server_logs import filtered, recorded
 
 NAME = "registry.ollama.ai/library/qwen3:8b-fit"
 STORED = {
@@ -69,3 +70,14 @@ def test_with_no_plan_the_record_says_what_may_be_in_ram(choice, size_vram, is_f
     found = status(backend="cuda", choice=choice, loaded=loaded)
 
     assert ("not wholly" in " ".join(found["problems"])) == is_fault
+
+
+def test_a_split_load_is_sized_by_its_log():
+    row = {"name": "qwen3:8b-fit", "size": 100, "size_vram": 92}
+    log = filtered(recorded("ollama-0.33-experts"))
+    runner = {"names": [NAME], "state": "answering", "running": row, "log": log}
+
+    [model] = status(loaded=[row], live=LIVE | {"loaded": [runner]})["models"]
+
+    assert model["size_bytes"] > GIB
+    assert 0.3 < model["gpu_bytes"] / model["size_bytes"] < 0.6

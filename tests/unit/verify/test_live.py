@@ -15,12 +15,14 @@ ON_THE_CPU = filtered(recorded("llama-runner-cpu"))
 SOME_LAYERS = filtered(llama_server(name="some-layers"))
 
 
-def problems(*loaded, preload=False, has_room=True, is_deployed=True, **found):
+def problems(*loaded, preload=False, has_room=True, is_deployed=True, were_on_cpu=(), **found):
     made = deployment(tuned(), models=[{"name": "qwen3:8b", "context": 8192, "preload": preload}])
     evidence = Evidence(
         **SERVER | found, loaded=loaded, due_to_load=[NAME] * (preload and has_room)
     )
-    return " ".join(live_problems(made.replace(is_deployed=is_deployed), evidence))
+    return " ".join(
+        live_problems(made.replace(is_deployed=is_deployed, were_on_cpu=were_on_cpu), evidence)
+    )
 
 
 def model(context=8192, size_vram=9, **changes):
@@ -57,6 +59,17 @@ def test_a_model_that_is_still_loading_is_no_problem():
 def test_a_spill_is_not_ours_if_a_client_or_an_earlier_plan_chose_the_settings():
     assert problems(model(context=262144, log=SOME_LAYERS)) == ""
     assert problems(model(log=SOME_LAYERS), is_deployed=False) == ""
+
+
+def test_a_runner_that_was_asked_onto_the_cpu_is_no_lost_gpu():
+    asked = model(size_vram=0, log=filtered(recorded("ollama-0.33-embedder-on-cpu")))
+    assert "with num_gpu 0, by a client or an earlier plan" in problems(asked)
+    assert problems(asked, is_deployed=False) == ""
+
+
+def test_nor_is_a_model_that_the_last_run_kept_on_the_cpu():
+    found, last = model(size_vram=0, log=ON_THE_CPU), {NAME: ON_THE_CPU}
+    assert problems(found, last_loads=last, were_on_cpu=("qwen3:8b",), is_deployed=False) == ""
 
 
 def test_a_load_that_is_gone_from_the_log_is_judged_by_the_runners_devices():

@@ -91,7 +91,8 @@ def test_an_embedder_that_is_planned_for_the_cpu_must_be_there():
 
     assert verdict(ON_CPU, log, size_vram=0) == ""
     assert "is on a GPU, but the plan is for the CPU" in verdict(ON_CPU, EXPERTS)
-    assert LOST_GPU in verdict(WHOLE, log, size_vram=0)
+    assert "with num_gpu 0" in verdict(WHOLE, log, size_vram=0)
+    assert LOST_GPU in verdict(WHOLE, log.replace(" -ngl 0", ""), size_vram=0)
 
 
 def server(**found):
@@ -160,3 +161,14 @@ def test_every_run_and_status_hold_a_live_server_to_the_same(planned, expected):
     found = " ".join(live_problems(made, server(loaded=loaded)))
 
     assert expected in found if expected else found == ""
+
+
+def test_a_load_under_another_name_is_not_judged_for_its_draft_or_device():
+    hardware, planned = MADE.platform.hardware, WHOLE.replace(draft_tokens=2, device="cpu")
+
+    def problems(name):
+        running = {"name": name, "size": 9, "size_vram": 9}
+        found = RunnerEvidence(running=running, log=filtered(recorded("ollama-0.33-whole")))
+        return [*draft_problems(planned, found), *placement_problems(hardware, planned, found)]
+
+    assert (len(problems(planned.serve_as)), problems(planned.tag)) == (2, [])
