@@ -5,6 +5,7 @@ An entry is a checksum line and then the content, so that damage reads as absenc
 
 import fcntl
 import hashlib
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -48,9 +49,17 @@ def update(kind: str, key: str, change: Callable[[bytes | None], bytes]) -> byte
     return after
 
 
+def is_empty() -> bool:
+    return not os.path.isdir(_folder())
+
+
+def _folder() -> Path:
+    return platformdirs.user_cache_path("ollama-deploy") / _FORMAT
+
+
 def _path(kind: str, key: str) -> Path:
     name = hashlib.sha256(key.encode()).hexdigest()
-    return platformdirs.user_cache_path("ollama-deploy") / _FORMAT / kind / name
+    return _folder() / kind / name
 
 
 def _checksum(content: bytes) -> bytes:

@@ -8,16 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ollama_deploy.errors import BadInputError, RegistryError
-from ollama_deploy.models import catalogue, heads
-from ollama_deploy.models.description import Description, Variant
+from ollama_deploy.models import cache, catalogue, heads
+from ollama_deploy.models.description import Description, Variant, shape
 from ollama_deploy.models.holdings import NOTHING_HELD, Holdings
 from ollama_deploy.models.names import ModelName, is_file, locate
 from ollama_deploy.models.quants import bits_per_weight, parse_quant, spelled_quant
-from ollama_deploy.models.repository import NotCachedError, Repository
 from ollama_deploy.models.request import ModelRequest
-from ollama_deploy.models.search import QuantSearch
 from ollama_deploy.models.shares import Makeup
-from ollama_deploy.models.variants import describe_file, shape
 from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION, Version, parse_version
 
 if TYPE_CHECKING:
@@ -57,6 +54,8 @@ def describe_models(
 
     def look_up(lookup: _Lookup, http: "Transport | None" = None) -> Description | None:
         if lookup.text not in names:
+            from ollama_deploy.models.variants import describe_file
+
             return describe_file(lookup.text)
         return _describe_name(names[lookup.text], lookup.wanted, stored, version, http)
 
@@ -102,6 +101,12 @@ def _describe_name(
     http: "Transport | None",
 ) -> Description | None:
     """From the registry, or else the cache, or else the catalogue. None only when offline."""
+    if http is None and cache.is_empty():
+        return catalogue.describe(name, wanted)
+    # These take longer to import than the catalogue takes to answer.
+    from ollama_deploy.models.repository import NotCachedError, Repository
+    from ollama_deploy.models.search import QuantSearch
+
     failure = None
     if http:
         try:

@@ -79,8 +79,7 @@ class Variant(Frozen):
     @property
     def trunk_layers(self) -> int:
         """Those that every token passes through: all but the prediction head."""
-        blocks = model_integer(self.metadata, "block_count")
-        return blocks - model_integer(self.metadata, "nextn_predict_layers")
+        return shape(self.metadata)[0]
 
     @property
     def lists_head(self) -> bool:
@@ -174,6 +173,13 @@ def weights_from_tensors(tensors: Iterable[Tensor], metadata: Metadata) -> Weigh
         expert_layers=len(experts.keys() - heads),
         draft_head_bytes=legacy_head_bytes + sum(layers[layer] for layer in heads),
     )
+
+
+def shape(metadata: Metadata) -> tuple[int, int]:
+    """What quantizing cannot change. Some conversions keep a prediction head as extra layers."""
+    layers = model_integer(metadata, "block_count")
+    extra_layers = model_integer(metadata, "nextn_predict_layers")
+    return layers - extra_layers, model_integer(metadata, "embedding_length")
 
 
 def model_integer(metadata: Metadata, key: str, default: int = 0) -> int:

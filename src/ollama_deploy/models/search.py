@@ -10,13 +10,13 @@ from contextlib import suppress
 
 from ollama_deploy.errors import BadInputError, did_you_mean
 from ollama_deploy.models import catalogue, heads, tags
-from ollama_deploy.models.description import Description, Variant
+from ollama_deploy.models.description import Description, Variant, shape
 from ollama_deploy.models.holdings import Holdings
 from ollama_deploy.models.manifest import Manifest
 from ollama_deploy.models.names import DEFAULT_HOST, HUGGING_FACE_HOSTS
 from ollama_deploy.models.quants import bits_per_weight, known_quant, spelled_quant
 from ollama_deploy.models.repository import NotCachedError, Repository
-from ollama_deploy.models.variants import read_variant, shape, sketch_variant
+from ollama_deploy.models.variants import read_variant, sketch_variant
 
 _HOW_TO_UPDATE = " Run with -e ollama_update_models=true to replace it."
 

@@ -14,6 +14,7 @@ from ollama_deploy.models.description import (
     Metadata,
     Variant,
     model_integer,
+    shape,
     weights_from_tensors,
 )
 from ollama_deploy.models.gguf import Header, read_header
@@ -146,13 +147,6 @@ def _from_header(header: Header, tag: str, quant: str | None, file_bytes: int) -
         file_bytes=max(file_bytes, header.file_bytes),
         capabilities=capabilities.of_model(header.metadata, Packaging(header.chat_template)),
     )
-
-
-def shape(metadata: Metadata) -> tuple[int, int]:
-    """What quantizing cannot change. Some conversions keep a prediction head as extra layers."""
-    layers = model_integer(metadata, "block_count")
-    extra_layers = model_integer(metadata, "nextn_predict_layers")
-    return layers - extra_layers, model_integer(metadata, "embedding_length")
 
 
 def _file_notes(header: Header, path: Path, status: os.stat_result) -> Iterator[str]:

@@ -145,5 +145,7 @@ def fit_by(
         return place_at(asked._replace(context=min(context, trained))).shortfall is not None
 
     contexts = range(CELL_PADDING, trained + CELL_PADDING, CELL_PADDING)
-    longest = min(bisect_left(contexts, True, key=is_too_long) * CELL_PADDING, trained)
+    longest = trained
+    if is_too_long(trained):
+        longest = bisect_left(contexts, True, key=is_too_long) * CELL_PADDING
     return Fit(place_at(asked), hardware, longest)

@@ -52,7 +52,8 @@ class Keys:
         return [values[layer % len(values)] for layer in range(self.layers)]
 
     def _values(self, key: str) -> list[int]:
-        found = self._metadata.get(f"{self.architecture}.{key}", ())
+        if (found := self._metadata.get(f"{self.architecture}.{key}")) is None:
+            return []
         values = found if isinstance(found, tuple) else (found,)
         for value in values:
             if isinstance(value, str) or not 0 <= value < 2**32:

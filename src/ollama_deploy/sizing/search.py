@@ -114,6 +114,11 @@ class PlanSearch:
             for context in model.contexts
             if context > self.best.proposal.picks[index].context and context <= (up_to or context)
         )
+        longest = {index: context for context, index in steps}
+        picks = enumerate(self.best.proposal.picks)
+        at_top = tuple(pick._replace(context=longest.get(i, pick.context)) for i, pick in picks)
+        if not steps or self._accept(self.best.proposal._replace(picks=at_top)):
+            return  # On a roomy machine, that spares the climb.
         stuck: set[int] = set()
         for context, index in steps:
             if index in stuck or not self._accept(
