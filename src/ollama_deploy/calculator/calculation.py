@@ -41,7 +41,6 @@ from ollama_deploy.sizing.speed import (
 from ollama_deploy.units import GIB, MIB, format_bytes
 
 _WHOLE_LAYERS = LLAMA_SERVER._replace(trims_windows=False, trims_chunks=False)
-_AMPLE_RAM_BYTES = 2**50
 _USUAL_DRAFT_TOKENS = 3  # with no machine to choose by
 
 
@@ -153,8 +152,7 @@ def _ram_notes(
     model: SizedModel, asked: Setting, hardware: Hardware, offload: Offload
 ) -> Iterator[str]:
     """How much RAM would do, for a card of which nobody has said."""
-    ample = hardware.replace(ram_bytes=_AMPLE_RAM_BYTES, ram_assumed=False)
-    placement = placed(model, asked, ample, offload)
+    placement = placed(model, asked, hardware.with_ample_ram(), offload)
     if placement.spill.size_bytes and not placement.shortfall:
         gib = installed_ram_for(placement.ram_bytes) // GIB
         yield f"It would fit with some {placement.spill.kind} in RAM, given --ram {gib}GiB."

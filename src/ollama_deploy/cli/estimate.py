@@ -18,7 +18,6 @@ from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.config import Blueprint
 from ollama_deploy.models.describe import config_path
 from ollama_deploy.report.estimate import estimate_lines, streaming_lines
-from ollama_deploy.sizing.candidates import without_gpus
 from ollama_deploy.sizing.engines import Setting
 from ollama_deploy.sizing.request import parse_device, parse_draft, parse_offload
 from ollama_deploy.units import parse_bytes, parse_count, parse_depth, parse_gb_s, parse_tokens
@@ -62,7 +61,7 @@ class Placing(NamedTuple):
             )
         if hardware.ram_assumed:
             raise BadInputError("--device cpu needs the RAM beside the card. Add --ram.")
-        cpu = without_gpus(hardware).replace(name=f"The CPU beside {hardware.name}")
+        cpu = hardware.without_gpus().replace(name=f"The CPU beside {hardware.name}")
         return target._replace(hardware=cpu)
 
 

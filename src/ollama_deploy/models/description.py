@@ -155,8 +155,7 @@ def weights_from_tensors(tensors: Iterable[Tensor], metadata: Metadata) -> Weigh
             layer_parameters[rest.partition(".")[0]] += tensor.elements
     is_tied = has_output_layer(metadata) and not parts["output"]
     tied_output_bytes = parts["token_embd"] if is_tied else 0
-    blocks = model_integer(metadata, "block_count")
-    first_head = blocks - model_integer(metadata, "nextn_predict_layers")
+    (first_head, _), blocks = shape(metadata), model_integer(metadata, "block_count")
     heads = {str(layer) for layer in range(max(first_head, 0), blocks)}
     legacy_head_bytes = parts["mtp"] if metadata.get("general.architecture") in _LEGACY_HEADS else 0
     return Weights(

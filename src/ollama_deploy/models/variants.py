@@ -95,7 +95,7 @@ def read_variant(repository: Repository, tag: str, manifest: Manifest) -> tuple[
 def _packaging(
     repository: Repository, manifest: Manifest, config: TagConfig, name: str
 ) -> Packaging:
-    """A plan does not depend on these, so one that cannot be read or was not cached is left out."""
+    """No size depends on these, so one that cannot be read or was not cached is left out."""
     chat_template, go_template, projectors = "", None, []
     if manifest.weights and not (config.renderer or config.parser):
         with suppress(DeployError):

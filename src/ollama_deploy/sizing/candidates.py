@@ -7,7 +7,7 @@ from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.quants import bits_per_weight, known_quant, nominal_bits
 from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.engines import Engine
-from ollama_deploy.sizing.hardware import Bus, Hardware
+from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.loads import SizedModel
 from ollama_deploy.sizing.placement import Shortfall
 from ollama_deploy.sizing.request import Situation
@@ -30,7 +30,7 @@ class Candidates:
         situation: Situation,
     ) -> None:
         self.request = request
-        self.hardware = without_gpus(hardware) if request.device == "cpu" else hardware
+        self.hardware = hardware.without_gpus() if request.device == "cpu" else hardware
         allowed, self.excluded = _allowed(request, description)
         explained = {v.tag for v in allowed} | {tag for tag, _ in self.excluded}
         unused = (tag for tag in description.sources if tag not in explained)
@@ -74,17 +74,7 @@ class Candidates:
 def usual_draft_tokens(model: SizedModel, hardware: Hardware) -> int:
     """The measurements are of built-in heads, so a draft file keeps its tag's own number."""
     own = model.own_draft_tokens if model.variant.draft else 0
-    return own or draft_tokens_for(hardware, weight_reads(model.variant))
-
-
-def without_gpus(hardware: Hardware) -> Hardware:
-    """The machine as a model on its CPU sees it."""
-    if not hardware.gpus:
-        return hardware
-    buses = (Bus(gb_s=hardware.ram_gb_s),) if hardware.ram_gb_s else ()
-    return hardware.replace(
-        platform="cpu", backend="cpu", gpus=(), unified=False, load_limit=None, buses=buses
-    )
+    return own or draft_tokens_for(hardware)
 
 
 def _as_drafting_allows(

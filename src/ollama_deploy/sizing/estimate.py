@@ -120,7 +120,7 @@ def placed(
 ) -> Placement:
     """Of the model by itself."""
     load = model.load(asked)
-    allowed = "none" if hardware.ram_assumed else allowed_offload(model, offload, hardware)
+    allowed = allowed_offload(model, offload, hardware)
     placement = place_alone(Footprint(load, hardware, allowed), hardware)
     if obstacle := model.obstacle(asked):
         return placement._replace(shortfall=Shortfall(obstacle))

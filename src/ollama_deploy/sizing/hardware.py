@@ -1,6 +1,6 @@
 """The memory of a machine, as the planner sees it. Presets and surveyed hosts both become this."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.tables import table
@@ -84,6 +84,19 @@ class Hardware(Frozen):
     def usable_gpu_bytes(self) -> tuple[int, ...]:
         free = tuple(max(gpu.total_bytes - gpu.held_bytes, 0) for gpu in self.gpus)
         return tuple(min(size, self.usable_ram_bytes) for size in free) if self.unified else free
+
+    def without_gpus(self) -> Self:
+        """The machine as a model on its CPU sees it."""
+        if not self.gpus:
+            return self
+        buses = (Bus(gb_s=self.ram_gb_s),) if self.ram_gb_s else ()
+        return self.replace(
+            platform="cpu", backend="cpu", gpus=(), unified=False, load_limit=None, buses=buses
+        )
+
+    def with_ample_ram(self) -> Self:
+        """For finding out what more RAM would allow, and how much that takes."""
+        return self.replace(ram_bytes=2**50, ram_cap_bytes=None, ram_assumed=False)
 
     def free_to_scheduler(self, gpu_free_bytes: int, ram_taken_bytes: int) -> int:
         """Beside a loaded model, Ollama holds an integrated GPU to free RAM, carve-out or not."""

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 from ollama_deploy.sizing.hardware import Backend, Bus, Gpu, Hardware, LoadLimit, Platform
 from ollama_deploy.tables import letters, table
@@ -91,11 +93,15 @@ def buses_of(*names: str) -> tuple[Bus, ...]:
     >>> buses_of("NVIDIA GeForce RTX 4090"), buses_of("NVIDIA GeForce RTX 4090 Laptop GPU")
     ((Bus(gb_s=1008.0, hbm=False),), ())
     """
-    chips = {bare_name(n): chip for chip in table("bandwidth")["chips"] for n in chip["names"]}
-    keys = [bare_name(name) for name in names]
+    chips, keys = _chips_by_name(), [bare_name(name) for name in names]
     if not all(key in chips for key in keys):
         return ()
     return tuple(Bus(gb_s=chips[key]["gb_s"], hbm=chips[key].get("hbm", False)) for key in keys)
+
+
+@cache
+def _chips_by_name() -> dict[str, dict[str, Any]]:
+    return {bare_name(name): chip for chip in table("bandwidth")["chips"] for name in chip["names"]}
 
 
 def bare_name(name: str) -> str:

@@ -82,7 +82,7 @@ def _ram_notes(problem: Problem, outcome: Outcome, index: int) -> Iterator[str]:
             "would on the GPU alone."
         )
     working = max(context for context in (0, *candidates.contexts) if context <= WORKING_CONTEXT)
-    could_spill = allowed_offload(load.model, wish.offload, hardware) != "none"
+    could_spill = allowed_offload(load.model, wish.offload, hardware.with_ample_ram()) != "none"
     could_spill &= not problem.shares_gpus and problem.request.priority != "speed"
     if hardware.ram_assumed and could_spill and load.setting.context < working:
         yield f"{tag} could have a longer context with some weights in RAM. Add --ram to plan that."

@@ -30,8 +30,8 @@ NO_SPILL = Spill()
 
 def allowed_offload(model: SizedModel, asked: Offload, hardware: Hardware) -> OffloadKind:
     """An integrated GPU gains no room by it. Before 0.30, Ollama places layers itself."""
-    has_card = hardware.gpus and not hardware.integrated
-    if asked == "none" or not has_card or model.runner is not LLAMA_SERVER:
+    has_two_budgets = hardware.gpus and not (hardware.integrated or hardware.ram_assumed)
+    if asked == "none" or not has_two_budgets or model.runner is not LLAMA_SERVER:
         return "none"
     if asked == "layers":
         return "layers"

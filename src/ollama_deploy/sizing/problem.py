@@ -18,7 +18,7 @@ from ollama_deploy.sizing.placement import Footprint, Placement, Shortfall, over
 from ollama_deploy.sizing.request import CacheType, PlanRequest, Situation
 
 MAX_AUTOMATIC_SLOTS = 4
-DRAFT_OR_SLOTS = "drafting and several slots do not add up, so a plan has one or the other"
+_DRAFT_OR_SLOTS = "drafting and several slots do not add up, so a plan has one or the other"
 _ONE_RUNNER_FOR_A_FILE = (
     "Ollama runs one file on one device, so the GPU's requests would be answered by the CPU. "
     "Give both the same device, or different quants"
@@ -136,7 +136,7 @@ class Problem:
     def offload_for(self, index: int, model: SizedModel) -> OffloadKind:
         """A draft gives way first, unless it is pinned: its gain is unknown with weights in RAM."""
         wish, hardware = self.request.models[index], self.models[index].hardware
-        if hardware.ram_assumed or (model.draft_tokens and wish.draft is None):
+        if model.draft_tokens and wish.draft is None:
             return "none"
         return allowed_offload(model, wish.offload, hardware)
 
@@ -227,7 +227,7 @@ class Problem:
         elif wish.device == "gpu" and not hardware.gpus:
             shortfall = Shortfall("its device is gpu, and this machine's plan is for the CPU")
         elif drafts_in_vain(load):
-            shortfall = Shortfall(DRAFT_OR_SLOTS)
+            shortfall = Shortfall(_DRAFT_OR_SLOTS)
         elif load.setting.parallel > 1 and (reason := hardware.one_slot_reason):
             shortfall = Shortfall(f"{reason}. Ask for one slot, or use the vulkan backend")
         elif hardware.load_limit:

@@ -24,7 +24,6 @@ _DROPPED = {
     "offload": "with offload auto",
     "device": "with device auto",
 }
-_AMPLE_RAM_BYTES = 2**50
 
 Concession = tuple[str, int]  # with the model that makes it
 
@@ -49,9 +48,7 @@ def _with_ample_ram(problem: Problem, request: PlanRequest) -> Problem | None:
     """The same on a machine with RAM to spare, and a release that can use it beside a card."""
     if problem.hardware.integrated:
         return None
-    ample = problem.hardware.replace(
-        ram_bytes=_AMPLE_RAM_BYTES, ram_cap_bytes=None, ram_assumed=False
-    )
+    ample = problem.hardware.with_ample_ram()
     if ample.gpus and not problem.engine.uses_llama_server:
         request = request.replace(ollama_version=".".join(map(str, LLAMA_SERVER_SINCE)))
     return Problem(request, problem.descriptions, ample, problem.situation)

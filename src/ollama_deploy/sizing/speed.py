@@ -251,10 +251,8 @@ def draft_gain(reads: Reads, hardware: Hardware | None) -> Rate:
     return Rate(**own.get(kind, gains["usual"][kind]))
 
 
-def draft_tokens_for(hardware: Hardware, reads: Reads | None) -> int:
+def draft_tokens_for(hardware: Hardware) -> int:
     """How many tokens are best drafted at a time."""
-    if reads is None:
-        return 0
     best = table("drafting")["tokens"]
     largest_bytes = max((gpu.total_bytes for gpu in hardware.gpus), default=0)
     roomy = (
