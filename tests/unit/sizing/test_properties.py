@@ -15,6 +15,7 @@ from ollama_deploy.sizing.problem import Pick, Problem, Proposal
 from ollama_deploy.sizing.request import PlanRequest, Situation
 from ollama_deploy.units import GIB, MIB
 from tests.unit.sizing.builders import description_of, keys_of, with_experts, with_mtp_tags
+from tests.unit.sizing.test_offload import EMBEDDER
 
 ARCHITECTURES = {
     "llama": {},
@@ -263,3 +264,27 @@ def test_no_priority_gives_a_faster_plan_than_speed(fitting):
         ]
     assert all(fast >= other for fast, other in rates)
     assert any(fast > other for fast, other in rates)
+
+
+def test_an_embedder_is_on_the_cpu_exactly_when_the_chat_model_gains_by_it():
+    """Both devices are pinned in turn, and the better plan for the chat model is the one chosen."""
+
+    def with_embedder(case, device):
+        chat = case.request.models[0].replace(resident=True)
+        models = (chat, ModelRequest(name=EMBEDDER.name, resident=True, device=device))
+        request = case.request.replace(models=models)
+        return plan(request, [*case.descriptions, EMBEDDER], case.hardware(), remedy=False)
+
+    def gain(result):
+        chat = result.models[0]
+        terms = min(chat.context, 65536), -chat.offloaded_bytes, chat.draft_tokens > 0, chat.context
+        return terms if result.fits else ()
+
+    devices = []
+    cases = [Case(seed, models=1) for seed in range(4000, 4060)]
+    for case in cases + [OffloadCase(seed) for seed in range(4100, 4115)]:
+        auto, on_gpu, on_cpu = (with_embedder(case, device) for device in ("auto", "gpu", "cpu"))
+        if case.hardware().gpus and (on_gpu.fits or on_cpu.fits):
+            assert auto.models == (on_cpu if gain(on_cpu) > gain(on_gpu) else on_gpu).models
+            devices.append(auto.models[1].device)
+    assert min(devices.count("gpu"), devices.count("cpu")) > 5

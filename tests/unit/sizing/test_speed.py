@@ -154,7 +154,7 @@ def test_drafting_multiplies_the_speed_and_widens_its_range(preset, name, gain, 
     assert round(speed.draft_gain.expected, 1) == gain
     assert after.expected == pytest.approx(before.expected * speed.draft_gain.expected)
     assert after.high / after.low > before.high / before.low
-    assert draft_tokens_for(hardware, reads) == tokens
+    assert draft_tokens_for(hardware) == tokens
 
 
 def test_the_gain_of_a_small_model_is_uncalibrated():
