@@ -101,7 +101,8 @@ def _by_quant(entry: CatalogueEntry, stems: list[str], quants: Collection[str]) 
     """The tags of these quants, narrowest first, each under the first stem that has it."""
     listed = {split_quant(tag): tag for tag in entry["tags"]}
     found: dict[str, str] = {}
-    for quant, stem in product(sorted(quants, key=bits_per_weight), stems):
+    by_width = sorted(quants, key=lambda quant: (bits_per_weight(quant), quant))
+    for quant, stem in product(by_width, stems):
         if tag := listed.get((stem, quant)):
             found.setdefault(quant, tag)
     return found

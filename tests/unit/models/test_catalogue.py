@@ -9,6 +9,7 @@ import pytest
 from ollama_deploy.errors import BadInputError, DeployError
 from ollama_deploy.models import catalogue
 from ollama_deploy.models.describe import describe_model, describe_models
+from ollama_deploy.models.names import parse_name
 from ollama_deploy.models.quants import bits_per_weight, spelled_quant
 from ollama_deploy.models.request import ModelRequest
 from tests.unit.models.ggufs import weights_of
@@ -185,3 +186,11 @@ def test_a_failed_refresh_changes_nothing(smol, tmp_path):
     result = refresh(smol, path)
     assert (result.returncode, path.read_text()) == (1, before)
     assert "403" in result.stderr
+
+
+def test_quants_of_one_width_are_listed_in_one_order():
+    found = [
+        [variant.quant for variant in catalogue.describe(parse_name("gemma3:270m"), asked).variants]
+        for asked in (["F16", "BF16"], ["BF16", "F16"])
+    ]
+    assert [quants[-2:] for quants in found] == [["BF16", "F16"]] * 2
