@@ -30,11 +30,21 @@ class ActionModule(ollama_step.ActionModule):
         return result | dict(conclude(self.planned, outcome, self.evidence, arguments["login"]))
 
     def answer(self, question: dict[str, Any]) -> dict[str, Any]:
-        if "evidence" in question:
-            self.evidence = question["evidence"]
-            return dict(from_core("playbook", "judge")(self.planned, self.evidence))
-        replan = from_core("playbook", "plan_for_release")
-        planned = replan(self.planned, self.survey, self._inventory(), question["release"])
+        if now := question.get("now"):
+            self.survey |= now | {"stores": self.survey["stores"] | now["stores"]}
+        answers = {"verdict": self._judge, "release": self._plan_again}
+        return answers[question["kind"]](question)
+
+    def _judge(self, question: dict[str, Any]) -> dict[str, Any]:
+        self.evidence = question["evidence"]
+        return dict(from_core("playbook", "judge")(self.planned, self.evidence))
+
+    def _plan_again(self, _question: dict[str, Any]) -> dict[str, Any]:
+        plan_again = from_core("playbook", "plan_again")
+        return self._take(plan_again(self.planned, self.survey, self._inventory()))
+
+    def _take(self, planned: dict[str, Any]) -> dict[str, Any]:
+        """Make it the run's plan, and return it for the host. A refusal ends the transaction."""
         if planned["refusal"]:
             return {"refusal": planned["refusal"]}
         self.planned = planned

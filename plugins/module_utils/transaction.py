@@ -29,6 +29,7 @@ from .server import Server, inspect_server, names_at, restart
 from .service import run_server
 from .speeds import remember_speeds
 from .store import Store
+from .store_facts import store_facts
 from .stored import RECORD
 from .system import Facts, HostError, explain, read_json, read_text
 
@@ -86,6 +87,18 @@ class Transaction:
         self._verify(may_restart=False)
         return self._result()
 
+    def ask(self, kind: str, **facts: object) -> Facts:
+        """Ask what may lead to another plan, with the parts of the survey that a run outdates."""
+        store = store_facts(Store(self.plan["store"]), names_at(*self.where))
+        now = {"release": self.kept.release.facts(), "stores": {self.plan["store"]: store}}
+        return self.job.ask({"kind": kind, "now": now, **facts})
+
+    def switch_to(self, plan: Facts) -> None:
+        """Put another plan in place. The checkpoint is still the one from before the first."""
+        self.plan = plan
+        self._set_up_server()
+        sync_models(self.job, self.plan, self.checkpoint)
+
     def drained(self, server: Server) -> AbstractContextManager[None]:
         return drained(self.job, server, self.plan["drain_seconds"])
 
@@ -140,7 +153,7 @@ class Transaction:
             is_outdated = True
             # The name of the release's ROCm directory is known only now.
             if installation["rocm"] and not job.check_mode:
-                self.plan = plan = job.ask({"release": self.kept.release.facts()})["plan"]
+                self.plan = plan = self.ask("release")["plan"]
                 write_files(job, plan["files"], before_change)
         read_at_start = [Path(file["path"]) for file in plan["files"] if file["restarts"]]
         run_server(
@@ -181,7 +194,7 @@ class Transaction:
         # Secrets are compared here, so that not even a hash of a wrong one leaves the host.
         actual = environment(inspect_server(self.plan["route"]).pid)
         differing = [name for name, _ in self.plan["variables"].items() - actual.items()]
-        return self.job.ask({"evidence": evidence | {"differing": differing}})
+        return self.job.ask({"kind": "verdict", "evidence": evidence | {"differing": differing}})
 
     def _commit(self, is_in_place: bool) -> None:
         job, record = self.job, self.plan["record"]

@@ -112,9 +112,9 @@ def plan_uninstall(survey: Data, variables: Data) -> Data:
     return plan_removal(Survey.model_validate(survey), settings).model_dump(mode="json")
 
 
-def plan_for_release(planned: Data, survey: Data, variables: Data, release: Data) -> Data:
-    """The same choices, for a host that now has the planned release."""
-    now = {**survey, "release": release, "record": planned["record"]}
+def plan_again(planned: Data, survey: Data, variables: Data, **record_changes: object) -> Data:
+    """Within a transaction: the plan that the next run would make, if it found this record."""
+    now = {**survey, "record": {**planned["record"], **record_changes}}
     return plan_deployment(now, variables, describe(variables, now))
 
 
