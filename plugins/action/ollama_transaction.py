@@ -32,7 +32,7 @@ class ActionModule(ollama_step.ActionModule):
     def answer(self, question: dict[str, Any]) -> dict[str, Any]:
         if now := question.get("now"):
             self.survey |= now | {"stores": self.survey["stores"] | now["stores"]}
-        answers = {"verdict": self._judge, "release": self._plan_again}
+        answers = {"verdict": self._judge, "release": self._plan_again, "overflow": self._correct}
         return answers[question["kind"]](question)
 
     def _judge(self, question: dict[str, Any]) -> dict[str, Any]:
@@ -42,6 +42,11 @@ class ActionModule(ollama_step.ActionModule):
     def _plan_again(self, _question: dict[str, Any]) -> dict[str, Any]:
         plan_again = from_core("playbook", "plan_again")
         return self._take(plan_again(self.planned, self.survey, self._inventory()))
+
+    def _correct(self, question: dict[str, Any]) -> dict[str, Any]:
+        state = self.planned, self.survey, self._inventory()
+        found = dict(from_core("playbook", "correct")(*state, self.evidence, question["step"]))
+        return found if found["refusal"] else found | self._take(found.pop("planned"))
 
     def _take(self, planned: dict[str, Any]) -> dict[str, Any]:
         """Make it the run's plan, and return it for the host. A refusal ends the transaction."""

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
+from .kernel_log import kernel_log
 from .layout import STATE_DIR
 from .stored import StoredFile
-from .system import Facts, HostError, attempt, read_text
+from .system import Facts, HostError, read_text
 
 # By the load's key. An entry is written before the load, since a hang may take the host down.
 LOADS = StoredFile(
@@ -16,9 +17,7 @@ LOADS = StoredFile(
 
 def hung_gpu_tasks(boot: str = "0") -> list[str]:
     """A boot's hung-task reports whose stack passes through AMD's driver."""
-    command = ("journalctl", "_TRANSPORT=kernel", f"--boot={boot}", "--quiet", "--output=cat")
-    journal = attempt(*command).stdout
-    return hung_tasks_in(journal or (attempt("dmesg").stdout if boot == "0" else ""))
+    return hung_tasks_in(kernel_log(boot))
 
 
 def hung_tasks_in(kernel_log: str) -> list[str]:

@@ -14,6 +14,7 @@ from .hangs import forget_load
 from .install import ensure_image, ensure_release
 from .jobs import Job, new_generation
 from .kept_release import KeptRelease
+from .kernel_log import count_oom_kills, oom_kills_since
 from .last_pass import LAST_PASS, remember_pass, standing_pass
 from .layout import GENERATION, PRELOAD_PLAN
 from .live import end_hung_runners
@@ -84,7 +85,7 @@ class Transaction:
 
     def only_verify(self) -> Facts:
         """Always questions the models, and neither restarts, commits nor rolls back."""
-        self._verify(may_restart=False)
+        self._verify(stages=[])
         return self._result()
 
     def ask(self, kind: str, **facts: object) -> Facts:
@@ -123,7 +124,7 @@ class Transaction:
             # Without an action only the ledger can have changed, which is no reason to load again.
             self.findings = self._standing_findings() if self.job.actions else earlier
             if self.findings is None:
-                self._verify(may_restart=True)
+                self._verify(stages)
 
     def _standing_findings(self) -> Facts | None:
         names = self.plan["looks_healthy"] and names_at(*self.where)
@@ -167,19 +168,12 @@ class Transaction:
         )
         set_up_preloader(job, any(model["preload"] for model in plan["models"]), before_change)
 
-    def _verify(self, *, may_restart: bool) -> None:
-        job, route = self.job, self.plan["route"]
-        verdict = self._verdict(evidence := gather_evidence(job, self.plan))
-        if verdict["problems"]:
-            LAST_PASS.unlink(missing_ok=True)
-        if verdict["restart_reason"] and may_restart:
-            job.will(f"restart Ollama, since {verdict['restart_reason']}")
-            end_hung_runners(evidence)
-            with self.drained(inspect_server(route)):
-                restart(route, self.api)
-            verdict = self._verdict(gather_evidence(job, self.plan))
-            if verdict["problems"]:
-                verdict["problems"].append("This run restarted Ollama, which did not help.")
+    def _verify(self, stages: list[str]) -> None:
+        """With no stages it changes nothing. A smaller plan needs both the server and models."""
+        verdict, step = self._check(may_restart=bool(stages)), 0
+        while verdict["has_overflowed"] and {"server", "models"} <= {*stages}:
+            self._step_down(step, verdict["problems"])
+            verdict, step = self._check(may_restart=False), step + 1
         if verdict["problems"]:
             raise HostError("\n".join(verdict["problems"]))
         for model in self.plan["models"]:
@@ -189,12 +183,41 @@ class Transaction:
         self.is_wholly_checked = not verdict["unchecked"]
         self.findings = self._describe_models(verdict["measured_bytes"])
 
-    def _verdict(self, evidence: Facts) -> Facts:
-        """The host gathers the evidence, and the core, on the controller, judges it."""
+    def _check(self, *, may_restart: bool) -> Facts:
+        job, route = self.job, self.plan["route"]
+        verdict = self._verdict(evidence := self._gather())
+        if verdict["problems"]:
+            LAST_PASS.unlink(missing_ok=True)
+        if verdict["restart_reason"] and may_restart:
+            job.will(f"restart Ollama, since {verdict['restart_reason']}")
+            end_hung_runners(evidence)
+            with self.drained(inspect_server(route)):
+                restart(route, self.api)
+            verdict = self._verdict(self._gather())
+            if verdict["problems"]:
+                verdict["problems"].append("This run restarted Ollama, which did not help.")
+        return verdict
+
+    def _step_down(self, step: int, problems: list[str]) -> None:
+        try:
+            answer = self.ask("overflow", step=step)
+        except HostError as refusal:
+            raise HostError("\n".join([*problems, str(refusal)])) from refusal
+        for action in answer["actions"]:
+            self.job.will(action)
+        self.job.notes += [note for note in answer["notes"] if note not in self.job.notes]
+        self.switch_to(answer["plan"])
+
+    def _gather(self) -> Facts:
+        kills, evidence = count_oom_kills(), gather_evidence(self.job, self.plan)
         # Secrets are compared here, so that not even a hash of a wrong one leaves the host.
         actual = environment(inspect_server(self.plan["route"]).pid)
         differing = [name for name, _ in self.plan["variables"].items() - actual.items()]
-        return self.job.ask({"kind": "verdict", "evidence": evidence | {"differing": differing}})
+        return evidence | {"differing": differing, "oom_kills": oom_kills_since(kills)}
+
+    def _verdict(self, evidence: Facts) -> Facts:
+        """The host gathers the evidence, and the core, on the controller, judges it."""
+        return self.job.ask({"kind": "verdict", "evidence": evidence})
 
     def _commit(self, is_in_place: bool) -> None:
         job, record = self.job, self.plan["record"]

@@ -21,11 +21,14 @@ from ollama_deploy.models.describe import describe_models
 from ollama_deploy.models.description import Description
 from ollama_deploy.models.holdings import NOTHING_HELD, Holdings
 from ollama_deploy.platforms import gpu_packages
+from ollama_deploy.report.correction import step_lines, step_notes
 from ollama_deploy.report.deployment import measured_bytes, outcome_lines, summary_lines
 from ollama_deploy.report.plan import plan_lines
 from ollama_deploy.survey import Survey
+from ollama_deploy.verify.correction import require_correctable, step_down
 from ollama_deploy.verify.evidence import Evidence
 from ollama_deploy.verify.live import live_problems
+from ollama_deploy.verify.overflow import find_overflows
 from ollama_deploy.verify.problems import find_problems, restart_reason
 
 Data = Mapping[str, Any]
@@ -90,6 +93,10 @@ def describe(variables: Data, survey: Data) -> Data:
 
 @_refusing
 def plan_deployment(survey: Data, variables: Data, described: Data) -> Data:
+    return _with_report(_decide(survey, variables, described))
+
+
+def _decide(survey: Data, variables: Data, described: Data) -> Deployment:
     if described["refusal"]:
         raise DeployError(described["refusal"])
     descriptions = [Description.model_validate(model) for model in described["models"]]
@@ -102,6 +109,10 @@ def plan_deployment(survey: Data, variables: Data, described: Data) -> Data:
         deployment = deployment.replace(
             problems=tuple(problems), is_in_place=False, notes=deployment.notes + shown
         )
+    return deployment
+
+
+def _with_report(deployment: Deployment) -> Data:
     report = plan_lines(deployment.plan, deployment.platform.hardware, deployment.notes)
     return {**deployment.model_dump(mode="json"), "report": "\n".join(report)}
 
@@ -112,10 +123,34 @@ def plan_uninstall(survey: Data, variables: Data) -> Data:
     return plan_removal(Survey.model_validate(survey), settings).model_dump(mode="json")
 
 
+@_refusing
 def plan_again(planned: Data, survey: Data, variables: Data, **record_changes: object) -> Data:
+    return _with_report(_decide_again(planned, survey, variables, **record_changes))
+
+
+def _decide_again(planned: Data, survey: Data, variables: Data, **changes: object) -> Deployment:
     """Within a transaction: the plan that the next run would make, if it found this record."""
-    now = {**survey, "record": {**planned["record"], **record_changes}}
-    return plan_deployment(now, variables, describe(variables, now))
+    now = {**survey, "record": {**planned["record"], **changes}}
+    variables = {**variables, "ollama_forget_overflow": False}  # The first plan has done that.
+    return _decide(now, variables, describe(variables, now))
+
+
+@_refusing
+def correct(planned: Data, survey: Data, variables: Data, evidence: Data, step: int) -> Data:
+    """A smaller plan, after a verification that overflowed. `step` counts the earlier ones."""
+    deployment = _deployment(planned)
+    overflows = list(find_overflows(deployment, Evidence.model_validate(evidence), step))
+    require_correctable(overflows, parse_settings(variables), step)
+    smaller = step_down(
+        deployment,
+        overflows,
+        lambda ceiling: _decide_again(planned, survey, variables, ceiling=ceiling),
+    )
+    return {
+        "planned": {**_with_report(smaller), "refusal": None},
+        "actions": list(step_lines(overflows, deployment.plan, smaller.plan)),
+        "notes": list(step_notes(deployment.plan, smaller.plan)),
+    }
 
 
 def plan_for_host(planned: Data, variables: Data) -> Data:
@@ -128,6 +163,7 @@ def judge(planned: Data, evidence: Data) -> Data:
     return {
         "problems": problems,
         "restart_reason": restart_reason(deployment, found) if problems else None,
+        "has_overflowed": bool(problems and any(find_overflows(deployment, found))),
         "unchecked": [model.serve_as for model in found.models if model.was_left_to_clients],
         "speeds": {model.serve_as: rate for model in found.models if (rate := model.speed_alone)},
         "measured_bytes": {model.serve_as: measured_bytes(model) for model in found.models},

@@ -9,6 +9,7 @@ ollama_kv_cache_type: auto
 ollama_priority: balanced
 ollama_min_speed: auto
 ollama_backend: auto
+ollama_forget_overflow: false
 
 # Installation
 ollama_version: null

@@ -33,6 +33,8 @@ argument_specs:
           is 15, or no limit under the priority C(quality).'}
       ollama_backend: {type: str, default: auto, description: 'C(cuda), C(vulkan), C(rocm) or C(cpu). C(auto) is CUDA on NVIDIA, Vulkan on AMD,
           and the CPU on a host with no GPU.'}
+      ollama_forget_overflow: {type: raw, default: false, description: 'Plan for all the memory that the host reports again, although a plan once
+          overflowed it. Give it with C(-e), for one run.'}
       ollama_version: {type: str, description: 'The release, such as C(0.24.0). Unset keeps what is installed, and a bare host gets 0.40.16. A
           change upgrades or downgrades, and is undone if verification fails.'}
       ollama_install_method: {type: str, default: script, description: 'C(script) (the official install script), C(archive) (checksummed release

@@ -142,6 +142,7 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
         store_mount_point=store.mount_point,
         backend=platform.hardware.backend if platform.hardware.backend != "cpu" else None,
         platform=platform.recorded_name,
+        ceiling=platform.hardware.ceiling,
     )
     with_notes = (settings, survey, platform, store, pruning, environment, service, installation)
     made = Deployment(

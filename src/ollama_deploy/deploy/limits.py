@@ -1,5 +1,6 @@
-"""Whatever a host's owner has set aside or capped is not ours to plan."""
+"""Whatever a host's owner has set aside or capped is not ours to plan, nor what it has not got."""
 
+from ollama_deploy.deploy.record import machine_digest, read_record
 from ollama_deploy.inventory.meaning import count, trimmed
 from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.platforms import Platform
@@ -16,7 +17,7 @@ Limited = tuple[Hardware, list[str]]
 
 def within_limits(platform: Platform, survey: Survey, settings: Settings) -> Platform:
     """Its notes name each limit, and a plan and a refusal both print them."""
-    for limit in (_less_set_aside, _under_cap, _less_gpu_margin):
+    for limit in (_less_set_aside, _under_cap, _less_gpu_margin, _under_ceiling):
         hardware, notes = limit(platform.hardware, survey, settings)
         platform = platform.replace(hardware=hardware, notes=(*platform.notes, *notes))
     return platform
@@ -71,4 +72,19 @@ def _less_gpu_margin(hardware: Hardware, survey: Survey, settings: Settings) -> 
     return hardware.replace(gpus=tuple(gpus)), [
         f"{name}={given[name]} (from {source}) takes {format_bytes(margin_bytes)} of each GPU "
         "out of the plan."
+    ]
+
+
+def _under_ceiling(hardware: Hardware, survey: Survey, settings: Settings) -> Limited:
+    """It goes with the hardware, and with the last of any models that may have caused it."""
+    ceiling = record.ceiling if (record := read_record(survey)) else None
+    if not ceiling or settings.forget_overflow or ceiling.machine != machine_digest(hardware):
+        return hardware, []
+    if ceiling.models and not any(model.name in ceiling.models for model in settings.models):
+        return hardware, []
+    sizes = [f"{format_bytes(sum(ceiling.gpu_bytes))} of GPU memory"] if ceiling.gpu_bytes else []
+    sizes += [] if ceiling.ram_bytes is None else [f"{format_bytes(ceiling.ram_bytes)} of RAM"]
+    return hardware.replace(ceiling=ceiling), [
+        f"A larger plan overflowed on this host, so models get at most {' and '.join(sizes)}. "
+        "Once the cause is gone, run with -e ollama_forget_overflow=true."
     ]

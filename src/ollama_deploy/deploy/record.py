@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ConfigDict, SerializerFunctionWrapHandler, ValidationError, model_serializer
 
 from ollama_deploy.frozen import Frozen
-from ollama_deploy.sizing.hardware import Backend, Hardware
+from ollama_deploy.sizing.hardware import Backend, Ceiling, Hardware
 from ollama_deploy.sizing.request import Choices, PlanRequest
 from ollama_deploy.survey import Survey
 
@@ -27,12 +27,13 @@ class Record(Frozen):
     store_mount_point: str
     backend: Backend | None = None  # None for the CPU, and in a record of 0.1.0
     platform: str | None = None  # None where the backend implies it
+    ceiling: Ceiling | None = None  # None unless a plan has overflowed
 
     @model_serializer(mode="wrap")
     def _without_idle_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """Keys added since 0.1.0 are stored only where they matter, so its records stay valid."""
         stored: dict[str, Any] = dump(self)
-        for key in ("backend", "platform"):
+        for key in ("backend", "platform", "ceiling"):
             if getattr(self, key) is None:
                 stored.pop(key, None)
         if self.choices.max_loaded is None:
@@ -56,18 +57,24 @@ def models_on_cpu(survey: Survey) -> tuple[str, ...]:
 
 
 def inputs_digest(request: PlanRequest, hardware: Hardware) -> str:
-    """Any change to what goes in makes every deployed host plan again, so tests pin its values.
-
-    Other programs' memory is left out, and sizes are rounded: MemTotal shifts with every kernel.
-    """
+    """Any change to what goes in makes every deployed host plan again, so tests pin its values."""
     asked = request.model_dump(exclude_defaults=True, exclude={"ollama_version"})
     if request.ollama_version != _IMPLIED_VERSION:
         asked["ollama_version"] = request.ollama_version
+    return digest(asked, _machine(hardware), *filter(None, [hardware.ceiling]))
+
+
+def machine_digest(hardware: Hardware) -> str:
+    return digest(_machine(hardware))[:16]
+
+
+def _machine(hardware: Hardware) -> list[object]:
+    """Other programs' memory is left out, and sizes are rounded: MemTotal shifts with a kernel."""
     ram_bytes = hardware.ram_cap_bytes or hardware.ram_bytes
     sizes = [ram_bytes, *(gpu.total_bytes for gpu in hardware.gpus)]
     limit = hardware.load_limit.max_bytes if hardware.load_limit else None
     names = [gpu.name for gpu in hardware.gpus]
-    return digest(asked, [hardware.backend, limit, [f"{size:.2g}" for size in sizes], *names])
+    return [hardware.backend, limit, [f"{size:.2g}" for size in sizes], *names]
 
 
 def digest(*parts: object) -> str:

@@ -150,6 +150,9 @@ class Settings(Frozen):
     backend: Annotated[Backend, _by(values.one_of(*get_args(Backend)))] = "auto"
     """`cuda`, `vulkan`, `rocm` or `cpu`. `auto` is CUDA on NVIDIA, Vulkan on AMD, and the CPU
     on a host with no GPU."""
+    forget_overflow: Flag = False
+    """Plan for all the memory that the host reports again, although a plan once overflowed it.
+    Give it with `-e`, for one run."""
 
     # Group: Installation
     version: Annotated[str | None, _by(values.parse_version)] = None

@@ -36,6 +36,15 @@ class LoadLimit(Frozen):
     reason: str
 
 
+class Ceiling(Frozen):
+    """What a server could really use, as an overflow showed. Hosts store it: it is a format."""
+
+    machine: str  # a digest of the hardware that it was found on
+    models: tuple[str, ...] = ()  # whose prediction may have been at fault; none if the host was
+    gpu_bytes: tuple[int, ...] = ()  # for each GPU, or none
+    ram_bytes: int | None = None
+
+
 class Hardware(Frozen):
     name: str
     platform: Platform = "cpu"
@@ -50,6 +59,7 @@ class Hardware(Frozen):
     unified: bool = False  # the GPU draws on RAM
     carved_out: bool = False  # an integrated GPU runs models in RAM that the OS never sees
     load_limit: LoadLimit | None = None
+    ceiling: Ceiling | None = None
     buses: tuple[Bus, ...] = ()  # one for each GPU, or for RAM; none if any is unknown
     overhead_bytes: int | None = None  # on each GPU, in place of the driver's and engine's margins
 
@@ -78,11 +88,14 @@ class Hardware(Frozen):
     @property
     def usable_ram_bytes(self) -> int:
         left = max(self.ram_bytes - max(self.ram_reserve_bytes, self.ram_held_bytes), 0)
-        return left if self.ram_cap_bytes is None else min(left, self.ram_cap_bytes)
+        limits = (left, self.ram_cap_bytes, self.ceiling.ram_bytes if self.ceiling else None)
+        return min(limit for limit in limits if limit is not None)
 
     @property
     def usable_gpu_bytes(self) -> tuple[int, ...]:
         free = tuple(max(gpu.total_bytes - gpu.held_bytes, 0) for gpu in self.gpus)
+        if self.ceiling and self.ceiling.gpu_bytes:
+            free = tuple(map(min, free, self.ceiling.gpu_bytes))
         return tuple(min(size, self.usable_ram_bytes) for size in free) if self.unified else free
 
     def without_gpus(self) -> Self:
@@ -96,7 +109,8 @@ class Hardware(Frozen):
 
     def with_ample_ram(self) -> Self:
         """For finding out what more RAM would allow, and how much that takes."""
-        return self.replace(ram_bytes=2**50, ram_cap_bytes=None, ram_assumed=False)
+        ceiling = self.ceiling and self.ceiling.replace(ram_bytes=None)
+        return self.replace(ram_bytes=2**50, ram_cap_bytes=None, ram_assumed=False, ceiling=ceiling)
 
     def free_to_scheduler(self, gpu_free_bytes: int, ram_taken_bytes: int) -> int:
         """Beside a loaded model, Ollama holds an integrated GPU to free RAM, carve-out or not."""

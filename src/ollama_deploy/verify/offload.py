@@ -80,6 +80,10 @@ def placement_problems(
         )
 
 
+def is_short_of_room(hardware: Hardware, planned: PlannedModel, found: RunnerEvidence) -> bool:
+    return any(_MAKE_ROOM in problem for problem in placement_problems(hardware, planned, found))
+
+
 def _wrong_device(hardware: Hardware, load: Load) -> str | None:
     for device in load.gpus:
         name = load.device_names.get(device)

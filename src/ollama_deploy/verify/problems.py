@@ -173,13 +173,17 @@ def _answer_problems(served: ServedModel, found: ModelEvidence, backend: str) ->
             )
 
 
-def _residence_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
+def evicted_residents(deployment: Deployment, evidence: Evidence) -> list[str]:
     has_others = not all(found.names for found in evidence.loaded)
-    if has_others or any(found.had_clients for found in evidence.models):
-        return  # A client's model may have taken the room.
-    for model in deployment.models:
-        if model.resident and model.serve_as not in evidence.still_loaded:
-            yield (
-                f"{model.serve_as} is resident, but Ollama unloaded it to make room for another. "
-                "Lower a resident model's `context`, or make fewer of them resident."
-            )
+    if has_others or not evidence.models or any(found.had_clients for found in evidence.models):
+        return []  # A client's model may have taken the room, or nothing was loaded.
+    residents = (model.serve_as for model in deployment.models if model.resident)
+    return [name for name in residents if name not in evidence.still_loaded]
+
+
+def _residence_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
+    for name in evicted_residents(deployment, evidence):
+        yield (
+            f"{name} is resident, but Ollama unloaded it to make room for another. "
+            "Lower a resident model's `context`, or make fewer of them resident."
+        )

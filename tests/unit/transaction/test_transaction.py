@@ -28,7 +28,7 @@ class Controller(Job):
         self.problems = problems
 
     def ask(self, question):
-        measured = {"measured_bytes": {}, "speeds": {}, "unchecked": []}
+        measured = {"measured_bytes": {}, "speeds": {}, "unchecked": [], "has_overflowed": False}
         return {"problems": self.problems, "restart_reason": self.restart_reason, **measured}
 
 
