@@ -1,0 +1,144 @@
+"""Measure one model under other settings of its runner. The core chooses them, and judges.
+
+Ollama starts a new runner for a request whose options differ, so no file or name changes.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from .api import Api, ApiError
+from .hangs import require_never_hung
+from .jobs import Job
+from .loading import NoTurnError
+from .names import Names
+from .probe import TURN_SECONDS, Prober
+from .runners import find_loaded
+from .server import inspect_server
+from .store import Store
+from .system import Facts, HostError, without_credentials
+from .timing import Stopwatch
+from .traffic import Traffic
+
+QUIET_SECONDS = 3  # without a client's request, before a model is taken from them
+_INFERENCE = r"/api/(?:generate|chat|embed)|/v1/"
+_LOGGED_REQUEST = re.compile(rf'\[GIN\].*\| POST +"(?:{_INFERENCE})')
+_TRIES = 3  # for a reply that is long enough to time
+_HOLD_SECONDS = 120  # between a trial's requests, if the server's keep-alive is shorter
+
+
+class TrialApi(Api):
+    """Gives every request the trial's options, and counts them, to tell them from a client's."""
+
+    def __init__(self, url: str, keep_alive_seconds: float) -> None:
+        super().__init__(url)
+        self._keep_alive = _HOLD_SECONDS if 0 <= keep_alive_seconds < _HOLD_SECONDS else None
+        self.options: Facts = {}
+        self.deadline = float("inf")
+        self.sent: list[str] = []
+
+    def stream(
+        self, path: str, body: Facts | None = None, timeout: float = 30, *more: Any, **named: Any
+    ) -> Iterator[Facts]:
+        if body and re.match(_INFERENCE, path):
+            self.sent.append(path)
+            body = body | {"options": body.get("options", {}) | self.options}
+            if "keep_alive" not in body:  # A load is let end: one that is cut short looks hung.
+                timeout = min(timeout, max(self.deadline - time.monotonic(), 0.1))
+        return super().stream(path, body, timeout, *more, **named)
+
+    def load(self, model: Facts, keep_alive: float | str | None, timeout: float = 30) -> None:
+        super().load(model, self._keep_alive, timeout)
+
+
+class Testbed:
+    """For one process of the server."""
+
+    def __init__(self, job: Job, plan: Facts) -> None:
+        self._job, self._api = job, TrialApi(plan["url"], plan["keep_alive_seconds"])
+        self._server, self._since = inspect_server(plan["route"]), time.time()
+        self._traffic = Traffic(self._server, self._api)
+
+    def require_quiet(self) -> None:
+        self._job.report("tuning: watching for clients")
+        self._since, self._api.sent = time.time(), []
+        time.sleep(QUIET_SECONDS)
+        self.require_no_clients()
+
+    def require_no_clients(self) -> None:
+        """Since the last quiet spell. Ollama logs a request as it ends."""
+        is_quiet = self._traffic.is_quiet()
+        logged = sum(map(bool, map(_LOGGED_REQUEST.search, self._server.read_log(self._since))))
+        if not is_quiet or logged > len(self._api.sent):
+            raise NoTurnError
+
+    def measure(self, plan: Facts, trial: Facts) -> Facts:
+        """Raises NoTurnError if a client's request came in between."""
+        model, seconds = plan["models"][trial["model"]], trial["seconds_left"]
+        self._job.report(f"tuning: {trial['title']}")
+        self._api.options = trial["options"]
+        self._api.deadline = float("inf") if seconds is None else time.monotonic() + seconds
+        try:
+            require_never_hung(model)
+        except HostError as error:
+            return {"error": str(error)}
+        try:
+            return self._measure(plan, model, trial)
+        except ApiError as error:
+            self._wait_for_runner()
+            self.require_no_clients()
+            return {"error": without_credentials(str(error))}
+
+    def _measure(self, plan: Facts, model: Facts, trial: Facts) -> Facts:
+        names = Names(self._api)
+        self._unload(names, model)
+        if trial["is_cold"]:
+            for digest in names.files(model["stored_serve_as"]):
+                _drop_from_page_cache(Store(plan["store"]), digest)
+        alone = plan | {"models": [model]}
+        [probe] = Prober(names, self._server, self._job, alone, self._traffic).probe_all()["models"]
+        outcome = {"probe": probe}
+        if "error" in probe:
+            self._wait_for_runner()
+        elif probe.get("was_left_to_clients"):
+            raise NoTurnError
+        else:
+            self.require_no_clients()
+            self._job.report(f"tuning: timing {trial['title']}")
+            patience = model["questions"][0]["seconds"] + trial["prompt_tokens"]
+            stopwatch = Stopwatch(self._api, model["serve_as"], patience)
+            stopwatch.warm_up()
+            for _ in range(_TRIES):
+                outcome["timing"] = stopwatch.generate(
+                    trial["prompt_tokens"], trial["reply_tokens"]
+                )
+                if outcome["timing"].get("eval_count", 0) >= trial["reply_tokens"] // 4:
+                    break
+        self.require_no_clients()
+        return outcome
+
+    def _unload(self, names: Names, model: Facts) -> None:
+        """Each trial has a load of its own, since much of the noise is between loads."""
+        deadline, name = time.monotonic() + TURN_SECONDS, model["stored_serve_as"]
+        while (
+            loaded := find_loaded(self._server.pid, names, name)
+        ) and time.monotonic() < deadline:
+            self.require_no_clients()
+            names.unload(loaded.row)
+            time.sleep(0.1)
+
+    def _wait_for_runner(self) -> None:
+        """It ends the batch of a request that timed out, and meanwhile seems to have a client."""
+        deadline = time.monotonic() + TURN_SECONDS
+        while not self._traffic.is_quiet() and time.monotonic() < deadline:
+            time.sleep(0.2)
+
+
+def _drop_from_page_cache(store: Store, digest: str) -> None:
+    with suppress(FileNotFoundError), store.blob(digest).open("rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

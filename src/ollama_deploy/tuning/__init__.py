@@ -1,0 +1,1 @@
+"""Try a few settings on the host, and keep those that are faster by more than the noise."""
