@@ -90,7 +90,7 @@ class Testbed:
         try:
             return self._measure(plan, model, trial)
         except ApiError as error:
-            self._wait_for_runner()
+            self.wait_for_requests()
             self.require_no_clients()
             return {"error": without_credentials(str(error))}
 
@@ -104,7 +104,7 @@ class Testbed:
         [probe] = Prober(names, self._server, self._job, alone, self._traffic).probe_all()["models"]
         outcome = {"probe": probe}
         if "error" in probe:
-            self._wait_for_runner()
+            self.wait_for_requests()
         elif probe.get("was_left_to_clients"):
             raise NoTurnError
         else:
@@ -132,13 +132,14 @@ class Testbed:
             names.unload(loaded.row)
             time.sleep(0.1)
 
-    def _wait_for_runner(self) -> None:
-        """It ends the batch of a request that timed out, and meanwhile seems to have a client."""
+    def wait_for_requests(self) -> None:
+        """A client's, or one of ours that timed out, whose batch the runner still finishes."""
         deadline = time.monotonic() + TURN_SECONDS
         while not self._traffic.is_quiet() and time.monotonic() < deadline:
             time.sleep(0.2)
 
 
 def _drop_from_page_cache(store: Store, digest: str) -> None:
-    with suppress(FileNotFoundError), store.blob(digest).open("rb") as file:
+    with suppress(OSError), store.blob(digest).open("rb") as file:
+        os.fdatasync(file)  # Pages that are still to be written cannot be dropped.
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

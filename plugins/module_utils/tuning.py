@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .transaction import Transaction
 
 MOST_SPOILED_TRIALS = 2  # that are repeated
+REPEATED = "Trials during which a client sent a request did not count, and were repeated."
 PUT_OFF = (
     "Tuning was put off, since clients are using the server. The next run tries again: choose a "
     "quiet time."
@@ -58,6 +59,7 @@ class Tuning:
             step = self._passed.ask("tuning", is_busy=True)
             return self._put_in_place(step) if self._has_begun else None
         self._job.actions.append("tune the plan")
+        self._job.notes += [REPEATED] * bool(self._spoiled)
         return result
 
     def _try_all(self) -> Facts:
@@ -86,6 +88,7 @@ class Tuning:
                 self._spoiled += 1
                 if self._spoiled > MOST_SPOILED_TRIALS:
                     raise
+                self._testbed.wait_for_requests()
                 self._testbed.require_quiet()
 
     def _switch_backend(self, plan: Facts) -> Facts | None:

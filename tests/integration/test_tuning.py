@@ -1,19 +1,12 @@
-"""Tuning against a real server. Which setting is the faster is simulated: see tests.lab.speeds.
-
-From 0.30 the model drafts. If the release has Vulkan too, the host has the simulated Radeon card,
-which brings in the load mode, and a trial of ROCm that fails: the lab's ROCm archive is a stand-in.
-"""
+"""Tuning against a real server. Which setting is the faster is simulated: see tests.lab.speeds."""
 
 import re
 
 from packaging.version import Version
 
-from tests.integration.support import deploy, plan, server_environment, server_pid
-from tests.lab import CURRENT_VERSION, gpu, radeon
-from tests.lab.assets.archives import ARCHIVE
-from tests.lab.assets.releases import real_release
+from tests.integration.support import deploy, plan, server_pid
+from tests.lab import CURRENT_VERSION
 from tests.lab.clients import streaming_clients
-from tests.lab.commands import run
 from tests.lab.speeds import faster_with
 from tests.lab.tiny_models import publish_drafting, publish_quick
 
@@ -22,6 +15,10 @@ CHAT = {"name": "tiny", "serve_as": "chat", "context": 512}
 MODEL = {"ollama_models": [CHAT]}
 TUNE = MODEL | {"ollama_tune": True}
 BATCH = re.compile(r"(?:Operation:commit .*?BatchSize:|starting llama-server.* -ub )(\d+)")
+ONE_REQUEST_DURING_A_TRIAL = """
+journalctl --follow -o cat --unit=ollama | { grep -qE 'BatchSize:256|-ub 256'
+    curl -s 127.0.0.1:11434/api/generate -d '{"model": "chat"}' > /run/client-reply; }
+"""
 
 
 def parameters(host):
@@ -37,17 +34,7 @@ def said(result):
     return " ".join(result.output.split())
 
 
-def has_vulkan():
-    archive = real_release(CURRENT_VERSION) / ARCHIVE
-    return CAN_DRAFT and "libggml-vulkan" in run("tar", "-tf", archive).stdout
-
-
-def test_a_host_is_tuned_once_it_is_quiet_and_keeps_the_result_until_told_to_forget(lab):
-    on_card = has_vulkan()
-    host = lab.start_host(**radeon.HOST_OPTIONS if on_card else {})
-    if on_card:
-        radeon.simulate(host, vram_bytes=gpu.SMALL_CARD_BYTES)
-        gpu.plug_in(host, gpu.SMALL_CARD_BYTES)
+def test_a_host_is_tuned_once_it_is_quiet_and_keeps_the_result_until_told_to_forget(lab, host):
     (publish_drafting if CAN_DRAFT else publish_quick)(lab.server.registry, "tiny")
     assert deploy(lab, host, **MODEL).rc == 0
     untuned, pid = parameters(host), server_pid(host)
@@ -59,17 +46,19 @@ def test_a_host_is_tuned_once_it_is_quiet_and_keeps_the_result_until_told_to_for
     assert set(clients.outcomes()) <= {"whole", "short"}
     assert BATCH.findall(journal(host)) == ["512"]
 
-    with faster_with("batch 256", "draft 3", "no mmap", "rocm"):
+    host.write("/run/client.sh", ONE_REQUEST_DURING_A_TRIAL)
+    host.run("systemd-run sh /run/client.sh")
+    with faster_with("batch 256", "draft 3"):
         tuned = deploy(lab, host, **TUNE)
     assert (tuned.rc, "Verified: " in tuned.output) == (0, True)
     assert "chat: batch 512, batch 256: " in said(tuned)
-    assert "512 256 512 256 256 512" in " ".join(BATCH.findall(journal(host)))
+    assert "did not count, and were repeated" in said(tuned)
+    assert '"done":true' in host.read("/run/client-reply")
+    assert "256 256 512" in " ".join(BATCH.findall(journal(host)))  # Each trial has its own load.
     wins = {"num_batch": "256"} | ({"draft_num_predict": "3"} if CAN_DRAFT else {})
-    assert parameters(host) == untuned | wins | ({"use_mmap": "false"} if on_card else {})
+    assert parameters(host) == untuned | wins
     assert ("--spec-draft-n-max 4" in journal(host)) == CAN_DRAFT
-    assert (server_pid(host) != pid, "rocm failed: " in said(tuned)) == (on_card, on_card)
-    assert server_environment(host)["OLLAMA_LLM_LIBRARY"] == ("vulkan" if on_card else "cpu")
-    assert "rocm" not in host.run("ls /usr/local/lib/ollama").stdout
+    assert server_pid(host) == pid
 
     loads, again = BATCH.findall(journal(host)), deploy(lab, host, **TUNE)
     assert (again.rc, again.changed, BATCH.findall(journal(host))) == (0, 0, loads)

@@ -30,6 +30,12 @@ def value_of(deployment: Deployment, knob: Knob, model: int) -> Value:
     return values[knob]
 
 
+def sharing_runner(deployment: Deployment, model: int) -> list[int]:
+    """It and any others that load alike. Tuned apart, each would unload the other."""
+    loads = [choice.replace(name="") for choice in deployment.record.choices.models]
+    return [index for index, load in enumerate(loads) if load == loads[model]]
+
+
 @dataclass
 class Replanner:
     survey: Survey
@@ -51,8 +57,8 @@ class Replanner:
             start = self._on_backend(base, backend) if backend else base
             models = list(start.record.choices.models)
             for knob, model, value in changes:
-                if knob != "backend":
-                    models[model] = models[model].replace(**{_CHOICE_FIELDS[knob]: value})
+                for index in sharing_runner(base, model) if knob != "backend" else ():
+                    models[index] = models[index].replace(**{_CHOICE_FIELDS[knob]: value})
             made = self._keeping(start, models, backend)
         except DoesNotFitError as error:
             raise DeployError(_DOES_NOT_FIT) from error

@@ -144,6 +144,13 @@ def test_a_pinned_draft_is_not_tried(draft, tried):
     assert tune(EVEN, replanner(models=[DRAFTING | {"draft": draft}])).tried("draft") == tried
 
 
+def test_names_that_share_a_runner_are_tuned_as_one():
+    models = [{"name": "qwen3:8b", "serve_as": name} for name in ("chat", "code")]
+    tuned = tune(with_speeds(batch_512={"prompt": 1300}), replanner(models=models))
+    assert {trial.model for trial in tuned.trials} == {0}
+    assert [model.batch for model in tuned.deployment.plan.models] == [512, 512]
+
+
 def test_a_longer_draft_that_would_cost_context_is_not_tried():
     card, model = hosts.host(hosts.xtx()), {"name": "qwen3.6:27b-mtp-q4_K_M"}
     longest = builders.deployment(card, models=[model]).plan.models[0].max_context
