@@ -1,0 +1,1 @@
+"""From what hosts serve now to the settings that their clients need."""

@@ -1,0 +1,128 @@
+"""What each host offers to clients, and where, from how far the playbook got with it."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any
+
+from pydantic import ValidationError
+
+from ollama_deploy.clients.address import entrance_notes, entrances
+from ollama_deploy.clients.models import Data, OfferedModel, offered_models
+from ollama_deploy.deploy.record import Record
+from ollama_deploy.errors import BadInputError
+from ollama_deploy.frozen import Frozen
+from ollama_deploy.inventory.bind import DEFAULT_PORT, Bind, plain_address
+from ollama_deploy.ssh.ansible_command import with_vault_advice
+from ollama_deploy.ssh.fleet import HostOutcome
+from ollama_deploy.ssh.login import Login, forward_command
+
+
+class ApiEndpoint(Frozen):
+    url: str = ""
+    is_loopback: bool = False
+    tunnel: str | None = None  # the command that must be running
+    notes: tuple[str, ...] = ()
+
+    @property
+    def openai_url(self) -> str:
+        return f"{self.url}/v1"
+
+
+class Offer(Frozen):
+    host: str
+    problems: tuple[str, ...] = ()
+    version: str = ""
+    endpoint: ApiEndpoint = ApiEndpoint()
+    models: tuple[OfferedModel, ...] = ()
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "name": self.host,
+            "problems": self.problems,
+            "version": self.version or None,
+            "url": self.endpoint.url or None,
+            "openai_url": self.endpoint.openai_url if self.endpoint.url else None,
+            "tunnel": self.endpoint.tunnel,
+            "notes": self.endpoint.notes,
+            "models": [model.model_dump() for model in self.models],
+        }
+
+
+def read_offers(
+    outcomes: Sequence[HostOutcome], first_port: int = DEFAULT_PORT, options: Sequence[str] = ()
+) -> list[Offer]:
+    """Each tunnel gets a port of its own. `options` are those that `tunnel` needs as well."""
+    here = {
+        serving["bind"]["port"]
+        for outcome in outcomes
+        if "bind" in (serving := _serving(outcome))
+        and Login(**outcome.results["access"]["msg"]["login"]).is_local
+    }
+    ports = (port for port in count(first_port) if port not in here)
+    return [_offer(outcome, ports, options) for outcome in outcomes]
+
+
+def _serving(outcome: HostOutcome) -> Data:
+    return dict(outcome.results.get("served", {}).get("serving", {}))
+
+
+def _offer(outcome: HostOutcome, ports: Iterator[int], options: Sequence[str]) -> Offer:
+    def failed(problem: str) -> Offer:
+        return Offer(host=outcome.name, problems=(problem,))
+
+    serving = _serving(outcome)
+    if outcome.failure:
+        state = "is unreachable" if outcome.is_unreachable else "could not be read"
+        return failed(f"The host {state}. {with_vault_advice(outcome.failure)}")
+    if not serving["record"]:
+        return failed("ollama-deploy has deployed nothing here. Run site.yml.")
+    if "version" not in serving:
+        return failed("Ollama is not running. Run site.yml, which starts it or says why it cannot.")
+    try:
+        found = list(offered_models(Record.model_validate(serving["record"]), serving))
+    except ValidationError:
+        return failed("The record of the deployed plan cannot be read. Run site.yml.")
+    return Offer(
+        host=outcome.name,
+        problems=tuple(entry for entry in found if isinstance(entry, str)),
+        version=serving["version"],
+        endpoint=_endpoint(serving, outcome.results["access"]["msg"], ports, options),
+        models=tuple(entry for entry in found if isinstance(entry, OfferedModel)),
+    )
+
+
+def _endpoint(
+    serving: Data, access: Data, ports: Iterator[int], options: Sequence[str]
+) -> ApiEndpoint:
+    login, listener = Login(**access["login"]), serving["bind"]
+    bind = Bind(address=str(plain_address(listener["address"])), port=listener["port"])
+    if found := entrances(bind, serving["allow_from"], serving["network"], access["login"]):
+        url, allowed = found[0].url, ", ".join(serving["allow_from"])
+        note = f"{login.name} is open at {url}, only to {allowed}."
+        return ApiEndpoint(url=url, notes=(note, *entrance_notes(found)))
+    if not login.is_ssh:
+        note = f"{login.name} is private, and has no SSH for a tunnel. Run the client on it."
+        is_loopback = bind.from_host.is_private
+        return ApiEndpoint(
+            url=bind.url, is_loopback=is_loopback, notes=(note,) * (not login.is_local)
+        )
+    if (port := next(ports)) > 65535:
+        raise BadInputError(f"{login.name}'s tunnel would need port {port}. Lower --local-port.")
+    tunnel = _tunnel_command(login.name, bind, port, access, options)
+    notes = [
+        f"{login.name} is private. Keep a tunnel to it open: {tunnel}",
+        f"Or with ssh: {forward_command(access['login'], bind, port)}",
+    ]
+    return ApiEndpoint(url=Bind(port=port).url, is_loopback=True, tunnel=tunnel, notes=tuple(notes))
+
+
+def _tunnel_command(host: str, bind: Bind, port: int, access: Data, options: Sequence[str]) -> str:
+    """It names its port, since `tunnel` would otherwise move to a free one, and leave clients to
+    whatever holds this one. And it follows the inventory, which may have been edited since."""
+    words = ["ollama-deploy", "tunnel", host]
+    words += [word for source in access["inventories"] for word in ("-i", source)]
+    words += ["--local-port", str(port), *options]
+    if Bind(**access["tunnel_target"] or {}).from_host != bind.from_host:
+        words += ["-e", f"ollama_host={bind.from_host}"]
+    return shlex.join(words)
