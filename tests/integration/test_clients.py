@@ -19,14 +19,18 @@ def test_the_printed_settings_work_as_pasted(lab, tmp_path):
     models = [{"name": "minilm", "serve_as": "embedder"}, {"name": TAG, "context": 2048}]
     allowed = ["192.0.2.0/24", str(network.subnet())]
     run = deploy(lab, host, ollama_models=models, ollama_allow_from=allowed, ollama_keep_alive="2h")
-    url, before = f"http://{host.address}:11434", files_of(host)
+    url = f"http://{host.address}:11434"
     assert (run.rc, f"API: {url}," in run.output) == (0, True)
+    # So small a model may not stop by itself.
+    host.api("/api/create", {"model": SERVED, "from": SERVED, "parameters": {"num_predict": 8}})
+    host.api("/api/tags")  # From 0.40, the first list after that makes an empty folder.
+    before = files_of(host)
 
     edited = lab.inventory(host, ollama_models=["another"], ollama_parallel="a mistake")
     with lab.server.down():
         command = [Path(sys.prefix, "bin/ollama-deploy"), "clients", "--json", "-i", edited]
         found = json.loads(subprocess.check_output(command, cwd=tmp_path))
-    assert (files_of(host), found["hosts"][0]["url"]) == (before, url)
+    assert (sorted(files_of(host) ^ before), found["hosts"][0]["url"]) == ([], url)
     text = {client["name"]: client["text"] for client in found["clients"]}
     no_tools, short = found["clients"][0]["warnings"]
     assert ("cannot call tools" in no_tools, "2K tokens" in short) == (True, True)
@@ -54,7 +58,7 @@ def test_the_printed_settings_work_as_pasted(lab, tmp_path):
     own = chat["defaultCompletionOptions"]
     options = {"num_ctx": own["contextLength"], "num_predict": 1}
     assert ask(f"{chat['apiBase']}/api/chat", model=chat["model"], messages=hello, options=options)
-    assert (own["keepAlive"], embed["model"]) == (7200, "embedder:latest")
+    assert (own["keepAlive"], embed["model"]) == (7200, "embedder")
     webui = yaml.safe_load(text["open-webui"])["services"]["open-webui"]["environment"]
     assert {f"OLLAMA_BASE_URL={url}", f"DEFAULT_MODELS={SERVED}"} <= {*webui}
     # None of them made the server load the model again.

@@ -4,6 +4,7 @@ Every function is given the models that its client can use, the default first.
 """
 
 import json
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -105,7 +106,8 @@ def continue_(models: Sequence[Hosted]) -> str:
         {
             "name": f"{model.name} on {offer.host}" if is_fleet else model.name,
             "provider": "ollama",
-            "model": model.name,
+            # It swaps some bare names, such as llama3-8b, for the library's tags.
+            "model": model.listed_name if re.search(r"-[\d.]+b?$", model.name) else model.name,
             "apiBase": offer.endpoint.url,
             **(_continue_chat(model) if model.chats else {"roles": ["embed"]}),
             # The editors read this as seconds and `cn` as milliseconds, so it suits the latter.
@@ -135,13 +137,15 @@ def open_webui(models: Sequence[Hosted]) -> str:
     chats = _by_host([hosted for hosted in models if hosted.model.chats])
     urls = ";".join(group[0].offer.endpoint.url for group in chats)
     # Its menu would otherwise offer embedders, and tags that lack the planned context.
-    menus = {n: {"model_ids": [model.name for _, model in group]} for n, group in enumerate(chats)}
+    menus = {
+        n: {"model_ids": [model.listed_name for _, model in group]} for n, group in enumerate(chats)
+    }
     variables: dict[str, object] = {"AIOHTTP_CLIENT_TIMEOUT": _timeout_seconds(models)}
     if chats:
         variables |= {
             "OLLAMA_BASE_URLS" if len(chats) > 1 else "OLLAMA_BASE_URL": urls,
             "OLLAMA_API_CONFIGS": json.dumps(menus),
-            "DEFAULT_MODELS": models[0].model.name,
+            "DEFAULT_MODELS": models[0].model.listed_name,
         }
     if embedder := _embedder(models):
         variables |= {

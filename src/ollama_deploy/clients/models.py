@@ -33,6 +33,11 @@ class OfferedModel(Frozen):
     keep_alive_seconds: int  # what the server does unless a request says otherwise
 
     @property
+    def listed_name(self) -> str:
+        """As the server lists it, which is always with a tag."""
+        return self.name if ":" in self.name.rpartition("/")[2] else f"{self.name}:latest"
+
+    @property
     def chats(self) -> bool:
         return "completion" in self.capabilities and not self.embeds
 
@@ -99,7 +104,7 @@ def _offered(name: str, choice: ModelChoice, record: Record, serving: Data) -> O
     request_seconds = choice.context / prompt_rate + reply_tokens / rate
     seconds = load_seconds + 2 * request_seconds  # Another request may be ahead in the queue.
     return OfferedModel(
-        name=found["spelling"],
+        name=found["spelling"].removesuffix(":latest"),
         context=choice.context,
         capabilities=found["capabilities"],
         reply_tokens=reply_tokens,

@@ -196,3 +196,12 @@ def test_an_embedder_is_never_the_chat_model():
         assert "needs a chat model" in advice(client, alone).warnings[0]
     assert "chat" not in advice("openai", alone).text + advice("continue", alone).text
     assert "DEFAULT_MODELS" not in webui(alone)[1]
+
+
+def test_latest_is_spelled_out_only_where_a_client_needs_it():
+    served = offer(model("Coder:latest"), model("llama3-8b:latest", tag="a"))
+    assert exported(advice("claude", served).text)["ANTHROPIC_MODEL"] == "Coder"
+    assert webui(served)[1]["DEFAULT_MODELS"] == "Coder:latest"
+    assert '["Coder:latest", "llama3-8b:latest"]' in webui(served)[1]["OLLAMA_API_CONFIGS"]
+    listed = [entry["model"] for entry in yaml.safe_load(advice("continue", served).text)["models"]]
+    assert listed == ["Coder", "llama3-8b:latest"]
