@@ -26,7 +26,7 @@ class ActionModule(ollama_step.ActionModule):
         if result.get("failed") or result.get("stale"):
             return result
         conclude = from_core("playbook", "conclude")
-        outcome = result | {"check_mode": check_mode}
+        outcome = result | {"check_mode": check_mode, "network": self.survey["network"]}
         return result | dict(conclude(self.planned, outcome, self.evidence, arguments["login"]))
 
     def answer(self, question: dict[str, Any]) -> dict[str, Any]:

@@ -21,6 +21,11 @@ options:
     description: Where O(volume) should be mounted.
     type: str
     default: /mnt/ollama
+  allow_from:
+    description: Networks to find the host's routes to.
+    type: list
+    elements: str
+    default: []
   usage:
     description: Whether to add C(survey.usage), from the log and each name, for C(status).
     type: bool
@@ -60,6 +65,7 @@ from ..module_utils.nvidia import nvidia_facts
 from ..module_utils.obstacles import find_obstacles
 from ..module_utils.ownership import account_facts
 from ..module_utils.release import Release
+from ..module_utils.routes import route_facts
 from ..module_utils.runners import loaded_rows
 from ..module_utils.server import Server, current_server
 from ..module_utils.speeds import last_speeds
@@ -121,6 +127,7 @@ def machine_facts(params: Facts, account: Facts) -> Facts:
         "memory_caps": {"native": memory_caps(UNIT), "docker": memory_caps("system.slice")},
         "release": Release.current().facts(),
         "docker": machine.docker(),
+        "network": route_facts(params["allow_from"]),
         "unmounted": machine.unmounted(),
         "volume": params["volume"] and volume_facts(params["volume"], params["volume_mount"]),
     }
@@ -168,6 +175,7 @@ def main() -> None:
             "models_dir": {"type": "str"},
             "volume": {"type": "str"},
             "volume_mount": {"type": "str", "default": "/mnt/ollama"},
+            "allow_from": {"type": "list", "elements": "str", "default": []},
             "usage": {"type": "bool", "default": False},
         },
         supports_check_mode=True,

@@ -176,7 +176,8 @@ def conclude(planned: Data, outcome: Data, evidence: Data | None, login: Data) -
     was_checked = bool(outcome["verified"] or evidence)
     lines = outcome_lines(outcome, was_checked=was_checked)
     if was_checked:
-        lines += summary_lines(deployment, Evidence(**evidence) if evidence else None, login)
+        found = Evidence(**evidence) if evidence else None
+        lines += summary_lines(deployment, found, login, outcome.get("network"))
     models = [
         {
             **model.model_dump(include={"name", "serve_as", "quant", "context", "parallel"}),

@@ -191,6 +191,7 @@ class Survey(Frozen):
     release: ReleaseFacts
     server: ServerFacts = ServerFacts()
     docker: Docker = Docker()
+    network: dict[str, Any] = {}  # only with ollama_allow_from; typed by clients/address.py
     homes: tuple[str, ...] = ()  # of the users who can log in
     default_store: str
     stores: dict[str, StoreFacts]  # by path: those that are named anywhere, and those in homes

@@ -9,5 +9,6 @@
     models_dir: "{{ __ollama_settings.store }}"
     volume: "{{ __ollama_settings.volume }}"
     volume_mount: "{{ __ollama_settings.volume_mount }}"
+    allow_from: "{{ __ollama_settings.allow_from | default([]) }}"
     usage: "{{ __ollama_wants_usage | default(false) }}"
   register: __ollama_host

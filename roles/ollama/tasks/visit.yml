@@ -22,4 +22,5 @@
 
 - name: Survey
   ansible.builtin.import_tasks: survey.yml
+  when: __ollama_wants_survey | default(true)
   timeout: 100  # A runner that may only be slow is given over a minute.

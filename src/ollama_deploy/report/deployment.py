@@ -7,6 +7,7 @@ from typing import Any
 from ollama_deploy.deploy.deployment import Deployment
 from ollama_deploy.deploy.questions import SIMULTANEOUS, TOOL
 from ollama_deploy.deploy.served import ServedModel
+from ollama_deploy.report.clients import connection_lines
 from ollama_deploy.report.phrases import (
     feature_lines,
     placement_summary,
@@ -15,7 +16,6 @@ from ollama_deploy.report.phrases import (
 )
 from ollama_deploy.report.plain import wrapped
 from ollama_deploy.sizing.plan import PlannedModel
-from ollama_deploy.ssh.login import forward_command
 from ollama_deploy.units import format_bytes
 from ollama_deploy.verify.evidence import NANOSECONDS, Evidence, ModelEvidence
 from ollama_deploy.verify.logs import Load, read_load
@@ -33,7 +33,10 @@ def outcome_lines(outcome: Mapping[str, Any], *, was_checked: bool) -> list[str]
 
 
 def summary_lines(
-    deployment: Deployment, evidence: Evidence | None, login: Mapping[str, Any]
+    deployment: Deployment,
+    evidence: Evidence | None,
+    login: Mapping[str, Any],
+    network: Mapping[str, Any] | None = None,
 ) -> list[str]:
     """With no evidence, the host's last pass still stands."""
     hardware, version = deployment.platform.hardware, deployment.installation.version
@@ -55,7 +58,7 @@ def summary_lines(
             last = deployment.last_speeds.get(served.serve_as)
             if warning := speed_warning(planned, found.speed_alone or 0, last):
                 lines += wrapped([f"WARNING: {warning}"])
-    return [*lines, *_how_to_connect(deployment, login)]
+    return [*lines, *connection_lines(deployment, login, network or {})]
 
 
 def measured_bytes(found: ModelEvidence) -> int | None:
@@ -135,14 +138,3 @@ def _speeds(planned: PlannedModel, found: ModelEvidence) -> Iterator[str]:
         if duration:
             rate = tokens * NANOSECONDS / duration
             yield f"{label} {rate:.1f} tokens/s over {tokens} tokens{beside}"
-
-
-def _how_to_connect(deployment: Deployment, login: Mapping[str, Any]) -> Iterator[str]:
-    url = deployment.url
-    if command := forward_command(login, deployment.bind):
-        yield f"Connect with: ollama-deploy tunnel {login['name']} -i INVENTORY"
-        yield f"  or with: {command}"
-        url = "http://127.0.0.1:11434"
-    yield f"API: {url}, and for OpenAI clients {url}/v1"
-    if networks := deployment.service.allow_from:
-        yield f"Port {deployment.bind.port} is also open to {', '.join(networks)}."
