@@ -182,6 +182,13 @@ class Names:
         for row in self._rows.get(name, [running]):
             self.api.unload(self._request_for(name, row))
 
+    def unload_if_outdated(self, name: str, earlier: list[Contents]) -> None:
+        """For a name that has just changed from `earlier`."""
+        pairs = zip(self.versions(name)[:1], earlier, strict=False)
+        if any(now.needs_new_runner(before) for now, before in pairs):
+            for running in self.running(name):
+                self.unload(running)
+
     def pull(self, name: TypedName, stall_seconds: float) -> bool:
         """Whether it brought anything new."""
         before = self.digests(name.full)
@@ -194,10 +201,10 @@ class Names:
             return originals[0].fingerprint not in (v.fingerprint for v in self.versions(name.full))
         return not set(self.digests(name.full)) <= set(before)
 
-    def create(self, name: str, source: str, parameters: Facts, system: str = "") -> None:
+    def create(self, name: str, source: str, parameters: Facts, **more: object) -> None:
         """The names keep the user's spelling here, since Ollama shows it to clients."""
         request = {"model": name, "from": source, "parameters": parameters, "stream": False}
-        self.api.call("/api/create", {**request, "system": system}, timeout=_SLOW_SECONDS)
+        self.api.call("/api/create", request | more, timeout=_SLOW_SECONDS)
         self.refresh()
 
     def copy(self, source: str, destination: str) -> None:

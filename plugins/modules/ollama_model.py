@@ -83,39 +83,26 @@ from ansible.module_utils.basic import AnsibleModule, env_fallback
 
 from ..module_utils.api import Api, ApiError
 from ..module_utils.names import Names, TypedName, full_name, is_kept_loaded, parse_typed_name
+from ..module_utils.parameter_types import LARGEST_NUMBER, PARAMETER_TYPES
 from ..module_utils.remedies import explain_request
 from ..module_utils.system import Facts, HostError
 
 LOAD_SECONDS = 3600  # Ollama itself ends a load that has stalled
 
-# From `Options` in Ollama's api/types.go.
-_WHOLE = (
-    *("draft_num_predict", "main_gpu", "num_batch", "num_ctx", "num_gpu", "num_keep"),
-    *("num_predict", "num_thread", "repeat_last_n", "seed", "top_k"),
-)
-_DECIMAL = (
-    *("frequency_penalty", "min_p", "presence_penalty", "repeat_penalty"),
-    *("temperature", "top_p", "typical_p"),
-)
-
 
 def check_parameter(name: str, value: Any) -> None:
-    """Ollama stores any, and a wrong type then fails every load."""
+    if name not in PARAMETER_TYPES:
+        known = ", ".join(sorted(PARAMETER_TYPES))
+        raise HostError(f"Ollama has no parameter '{name}'. Use one of: {known}.")
     is_flag = isinstance(value, bool)
-    # It keeps every number as a 64-bit float, which would round a larger one.
-    is_number = isinstance(value, (int, float)) and not is_flag and abs(value) <= 2**53
+    is_number = isinstance(value, (int, float)) and not is_flag and abs(value) <= LARGEST_NUMBER
     is_texts = isinstance(value, list) and all(isinstance(item, str) for item in value)
-    kinds = {
-        **dict.fromkeys(_WHOLE, ("a whole number without quotes", is_number and value % 1 == 0)),
-        **dict.fromkeys(_DECIMAL, ("a number without quotes", is_number)),
-        "stop": ("a list of strings", is_texts),
-        "use_mmap": ("true or false", is_flag),
-    }
-    if name not in kinds:
-        raise HostError(
-            f"Ollama has no parameter '{name}'. Use one of: {', '.join(sorted(kinds))}."
-        )
-    kind, fits = kinds[name]
+    kind, fits = {
+        int: ("a whole number without quotes", is_number and value % 1 == 0),
+        float: ("a number without quotes", is_number),
+        list: ("a list of strings", is_texts),
+        bool: ("true or false", is_flag),
+    }[PARAMETER_TYPES[name]]
     if not fits:
         raise HostError(f"The parameter {name} is {value!r}. Write it as {kind}.")
 
@@ -191,7 +178,7 @@ class ModelTask:
             return False
         if self.acts:
             self.names.create(
-                self.name.spelling, self.source.spelling, self.parameters, self.system
+                self.name.spelling, self.source.spelling, self.parameters, system=self.system
             )
         return not self.acts or self.names.digests(self.name.full) != before
 

@@ -6,10 +6,13 @@ from ollama_deploy.deploy.load_timeout import LoadTimeout
 from ollama_deploy.deploy.questions import TOOL_REQUEST, Question, questions_for, slot_questions_for
 from ollama_deploy.deploy.record import digest
 from ollama_deploy.deploy.storage import ChosenStore
+from ollama_deploy.deploy.tailoring import own_settings, plain_request
 from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
+from ollama_deploy.inventory.settings import ModelSettings
 from ollama_deploy.models.description import Description
 from ollama_deploy.models.names import parse_name, stored_name
+from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.plan import Plan, PlannedModel
 from ollama_deploy.units import GIB
@@ -28,7 +31,9 @@ class ServedModel(Frozen):
     blobs: dict[str, int]
     serve_as: str
     stored_serve_as: str
-    parameters: dict[str, int]
+    parameters: dict[str, int]  # the plan's
+    own: dict[str, Any]  # those of `system`, `template`, `parameters` and `family` that are set
+    plain: dict[str, Any]  # the `system` and `options` with which our own requests override those
     embedding: bool
     resident: bool
     preload: bool
@@ -48,14 +53,15 @@ def serve(
     timeout: LoadTimeout,
     plan: Plan,
     hardware: Hardware,
-    *,
-    preload: bool,
+    wanted: ModelSettings,
+    label: str | None,
 ) -> ServedModel:
     variant = next(variant for variant in found.variants if variant.tag == planned.tag)
     on_gpu, parameters = planned.device == "gpu", variant.weights.parameters
     questions = questions_for(planned.context, parameters, on_gpu=on_gpu)
     together = slot_questions_for(planned.parallel, planned.context, parameters)
     name, scheme = parse_name(planned.tag), "http" if variant.insecure else "https"
+    own = own_settings(wanted, variant, Engine(ollama_version=plan.ollama_version))
     return ServedModel(
         tag=planned.tag,
         stored_tag=stored_name(planned.tag),
@@ -68,9 +74,11 @@ def serve(
         serve_as=planned.serve_as,
         stored_serve_as=stored_name(planned.serve_as),
         parameters=planned.parameters,
+        own=own | {"family": label} if label else own,
+        plain=plain_request(wanted),
         embedding=planned.embedding,
         resident=planned.resident,
-        preload=preload,
+        preload=wanted.preload,
         load_seconds=timeout.wait_seconds(planned),
         load_key=_load_key(planned, plan, hardware),
         on_gpu=on_gpu,

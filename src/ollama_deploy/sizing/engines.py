@@ -24,6 +24,12 @@ _ONE_SLOT_SINCE = {
     **dict.fromkeys(("qwen35", "qwen35moe", "nemotron_h", "nemotron_h_moe"), (0, 17, 1)),
     "nemotron_h_omni": (0, 22, 0),
 }
+FORCEABLE_FAMILIES = ("qwen35", "qwen35moe")  # llama-server keeps their slots apart
+# From `server/create.go`: a name made from one of these gets a renderer, whatever its tag says.
+_RENDERED_SINCE = {
+    "gemma4": (0, 20, 7),
+    **dict.fromkeys(("laguna", "nemotron_h", "nemotron_h_moe", "nemotron_h_omni"), (0, 24, 0)),
+}
 _GO_ENGINE_ARCHITECTURES = re.compile(
     "bert|deepseek2|deepseekocr|gemma3n?|gemma4|glm4moelite|glmocr|gpt-?oss|laguna|lfm2(moe)?"
     "|llama4|mistral3|mllama|nemotron_h(_moe|_omni)?|nomic-bert|olmo3|qwen25vl|qwen3next"
@@ -77,11 +83,19 @@ LLAMA_RUNNER = Runner("llama-runner", 457 * MIB, trims_windows=False, stores_lat
 
 
 class Engine:
-    def __init__(self, name: str = "ollama", ollama_version: str = DEFAULT_OLLAMA_VERSION) -> None:
+    def __init__(
+        self,
+        name: str = "ollama",
+        ollama_version: str = DEFAULT_OLLAMA_VERSION,
+        force_parallel: bool = False,
+    ) -> None:
         self.is_ollama = name == "ollama"  # or else llama.cpp, which has none of these rules
         self.ollama_version = ollama_version
         self.release = parse_version(ollama_version)
         self.uses_llama_server = not self.is_ollama or self.release >= LLAMA_SERVER_SINCE
+        self.forced_families = (
+            FORCEABLE_FAMILIES if force_parallel and self.uses_llama_server else ()
+        )
 
     def runner(self, variant: Variant) -> Runner:
         if self.uses_llama_server:
@@ -95,9 +109,15 @@ class Engine:
         if self.is_ollama and variant.embedding:
             return "Ollama gives an embedding model one slot"
         since = _ONE_SLOT_SINCE.get(variant.family)
-        if self.is_ollama and since and self.release >= since:
+        is_held = since and self.release >= since and variant.family not in self.forced_families
+        if self.is_ollama and is_held:
             return f"Ollama gives the {variant.family} family only one slot, so requests queue"
         return None
+
+    def has_renderer(self, variant: Variant) -> bool:
+        """Whether Ollama formats a served name's prompts in code, and so ignores its template."""
+        since = _RENDERED_SINCE.get(variant.architecture)
+        return bool(variant.renderer or (since and self.release >= since))
 
     def too_old_for(self, variant: Variant) -> bool:
         match = VERSION.fullmatch(variant.requires or "")  # a publisher may write any text there

@@ -1,0 +1,1 @@
+../../plugins/module_utils/parameter_types.py

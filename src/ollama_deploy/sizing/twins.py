@@ -1,0 +1,41 @@
+"""Entries that differ only in their served name share one file and one runner."""
+
+from collections.abc import Callable, Sequence
+
+from ollama_deploy.models.description import Description
+from ollama_deploy.models.names import default_serve_as
+from ollama_deploy.sizing.plan import Plan
+from ollama_deploy.sizing.request import PlanRequest, Situation
+
+Planner = Callable[[PlanRequest, Sequence[Description], Situation], Plan]
+
+
+def plan_twins_once(
+    solve: Planner, request: PlanRequest, descriptions: Sequence[Description], situation: Situation
+) -> Plan:
+    unnamed = (model.replace(serve_as=None) for model in request.models)
+    wishes = list(zip(unnamed, descriptions, strict=True))
+    firsts = list(map(wishes.index, wishes))
+    distinct, deployed = sorted(set(firsts)), situation.deployed
+    if len(distinct) == len(wishes):
+        return solve(request, descriptions, situation)
+
+    kept = deployed and deployed.replace(
+        models=tuple(choice for index, choice in enumerate(deployed.models) if index in distinct)
+    )
+    once = solve(
+        request.replace(models=tuple(request.models[index] for index in distinct)),
+        [descriptions[index] for index in distinct],
+        situation.replace(deployed=kept),
+    )
+    planned = dict(zip(distinct, once.models, strict=True))
+    shared = once.replace(
+        models=tuple(
+            planned[first].replace(serve_as=model.serve_as or default_serve_as(model.name))
+            for first, model in zip(firsts, request.models, strict=True)
+        )
+    )
+    if deployed and shared.choices() != deployed:  # An earlier release planned them apart.
+        apart = solve(request, descriptions, situation)
+        return apart if apart.fits and apart.choices() == deployed else shared
+    return shared
