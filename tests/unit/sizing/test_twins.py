@@ -28,13 +28,7 @@ def test_a_second_name_costs_nothing_and_its_plan_is_kept():
 def test_a_host_on_which_they_were_planned_apart_keeps_its_plan():
     choices = planned("a", "b").choices()
     small = choices.models[0].replace(tag=NAME, context=4096, batch=512)
-    apart = choices.replace(models=(small, small.replace(context=8192)), parallel=1)
-    apart = planned(
-        "a",
-        "b",
-        deployed=apart.replace(
-            max_loaded=2, default_context=8192, prompt_cache_mib=0, checkpoints=2
-        ),
-    )
+    apart = choices.replace(models=(small, small.replace(context=8192)), parallel=1, max_loaded=2)
+    apart = apart.replace(default_context=8192, prompt_cache_mib=0, checkpoints=2)
 
-    assert [model.context for model in apart.models] == [4096, 8192]
+    assert planned("a", "b", deployed=apart).choices() == apart
