@@ -147,7 +147,9 @@ class Checkpoint:
     def _restore_names(self, names: Names) -> None:
         for name, saved in self._index.get("names", {}).items():
             if saved["copy"] in names and names.digests(saved["copy"]) != names.digests(name):
+                replaced = names.versions(name)
                 names.copy(saved["copy"], saved["as"])
+                names.unload_if_outdated(name, replaced)
 
     def _restore_ledger(self) -> None:
         """A name that differs from its record would be taken for one that the user has made."""

@@ -21,6 +21,7 @@ from .questions import question_model
 from .room import evicts_from_cpu, gpu_first, has_room, is_as_planned
 from .runners import Loaded, find_loaded
 from .server import Server, inspect_server
+from .serving import mend_converted
 from .system import Facts, without_credentials
 from .traffic import Traffic
 
@@ -88,6 +89,7 @@ class Prober:
                 found["load_seconds"] = self._load(model)
                 if self._was_converted(model, began):  # Clients will get the new copy, so try that.
                     self._unload(model)
+                    mend_converted(self.job, self.names, self.server, self.plan["store"], model)
                     found["load_seconds"] = self._load(model)
             else:  # This is instant, unless a client has set options that /api/ps does not show.
                 load(self.job, self.names.api, self.server, model, None, TURN_SECONDS)

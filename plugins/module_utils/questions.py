@@ -10,6 +10,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 from .api import Api, ApiError
+from .plain_requests import plainly
 from .system import Facts, without_credentials
 
 TOOL_CALL_TOKENS = 128
@@ -43,7 +44,7 @@ def _ask(api: Api, model: Facts, question: Facts) -> Facts:
 
 def _generate(api: Api, model: Facts, question: Facts, tokens: int) -> Facts:
     request = {"prompt": question["prompt"], **_request(model, tokens)}
-    reply = api.call("/api/generate", request, question["seconds"])
+    reply = api.call("/api/generate", plainly(model, request), question["seconds"])
     reply.pop("context", None)  # every token id of the exchange
     return reply
 
@@ -53,9 +54,8 @@ def _offer_tool(api: Api, model: Facts, *, thinks: bool) -> Facts:
     limits = model["questions"][0]
     tokens = limits["max_tokens"] if thinks else TOOL_CALL_TOKENS
     try:
-        reply = api.call(
-            "/api/chat", model["tool_request"] | _request(model, tokens), limits["seconds"]
-        )
+        request = plainly(model, model["tool_request"] | _request(model, tokens))
+        reply = api.call("/api/chat", request, limits["seconds"])
     except ApiError as error:
         return {"error": without_credentials(str(error))}
     return dict(reply.get("message") or {})

@@ -71,7 +71,9 @@ def check_settings(variables: Data, needs_models: bool) -> Data:
     return {
         **settings.model_dump(mode="json"),
         "store": named_store(settings),
-        "our_names": sorted(variables.keys() & VARIABLES),
+        "our_names": sorted(variables.keys() & VARIABLES - {"ollama_models"}),
+        # As they were read, since a second reading would take a Go template for Jinja.
+        "given_models": {"ollama_models": variables.get("ollama_models")},
         "other_names": dict.fromkeys(variables.keys() - VARIABLES),
     }
 

@@ -53,7 +53,7 @@ _PROJECTIONS = ("dense.0", "dense.1") if Version(CURRENT_VERSION) < Version("0.3
 
 
 def publish_tiny(
-    registry: Registry, name: str, architecture: str, keys: Mapping[str, float] | None = None
+    registry: Registry, name: str, architecture: str, keys: Mapping[str, Any] | None = None
 ) -> None:
     keys = {**_KEYS, **(keys or {})}
     _publish(registry, name, architecture, _contents(architecture, keys, _gemma_shapes(keys)))
@@ -62,6 +62,12 @@ def publish_tiny(
 def publish_drafting(registry: Registry, name: str, **parameters: int) -> None:
     """A Qwen3.5 with a multi-token head, which llama.cpp really drafts with."""
     _publish(registry, name, "qwen35", drafting_model(), **parameters)
+
+
+def publish_old_qwen35(registry: Registry, name: str) -> None:
+    """With a key that marks Ollama's old format, as in its library's files, so 0.40 converts it."""
+    keys = _DRAFTING_KEYS | {"image_token_id": 0}
+    _publish(registry, name, "qwen35", _contents("qwen35", keys, _drafting_shapes()))
 
 
 def publish_experts(registry: Registry, name: str) -> None:
@@ -159,7 +165,10 @@ def _write(path: Path, architecture: str, keys: Mapping[str, Any], shapes: Shape
     writer = gguf.GGUFWriter(path, architecture)
     add = {int: writer.add_uint32, float: writer.add_float32, list: writer.add_array}
     for key, value in keys.items():
-        add[type(value)](f"{architecture}.{key}", value)
+        if key == "chat_template":
+            writer.add_chat_template(value)
+        else:
+            add[type(value)](f"{architecture}.{key}", value)
     writer.add_file_type(gguf.LlamaFileType.ALL_F32)
     writer.add_tokenizer_model("llama")
     writer.add_token_list(_TOKENS)

@@ -5,6 +5,7 @@
 # Models and sizing
 ollama_models: []
 ollama_parallel: auto
+ollama_force_parallel: false
 ollama_kv_cache_type: auto
 ollama_priority: balanced
 ollama_min_speed: auto

@@ -24,7 +24,13 @@ argument_specs:
               a mixture of experts, C(layers) is whole layers too (much slower), and C(none) is nothing.'}
           draft: {type: raw, default: auto, description: 'How many tokens the model''s own multi-token head drafts at a time, or C(off). C(auto)
               drafts where the model has such a head, and prefers a tag that has one.'}
+          system: {type: str, description: 'The system prompt of the served name, for requests that bring none. At most 256 KiB.'}
+          parameters: {type: raw, description: 'Ollama''s parameters for the served name, such as C(temperature) or C(stop). Those that change
+              its memory are the plan''s, and are refused.'}
+          template: {type: str, description: 'A Go template in place of the model''s own, best marked C(!unsafe). At most 256 KiB.'}
       ollama_parallel: {type: raw, default: auto, description: How many requests a model serves at once (its slots). Each has the whole context.}
+      ollama_force_parallel: {type: raw, default: false, description: 'Give the Qwen3.5 families several slots, although Ollama holds them to
+          one. It needs 0.30 or later, and is refused with ROCm on Strix Halo.'}
       ollama_kv_cache_type: {type: str, default: auto, description: 'The precision of the context''s cache: C(f16), C(q8_0) or C(q4_0). C(auto)
           never takes C(q4_0).'}
       ollama_priority: {type: str, default: balanced, description: 'What the plan favours: C(balanced), C(quality), C(context), C(concurrency)

@@ -2,7 +2,7 @@
 # Evaluated on use and never stored as a fact, since ollama_environment may hold secrets.
 __ollama_variables: >-
   {{ dict(__ollama_settings.our_names | zip(query('ansible.builtin.vars', *__ollama_settings.our_names)))
-     | combine(__ollama_settings.other_names) }}
+     | combine(__ollama_settings.other_names, __ollama_settings.given_models) }}
 
 # The role has no tags, so that nobody else's select it. Our playbooks map theirs to these stages.
 __ollama_stages: >-

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from ollama_deploy.deploy import planning
 from ollama_deploy.deploy.environment import Environment, build_environment, choose_bind
 from ollama_deploy.deploy.files import MANAGED_PATHS, render_files
+from ollama_deploy.deploy.forced_slots import force_slots
 from ollama_deploy.deploy.installation import (
     Installation,
     missing_packages,
@@ -20,6 +21,7 @@ from ollama_deploy.deploy.record import Record, digest, models_on_cpu
 from ollama_deploy.deploy.served import ServedModel, require_free_names, serve
 from ollama_deploy.deploy.service import Service, describe_service
 from ollama_deploy.deploy.storage import choose_store
+from ollama_deploy.deploy.tailoring import tailoring_notes
 from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.bind import Bind
@@ -106,7 +108,7 @@ class Deployment(Frozen):
         """A digest of the rendered state. It is shown and stored, so it leaves secrets out."""
         release = self.installation.model_dump(include={"version", "rocm", "keep_release"})
         files = self.rendered(dict.fromkeys(self.environment.secret_names, ""))
-        served = [(model.serve_as, model.resident) for model in self.models]
+        served = [(m.serve_as, m.resident, *sorted(m.own.items())) for m in self.models]
         return digest(files, release, self.plan.choices(), served)
 
 
@@ -123,13 +125,14 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
     chosen, platform = planned.plan, review(platform, planned, survey, settings)
 
     timeout = choose_load_timeout(survey, settings, chosen)
+    forced = force_slots(settings, planned, platform.hardware)
     models = tuple(
-        serve(model, found, store, timeout, chosen, platform.hardware, preload=wanted.preload)
-        for model, found, wanted in zip(chosen.models, descriptions, settings.models, strict=True)
+        serve(m, found, store, timeout, chosen, platform.hardware, wish, forced.labels.get(m.tag))
+        for m, found, wish in zip(chosen.models, descriptions, settings.models, strict=True)
     )
     require_free_names(models, store)
     pruning = choose_pruning(survey, settings, store, installation.version)
-    variables = chosen.environment | platform.environment | pruning.environment
+    variables = chosen.environment | platform.environment | pruning.environment | forced.environment
     environment = build_environment(survey, settings, variables, bind, store.path, timeout)
     service = describe_service(survey, settings, platform, bind, store)
     packages = (*missing_packages(survey, settings, firewall=service.firewall), *platform.packages)
@@ -162,7 +165,10 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
         models=models,
         pruning=pruning,
         names_to_save=_names_to_save(survey, installation.version, models),
-        notes=tuple(note for part in with_notes for note in part.notes),
+        notes=(
+            *(note for part in (*with_notes, forced) for note in part.notes),
+            *tailoring_notes(settings.models, planned),
+        ),
         record=record,
         is_deployed=kept == chosen.choices(),
         were_on_cpu=models_on_cpu(survey),

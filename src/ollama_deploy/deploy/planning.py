@@ -56,6 +56,7 @@ def _build_request(survey: Survey, settings: Settings, version: str) -> PlanRequ
     return PlanRequest(
         models=tuple(model.request() for model in settings.models),
         parallel=settings.parallel,
+        force_parallel=settings.force_parallel,
         kv_cache_type=settings.kv_cache_type,
         priority=settings.priority,
         min_speed=settings.min_speed,

@@ -20,6 +20,13 @@ from ollama_deploy.inventory.other_names import (
     require_no_results,
     review_names,
 )
+from ollama_deploy.inventory.tailoring import (
+    OWN_PARAMETERS,
+    Parameters,
+    parse_parameters,
+    parse_prose,
+    parse_template,
+)
 from ollama_deploy.models.names import default_serve_as, is_file, parse_name, stored_name
 from ollama_deploy.models.quants import parse_quant
 from ollama_deploy.models.request import Device, ModelRequest, Offload
@@ -107,9 +114,16 @@ class ModelSettings(Frozen):
     draft: Annotated[int | None, _auto_or(parse_draft)] = None
     """How many tokens the model's own multi-token head drafts at a time, or `off`. `auto` drafts
     where the model has such a head, and prefers a tag that has one."""
+    system: Annotated[str | None, _by(parse_prose)] = None
+    """The system prompt of the served name, for requests that bring none. At most 256 KiB."""
+    parameters: Annotated[Parameters, _by(parse_parameters)] = {}
+    """Ollama's parameters for the served name, such as `temperature` or `stop`. Those that change
+    its memory are the plan's, and are refused."""
+    template: Annotated[str | None, _by(parse_template)] = None
+    """A Go template in place of the model's own, best marked `!unsafe`. At most 256 KiB."""
 
     def request(self) -> ModelRequest:
-        fields = self.model_dump(exclude={"preload"})
+        fields = self.model_dump(exclude={"preload", "system", "parameters", "template"})
         return ModelRequest(**fields | {"resident": self.resident or self.preload})
 
 
@@ -125,7 +139,9 @@ def _model(entry: object) -> ModelSettings:
         )
     options, name = ModelSettings.model_fields, values.quoted(entry["name"])[1:-1]
     if (unknown := next((str(key) for key in entry if key not in options), None)) is not None:
-        hint = did_you_mean(unknown, options) or f" The options are {', '.join(options)}."
+        hint = f"{did_you_mean(unknown, options)} The options are {', '.join(options)}."
+        if unknown in OWN_PARAMETERS:
+            hint = " Put it under `parameters`."
         if PREFIX + unknown in VARIABLES:
             hint = f" Set {PREFIX}{unknown}, which applies to every model."
         raise BadInputError(
@@ -140,6 +156,9 @@ class Settings(Frozen):
     """Required. The models to serve, at most 64. Each is a name, or a mapping of its options."""
     parallel: Annotated[int | None, _auto_or(parse_count)] = None
     """How many requests a model serves at once (its slots). Each has the whole context."""
+    force_parallel: Flag = False
+    """Give the Qwen3.5 families several slots, although Ollama holds them to one. It needs 0.30
+    or later, and is refused with ROCm on Strix Halo."""
     kv_cache_type: Annotated[CacheType | None, _auto_or(parse_cache_type)] = None
     """The precision of the context's cache: `f16`, `q8_0` or `q4_0`. `auto` never takes `q4_0`."""
     priority: Annotated[Priority, _by(parse_priority)] = "balanced"

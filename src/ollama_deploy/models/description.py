@@ -61,6 +61,7 @@ class Variant(Frozen):
     parameters: Metadata = Field(default_factory=dict)  # its own options, such as num_ctx
     requires: str | None = None  # the oldest Ollama that runs it
     runner: str | None = None  # the one it is published for, such as "llamacpp", if it names one
+    renderer: str = ""  # the code in Ollama that its tag asks for in place of a template
     manifest_digest: str | None = None  # bare hex, as /api/tags gives it
     blobs: tuple[Blob, ...] = ()  # all that a pull stores, apart from manifests
     insecure: bool = False  # its registry speaks plain HTTP

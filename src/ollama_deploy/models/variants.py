@@ -81,6 +81,7 @@ def read_variant(repository: Repository, tag: str, manifest: Manifest) -> tuple[
         notes.append(f"{name} has a LoRA adapter, whose memory is not counted.")
     variant = variant.replace(
         family=config.model_family or variant.family,
+        renderer=config.renderer or "",
         capabilities=capabilities.of_model(
             header.metadata, _packaging(repository, manifest, config, name)
         ),

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.description import Description
@@ -21,6 +22,7 @@ from ollama_deploy.sizing.request import Choices, PlanRequest, Situation
 from ollama_deploy.sizing.residence import max_loaded
 from ollama_deploy.sizing.solution import solve
 from ollama_deploy.sizing.speed import Speed
+from ollama_deploy.sizing.twins import plan_twins_once
 
 _BARE_MACHINE = Situation()
 
@@ -38,6 +40,16 @@ def plan(
     That takes longer to find than a plan, so without `remedy` there is no refusal.
     """
     _check_served_names(request.models)
+    return plan_twins_once(partial(_plan, hardware, remedy), request, descriptions, situation)
+
+
+def _plan(
+    hardware: Hardware,
+    remedy: bool,
+    request: PlanRequest,
+    descriptions: Sequence[Description],
+    situation: Situation,
+) -> Plan:
     solution = solve(Problem(request, descriptions, hardware, situation))
     problem, _, outcome, kept, replanned = solution
     limit = max_loaded(problem, outcome, kept.max_loaded if kept else None)

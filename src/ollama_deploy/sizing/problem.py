@@ -93,7 +93,7 @@ class Problem:
         self.request, self.descriptions = request, descriptions
         self.evicts_residents = evicts_residents
         self.hardware, self.situation = hardware, situation
-        self.engine = Engine("ollama", request.ollama_version)
+        self.engine = Engine("ollama", request.ollama_version, request.force_parallel)
         self._known = {} if known is None else known
         self._like = partial(
             Problem,
@@ -218,6 +218,7 @@ class Problem:
             return load.setting.context != pick.context, drafts_in_vain(load), load.total_bytes
 
         wants_slots = self.request.parallel or self.request.priority == "concurrency"
+        wants_slots = wants_slots or self.slot_counts[0] > 1
         keeps_draft = pick.as_deployed or (wish.draft and wants_slots)
         load = min((model.load(setting(model)) for model in pick.quants), key=cost)
         spared = hole_bytes(load.cache) if pick.proven else 0
@@ -243,7 +244,7 @@ class Problem:
         )
 
     def _slot_counts(self) -> tuple[int, ...]:
-        variants = (quant.variant for model in self.models for quant in model.quants)
+        variants = [quant.variant for model in self.models for quant in model.quants]
         all_get_one = all(self.engine.one_slot_reason(variant) for variant in variants)
         only_one_is_safe = self.hardware.one_slot_reason is not None
         # Where both hold, a pin would give slots only to unplanned models, and those unsafely.
@@ -251,7 +252,9 @@ class Problem:
             return (self.request.parallel,)
         if all_get_one or only_one_is_safe:
             return (1,)
-        return tuple(range(1, MAX_AUTOMATIC_SLOTS + 1))
+        # Whoever forces slots wants them more than a draft or a margin.
+        is_forced = any(variant.family in self.engine.forced_families for variant in variants)
+        return tuple(range(2 if is_forced else 1, MAX_AUTOMATIC_SLOTS + 1))
 
     def _cache_types(self) -> tuple[CacheType, ...]:
         """Cheapest first. The type is server-wide, so one model can rule q8_0 out for all."""

@@ -174,6 +174,7 @@ def _relax(problem: Problem, failed: Outcome, given_up: Collection[Concession]) 
     request = problem.request.replace(
         models=tuple(relaxed(*entry) for entry in enumerate(problem.request.models)),
         parallel=None if ("slots", 0) in given_up else proposal.parallel,
+        force_parallel=problem.request.force_parallel and ("slots", 0) not in given_up,
         kv_cache_type=None if ("cache", 0) in given_up else proposal.cache_type,
     )
     return problem.asking(request)

@@ -24,6 +24,7 @@ _Word = TypeVar("_Word", bound=str)
 class PlanRequest(Frozen):
     models: tuple[ModelRequest, ...]
     parallel: int | None = None
+    force_parallel: bool = False  # lift Ollama's one-slot rule where that is known to work
     kv_cache_type: CacheType | None = None
     priority: Priority = "balanced"
     min_speed: float | None = None  # tokens a second; see speed_floor

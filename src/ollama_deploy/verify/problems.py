@@ -156,15 +156,18 @@ def _answer_problems(served: ServedModel, found: ModelEvidence, backend: str) ->
             f"That is a known kind of {backend} fault: set ollama_backend: {other}. "
             "If it fails there too, run with -e ollama_full_check=true to check its files."
         )
+    if "template" in served.own:
+        remedy = f"Check that its `template` passes the prompt on in the model's format. {remedy}"
     if served.embedding and not (any(found.vector) and all(map(math.isfinite, found.vector))):
         yield f"returned no usable vector. {remedy}"
+    alone = "ollama_force_parallel: false" if "family" in served.own else "ollama_parallel: 1"
     asked = (*served.questions, *served.slot_questions)
     for question, reply in zip(asked, (*found.replies, *found.slot_replies), strict=True):
         others = (other for other in served.slot_questions if other is not question)
         if mixed := [other.answer for other in others if other.is_answered_in(reply.text)]:
             yield (
                 f"mixed up simultaneous requests: the one that hid '{question.answer}' was "
-                f"answered with another's '{mixed[0]}'. Set ollama_parallel: 1."
+                f"answered with another's '{mixed[0]}'. Set {alone}."
             )
         elif question.is_failed_by(reply.text):
             yield (
