@@ -51,7 +51,18 @@ def test_a_near_miss_is_refused_until_it_is_declared(name, meant):
     assert settings(**{name: None}, ignore_variables=f"ollama_{name}").notes == ()
 
 
-@pytest.mark.parametrize("option", sorted(ModelSettings.model_fields.keys() - {"name"}))
+# An inventory may well have variables of its own by these names.
+EVERYDAY_WORDS = {"name", "system", "parameters", "template", "file", "stored"}
+
+
+@pytest.mark.parametrize("option", sorted(EVERYDAY_WORDS))
+def test_an_option_that_is_an_everyday_word_gets_only_a_note_at_the_top_level(option):
+    [note] = parse_settings({"ollama_models": ["qwen3:8b"], f"ollama_{option}": "x"}).notes
+
+    assert f"`{option}` on a model" in note
+
+
+@pytest.mark.parametrize("option", sorted(ModelSettings.model_fields.keys() - EVERYDAY_WORDS))
 def test_a_models_option_at_the_top_level_is_refused(option):
     with pytest.raises(BadInputError, match=f"Put `{option}` under a model's name"):
         settings(**{option: None})
