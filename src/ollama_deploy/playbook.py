@@ -71,7 +71,9 @@ def check_settings(variables: Data, needs_models: bool) -> Data:
     return {
         **settings.model_dump(mode="json"),
         "store": named_store(settings),
-        "our_names": sorted(variables.keys() & VARIABLES),
+        "our_names": sorted(variables.keys() & VARIABLES - {"ollama_models"}),
+        # As they were read, since a second reading would take a Go template for Jinja.
+        "given_models": {"ollama_models": variables.get("ollama_models")},
         "other_names": dict.fromkeys(variables.keys() - VARIABLES),
     }
 
@@ -176,7 +178,8 @@ def conclude(planned: Data, outcome: Data, evidence: Data | None, login: Data) -
     was_checked = bool(outcome["verified"] or evidence)
     lines = outcome_lines(outcome, was_checked=was_checked)
     if was_checked:
-        lines += summary_lines(deployment, Evidence(**evidence) if evidence else None, login)
+        found = Evidence(**evidence) if evidence else None
+        lines += summary_lines(deployment, found, login, outcome.get("network"))
     models = [
         {
             **model.model_dump(include={"name", "serve_as", "quant", "context", "parallel"}),
