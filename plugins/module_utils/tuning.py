@@ -32,10 +32,10 @@ def run_and_tune(transaction: Transaction, stages: list[str]) -> Facts:
     if job.check_mode:
         job.will("tune the plan, by loading its models with other settings")
         return result
-    return Tuning(transaction, stages).run() or result
+    return TrialRunner(transaction, stages).run() or result
 
 
-class Tuning:
+class TrialRunner:
     def __init__(self, passed: Transaction, stages: list[str]) -> None:
         self._passed, self._job, self._stages = passed, passed.job, stages
         self._backend = passed.plan["record"].get("backend")  # that the server now runs on

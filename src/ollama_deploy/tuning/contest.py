@@ -16,19 +16,20 @@ from ollama_deploy.sizing.search import WORKING_CONTEXT
 from ollama_deploy.tuning.candidates import candidates
 from ollama_deploy.tuning.noise import ROUNDS, beats, is_ahead
 from ollama_deploy.tuning.plans import Replanner, value_of
-from ollama_deploy.tuning.result import Change, Finding, Knob, Value
+from ollama_deploy.tuning.result import Adjustment, Finding, Knob, Value
 from ollama_deploy.units import format_tokens
 
 # The request that backends are compared on, since one reads faster and the other generates faster.
 REQUEST_TOKENS, REPLY_TOKENS = 4096, 256
 CPU_REPLY_TOKENS = 64
 _REPEATS = 2 * (ROUNDS - 1)  # the trials that confirm a lead
+_WITHIN_NOISE = "led at first, but by no more than the noise"
 
 
 class Trial(NamedTuple):
     """One load of a model, verification's questions, and one timed request."""
 
-    changes: tuple[Change, ...]
+    changes: tuple[Adjustment, ...]
     model: int
     prompt_tokens: int
     reply_tokens: int
@@ -68,7 +69,7 @@ def label(knob: Knob, value: Value) -> str:
     return str(value) if knob == "backend" else f"{knob} {value}"
 
 
-class _DroppedError(Exception):
+class _RuledOutError(Exception):
     """Its text says why, and follows the value's label."""
 
 
@@ -77,7 +78,7 @@ class Contest:
         self._replanner, self._base, self._held = replanner, base, base
         budget = replanner.settings.tune_seconds
         self.seconds_left = math.inf if budget < 0 else budget
-        self.changes: tuple[Change, ...] = ()  # that have won
+        self.changes: tuple[Adjustment, ...] = ()  # that have won
         self.findings: list[Finding] = []
         self.ran_out_of_time = False
         self._latest: dict[Trial, Reading] = {}
@@ -97,7 +98,7 @@ class Contest:
                             break
                 self.findings += found
                 if found and (won := found[0]).after != won.before:
-                    self.changes += (Change(knob, won.model, won.after),)
+                    self.changes += (Adjustment(knob, won.model, won.after),)
                     self._held = self._replanner.changed(self._base, self.changes)
 
     def _tune(self, knob: Knob, model: int, values: Sequence[Value]) -> Trials[Finding]:
@@ -107,11 +108,11 @@ class Contest:
         remarks: dict[Value, str] = {}
         leads: list[tuple[float, Trial]] = []
         for value in values:
-            rival = holder._replace(changes=(*self.changes, Change(knob, model, value)))
+            rival = holder._replace(changes=(*self.changes, Adjustment(knob, model, value)))
             try:
                 leads.append(((yield from self._screen(knob, holder, rival)), rival))
                 remarks[value] = "was not the fastest"
-            except _DroppedError as reason:
+            except _RuledOutError as reason:
                 remarks[value] = str(reason)
         if holder in self._latest:
             finding = finding.replace(speed_before=_samples(SPEEDS[knob], [self._latest[holder]]))
@@ -119,7 +120,7 @@ class Contest:
             value = rival.changes[-1].value
             try:
                 ours, theirs = yield from self._confirm(knob, holder, rival)
-            except _DroppedError as reason:
+            except _RuledOutError as reason:
                 remarks[value] = str(reason)
             else:
                 finding = finding.replace(after=value, speed_before=ours, speed_after=theirs)
@@ -132,15 +133,15 @@ class Contest:
         try:
             self._replanner.changed(self._base, rival.changes)
         except DeployError as error:
-            raise _DroppedError(f"was not tried. {_first_line(str(error))}") from None
+            raise _RuledOutError(f"was not tried. {_first_line(str(error))}") from None
         if holder not in self._latest:
             self._require_time("was not tried", holder, 2 + _REPEATS)
             yield from self._measure(holder)
         ours = self._latest[holder]
         if ours.problem or not SPEEDS[knob](ours):
-            raise _DroppedError(f"was not tried, since the plan's own value {_fault(ours)}")
+            raise _RuledOutError(f"was not tried, since the plan's own value {_fault(ours)}")
         if knob == "mmap" and not ours.is_mapped:
-            raise _DroppedError("was not tried, since Ollama maps no file here anyway")
+            raise _RuledOutError("was not tried, since Ollama maps no file here anyway")
         # A trial is wasted unless there is time to confirm it.
         self._require_time("was not tried", holder, 1 + _REPEATS, self._deep_seconds(knob, holder))
         theirs = yield from self._measure(rival)
@@ -155,11 +156,11 @@ class Contest:
                 readings[trial].append((yield from self._measure(trial)))
             ours, theirs = _require_lead(knob, readings[holder], readings[rival])
         if not beats(theirs, ours):
-            raise _DroppedError("led by no more than the noise")
+            raise _RuledOutError(_WITHIN_NOISE)
         for speed, work in ((SPEEDS["batch"], "read prompts"), (SPEEDS["draft"], "generated")):
             kept, lost = (_samples(speed, readings[each]) for each in (holder, rival))
             if knob != "backend" and kept and lost and beats(kept, lost):
-                raise _DroppedError(f"won, but {work} more slowly")
+                raise _RuledOutError(f"won, but {work} more slowly")
         if deep_seconds:
             yield from self._confirm_at_depth(holder, rival)
         return ours, theirs
@@ -172,10 +173,12 @@ class Contest:
             reading = yield from self._measure(trial._replace(prompt_tokens=tokens))
             if reading.problem or not reading.requests_a_minute:
                 whose = "it" if trial is rival else "the plan's own value"
-                raise _DroppedError(f"won on a short prompt, but {where} {whose} {_fault(reading)}")
+                raise _RuledOutError(
+                    f"won on a short prompt, but {where} {whose} {_fault(reading)}"
+                )
             speeds.append(reading.requests_a_minute)
         if speeds[0] < speeds[1]:
-            raise _DroppedError(f"won on a short prompt, but lost {where}")
+            raise _RuledOutError(f"won on a short prompt, but lost {where}")
 
     def _depth(self, trial: Trial) -> int:
         return min(self._held.plan.models[trial.model].context * 7 // 8, WORKING_CONTEXT)
@@ -188,12 +191,13 @@ class Contest:
 
     def _measure(self, trial: Trial) -> Trials[Reading]:
         self._require_time("was not measured to the end", trial, 0)
-        reading = self._latest[trial] = yield trial
+        reading = yield trial
         self.seconds_left -= reading.seconds
         if not reading.problem:
             self._costs[trial.model] = min(reading.seconds, self._costs.get(trial.model, math.inf))
         else:  # The host ends a request when the time is up.
             self._require_time("was not measured to the end", trial, 0)
+        self._latest[trial] = reading
         return reading
 
     def _require_time(self, outcome: str, trial: Trial, count: int, more: float = 0) -> None:
@@ -202,7 +206,7 @@ class Contest:
             self.ran_out_of_time = True
             left = f"{max(self.seconds_left, 0):.0f} s"
             why = f"that takes about {needed:.0f} s, and {left} were left"
-            raise _DroppedError(f"{outcome}: {why if needed else 'the time was up'}")
+            raise _RuledOutError(f"{outcome}: {why if needed else 'the time was up'}")
 
 
 def _lengths(planned: PlannedModel) -> tuple[int, int]:
@@ -221,13 +225,13 @@ def _require_lead(
 ) -> tuple[Samples, Samples]:
     ours, theirs = _samples(SPEEDS[knob], holders), _samples(SPEEDS[knob], rivals)
     if theirs is None or theirs.count < len(rivals):
-        raise _DroppedError(_fault(rivals[-1]))
+        raise _RuledOutError(_fault(rivals[-1]))
     if ours is None or ours.count < len(holders):
-        raise _DroppedError(f"led, but then the plan's own value {_fault(holders[-1])}")
+        raise _RuledOutError(f"led, but then the plan's own value {_fault(holders[-1])}")
     if not is_ahead(theirs, ours):
         gain = theirs.median / ours.median - 1
-        verdict = "was no faster" if len(rivals) == 1 else "led, but not when it was repeated"
-        raise _DroppedError(f"{verdict} ({gain:+.0%})")
+        is_first = len(rivals) == 1
+        raise _RuledOutError(f"was no faster ({gain:+.0%})" if is_first else _WITHIN_NOISE)
     return ours, theirs
 
 

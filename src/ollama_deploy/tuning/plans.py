@@ -13,7 +13,7 @@ from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.sizing.request import ModelChoice, PlanRequest
 from ollama_deploy.survey import Survey
-from ollama_deploy.tuning.result import Change, Knob, Tuning, Value, read_tuning
+from ollama_deploy.tuning.result import Adjustment, Knob, Tuning, Value, read_tuning
 
 _CHOICE_FIELDS = {"batch": "batch", "draft": "draft_num_predict", "mmap": "use_mmap"}
 _DOES_NOT_FIT = "It does not fit with the plan's quants, contexts and slots."
@@ -50,7 +50,7 @@ class Replanner:
         made = self._untuned(stored) if stored else self._decide(self.survey.record)
         return made.replace(owes_tuning=True, is_in_place=False) if self.settings.tune else made
 
-    def changed(self, base: Deployment, changes: Sequence[Change]) -> Deployment:
+    def changed(self, base: Deployment, changes: Sequence[Adjustment]) -> Deployment:
         """Raises DeployError, with the reason, unless nothing else has to give way."""
         backend = next((change.value for change in changes if change.knob == "backend"), None)
         try:

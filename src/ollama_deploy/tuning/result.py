@@ -14,7 +14,7 @@ Knob = Literal["backend", "draft", "batch", "mmap"]  # in the order of what they
 Value = bool | int | str
 
 
-class Change(NamedTuple):
+class Adjustment(NamedTuple):
     knob: Knob
     model: int  # its place in the plan; a backend is measured on one model, but changes for all
     value: Value
@@ -36,7 +36,7 @@ class Tuning(Frozen):
     key: str  # a digest of the hardware, the release and the tuned models
     untuned: tuple[ModelChoice, ...]
     tuned: tuple[ModelChoice, ...]
-    changes: tuple[Change, ...] = ()
+    changes: tuple[Adjustment, ...] = ()
     findings: tuple[Finding, ...] = ()
     short_budget: float | None = None  # the seconds that it was given, if they were too few
 

@@ -125,6 +125,15 @@ def test_trials_keep_to_the_budget_and_the_rest_is_named(seconds):
     assert tuned.remarks[-1].startswith("no mmap was not tried: ")
 
 
+def test_a_request_that_the_end_of_the_time_cut_off_is_no_failure_of_the_model():
+    tuned = tune(lambda _: Reading(9, "timed out"), replanner(builders.survey(), tune_seconds=9))
+    assert tuned.remarks == [
+        "batch 1024 was not measured to the end: the time was up",
+        "batch 512 was not tried: the time was up",
+        "batch 256 was not tried: the time was up",
+    ]
+
+
 @pytest.mark.parametrize(
     ("host", "variables", "batches"),
     [
