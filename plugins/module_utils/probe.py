@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
 
 from .api import Api, ApiError
+from .fill import Filler
 from .hangs import hung_gpu_tasks
 from .jobs import Job
 from .live import look_at_server, where_it_runs
@@ -19,7 +21,7 @@ from .loading import NoTurnError, load
 from .names import Names
 from .questions import question_model
 from .room import evicts_from_cpu, gpu_first, has_room, is_as_planned
-from .runners import Loaded, find_loaded
+from .runners import Loaded, RunnerProcess, find_loaded
 from .server import Server, inspect_server
 from .system import Facts, without_credentials
 from .traffic import Traffic
@@ -44,6 +46,18 @@ def gather_evidence(job: Job, plan: Facts) -> Facts:
     return evidence | {"start_log": start_log, "hung_tasks": hung_gpu_tasks() if needs_gpu else []}
 
 
+def fill_contexts(job: Job, plan: Facts, evidence: Facts) -> Facts:
+    """Adds to evidence that has passed: on a model in the wrong place, a fill could take hours."""
+    server, api = inspect_server(plan["route"]), Api(plan["url"])
+    earlier = {found["serve_as"]: found for found in evidence["models"]}
+    checked = [name for name, found in earlier.items() if not found.get("was_left_to_clients")]
+    fills = Prober(Names(api), server, job, plan, Traffic(server, api)).fill_all(checked)
+    return evidence | {
+        "models": [found | fills.get(name, {}) for name, found in earlier.items()],
+        "hung_tasks": hung_gpu_tasks() if plan["needs_gpu"] else [],
+    }
+
+
 def _found_no_gpu(start_log: list[str]) -> bool:
     return any("inference compute" in line and "library=cpu" in line for line in start_log)
 
@@ -64,19 +78,34 @@ class Prober:
 
     def probe_all(self) -> Facts:
         models, probes = self.plan["models"], []
-        # Those that are loaded first, before a load can evict them. Then the residents, to see
-        # that they stay loaded together, and beside each of the others.
-        in_turn = sorted(models, key=lambda m: (not self._loaded(m), not m["resident"]))
-        for model in gpu_first(in_turn):
+        for model in self._in_turn():
             probes.append(self._probe(model))
             if "error" in probes[-1]:
                 # A load that hung may be listed as running, and a keep-alive would try it again.
                 return {"models": probes}
         still_loaded = [model["serve_as"] for model in models if self._loaded(model)]
+        self._release_held()
+        return {"models": probes, "still_loaded": still_loaded}
+
+    def fill_all(self, served_names: list[str]) -> Facts:
+        fills = {}
+        for model in (model for model in self._in_turn() if model["serve_as"] in served_names):
+            fills[model["serve_as"]] = found = self._fill(model)
+            if "error" in found["fill"]:
+                break
+        self._release_held()
+        return fills
+
+    def _in_turn(self) -> list[Facts]:
+        """Those that are loaded first, before a load can evict them. Then the residents, to see
+        that they stay loaded together, and beside each of the others."""
+        models = sorted(self.plan["models"], key=lambda m: (not self._loaded(m), not m["resident"]))
+        return list(gpu_first(models))
+
+    def _release_held(self) -> None:
         for model in self.held:
             if self._is_loaded_as_planned(model):
                 self.names.api.load(model, self.plan["keep_alive_seconds"], model["load_seconds"])
-        return {"models": probes, "still_loaded": still_loaded}
 
     def _probe(self, model: Facts) -> Facts:
         found: Facts = {"serve_as": model["serve_as"], "had_clients": not self.traffic.is_quiet()}
@@ -100,12 +129,40 @@ class Prober:
         except ApiError as error:
             if self._is_serving_clients(model):  # Our question timed out in the queue.
                 return found | {"had_clients": True, "was_left_to_clients": True}
-            log = failure_in(
-                self.server.read_log(began), self.names.weights(model["stored_serve_as"])
-            )
-            return found | {"error": without_credentials(str(error)), "log": log}
+            return found | self._failure(model, error, began)
         found["had_clients"] |= not self.traffic.is_quiet()
         return found | self._placement(model, began)
+
+    def _fill(self, model: Facts) -> Facts:
+        fill = self.plan["fills"][model["serve_as"]]
+        filler = Filler(self.names.api, self.server, self.job, model, fill, self._take_turn)
+        try:
+            filler.run()
+        except NoTurnError:
+            return {"fill": filler.found | {"was_left_to_clients": True}}
+        except ApiError as error:
+            if str(error).endswith("timed out") and self._is_serving_clients(model):
+                return {"fill": filler.found | {"was_left_to_clients": True}}
+            failure = self._failure(model, error, filler.began)
+            with suppress(ApiError):  # A runner that has lost its device fails every later request.
+                self._unload(model)
+            return {"fill": filler.found | failure}
+        placement = self._placement(model, filler.began)
+        return {"fill": filler.found} | (placement if "log" in placement else {})
+
+    def _take_turn(self, model: Facts) -> RunnerProcess:
+        """A long prompt holds up every client of its runner, so none begins while they are busy."""
+        if not (self.traffic.is_quiet() or self._clients_pause()):
+            raise NoTurnError
+        if not self._is_loaded_as_planned(model):
+            self._load(model)
+        if not (loaded := self._loaded(model)):  # A client has had it unloaded already.
+            raise NoTurnError
+        return loaded.runner
+
+    def _failure(self, model: Facts, error: ApiError, began: float) -> Facts:
+        log = failure_in(self.server.read_log(began), self.names.weights(model["stored_serve_as"]))
+        return {"error": without_credentials(str(error)), "log": log}
 
     def _placement(self, model: Facts, began: float) -> Facts:
         """Read last, since Ollama loads a model again if a client had it with other settings."""

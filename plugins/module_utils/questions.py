@@ -18,9 +18,8 @@ _STEADY = {"temperature": 0, "seed": 1}
 
 def question_model(api: Api, model: Facts, capabilities: list[str]) -> Facts:
     if model["embedding"]:
-        request = {"model": model["serve_as"], "input": "Is it working?"}
-        reply = api.call("/api/embed", request, model["load_seconds"])
-        return {"vector": next(iter(reply.get("embeddings") or []), [])}
+        reply = embed(api, model, "Is it working?", model["load_seconds"])
+        return {"vector": reply["vector"], "embedded_tokens": reply["prompt_eval_count"]}
     found: Facts = {"replies": [_ask(api, model, question) for question in model["questions"]]}
     if together := model["slot_questions"]:
         with ThreadPoolExecutor(len(together)) as pool:
@@ -30,21 +29,41 @@ def question_model(api: Api, model: Facts, capabilities: list[str]) -> Facts:
     return found
 
 
+def embed(api: Api, model: Facts, text: str, seconds: float, *, truncate: bool = True) -> Facts:
+    request = {"model": model["serve_as"], "input": text, "truncate": truncate}
+    reply = api.call("/api/embed", request, seconds)
+    vector: list[float] = next(iter(reply.get("embeddings") or []), [])
+    return {"vector": vector, "prompt_eval_count": reply.get("prompt_eval_count", 0)}
+
+
+def is_answered(question: Facts, reply: Facts) -> bool:
+    return bool(re.search(rf"(?i)\b{question['answer']}\b", reply.get("response", "")))
+
+
 def _ask(api: Api, model: Facts, question: Facts) -> Facts:
     """Briefly at first, since a model that has answered may ramble on for minutes."""
-    brief = _generate(api, model, question, question["brief_tokens"])
-    answered = re.search(rf"(?i)\b{question['answer']}\b", brief.get("response", ""))
-    if answered or brief.get("done_reason") != "length" or not question["decisive"]:
+    brief = generate(api, model, question, question["brief_tokens"])
+    if (
+        is_answered(question, brief)
+        or brief.get("done_reason") != "length"
+        or not question["decisive"]
+    ):
         return brief
     # The second time the prompt is cached, and its timing means nothing.
     prompt_timing = {key: brief[key] for key in brief if key.startswith("prompt_eval")}
-    return _generate(api, model, question, question["max_tokens"]) | prompt_timing
+    return generate(api, model, question, question["max_tokens"]) | prompt_timing
 
 
-def _generate(api: Api, model: Facts, question: Facts, tokens: int) -> Facts:
-    request = {"prompt": question["prompt"], **_request(model, tokens)}
+def generate(
+    api: Api, model: Facts, question: Facts, tokens: int, *, truncate: bool = True
+) -> Facts:
+    request = {"prompt": question["prompt"], "truncate": truncate, **_request(model, tokens)}
     reply = api.call("/api/generate", request, question["seconds"])
     reply.pop("context", None)  # every token id of the exchange
+    # Ollama breaks off a reply that repeats one token 30 times, and then gives no counts.
+    if reply.get("done") is False and reply.get("response") and tokens > 1:
+        counted = generate(api, model, question, 1, truncate=truncate)
+        reply["prompt_eval_count"] = counted.get("prompt_eval_count", 0)
     return reply
 
 

@@ -1,8 +1,10 @@
 """What verification asks a model, and which replies fail it."""
 
+import math
 import re
 
 from ollama_deploy.frozen import Frozen
+from ollama_deploy.inventory.values import VerifyDepth
 
 # ROCm's fault on gfx1151 shows only once a prompt passes about 4,000 tokens.
 LONG_PROMPT_TOKENS = 5000
@@ -14,7 +16,13 @@ SLOWEST_TOKENS_PER_SECOND = 2
 # Below these sizes a healthy model may miss the answer, so a miss is reported and not failed.
 KNOWS_CAPITALS_PARAMETERS = 100e6
 FINDS_CODES_PARAMETERS = 3e9
-LONG_PROMPT, SIMULTANEOUS = "long prompt", "simultaneous questions"
+LONG_PROMPT, SIMULTANEOUS, FILL = "long prompt", "simultaneous questions", "filled context"
+FULL_SHARE = 0.95  # of the context, from which it counts as full
+MOST_REPLY_SHARE = 0.035  # which leaves a prompt some play above FULL_SHARE
+PLAY_TOKENS = 32  # by which a prompt may miss its aim
+GOODS = ("rope", "salt", "wool", "tea", "paper", "glass", "rice")
+# The last line is for a base model, which continues a text and follows no instruction.
+_ASK_FOR_CODE = "What is the door code? Reply with that one word.\nThe door code is"
 # Words that no model says of its own accord.
 SLOT_WORDS = ("walrus", "saffron", "trombone", "glacier", "juniper", "pelican", "quartz", "turnip")
 TOOL = "get_weather"
@@ -47,8 +55,40 @@ class Question(Frozen):
         if self.decisive:
             return not self.is_answered_in(text)
         if not text:
-            return self.label not in (LONG_PROMPT, SIMULTANEOUS)
+            return self.label not in (LONG_PROMPT, SIMULTANEOUS, FILL)
         return not any(character.isalnum() for character in text)
+
+
+class Fill(Frozen):
+    """A prompt that the host makes as long as it must be, by repeating the filler."""
+
+    question: Question  # whose prompt has a place for {number} and one for {filler}
+    # The same all along, so that a short piece shows how many tokens a long one takes.
+    filler: str = " ".join(f"Then the ship took on {goods} and sailed." for goods in GOODS)
+    least: int  # tokens, by the server's count
+    aim: int
+    reply_tokens: int  # which must end inside the context, or Ollama would drop its beginning
+
+
+def full_tokens(context: int) -> int:
+    return math.ceil(context * FULL_SHARE)
+
+
+def fill_for(depth: VerifyDepth, context: int, parameters: int) -> Fill:
+    """The word comes first, so that finding it takes the whole of the context."""
+    prompt = f"Read log {{number}}.\nThe door code is lantern.\n{{filler}}\n{_ASK_FOR_CODE}"
+    finds = parameters >= FINDS_CODES_PARAMETERS
+    question = _question(FILL, prompt, "lantern", context, decisive=finds)
+    wanted = depth if isinstance(depth, int) else context
+    room = min(THINKING_TOKENS + PLAY_TOKENS, int(context * MOST_REPLY_SHARE))
+    aim = min(wanted + PLAY_TOKENS, context - room)
+    reply_tokens = context - aim - min(PLAY_TOKENS, room // 2)
+    return Fill(
+        question=question,
+        least=min(wanted, full_tokens(context)),
+        aim=aim,
+        reply_tokens=max(min(question.max_tokens if finds else WORD_TOKENS, reply_tokens), 1),
+    )
 
 
 def questions_for(context: int, parameters: int, *, on_gpu: bool) -> tuple[Question, ...]:
@@ -92,12 +132,9 @@ def _question(
 
 
 def _haystack(lines: int, needle: str) -> str:
-    goods = ("rope", "salt", "wool", "tea", "paper", "glass", "rice")
     log = [
-        f"On day {day} the ship took on {goods[day % len(goods)]} and sailed."
+        f"On day {day} the ship took on {GOODS[day % len(GOODS)]} and sailed."
         for day in range(lines)
     ]
     log.insert(lines // 4, needle)
-    # The last line is for a base model, which continues a text and follows no instruction.
-    ending = ["What is the door code? Reply with that one word.", "The door code is"]
-    return "\n".join(["Read this log.", *log, *ending])
+    return "\n".join(["Read this log.", *log, _ASK_FOR_CODE])

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ollama_deploy.deploy.deployment import Deployment
-from ollama_deploy.deploy.questions import SIMULTANEOUS, TOOL
+from ollama_deploy.deploy.questions import SIMULTANEOUS, TOOL, Fill, Question
 from ollama_deploy.deploy.served import ServedModel
+from ollama_deploy.report.depth import depth_hint, depth_lines, proved_depths
 from ollama_deploy.report.phrases import (
     feature_lines,
     placement_summary,
@@ -17,7 +18,7 @@ from ollama_deploy.report.plain import wrapped
 from ollama_deploy.sizing.plan import PlannedModel
 from ollama_deploy.ssh.login import forward_command
 from ollama_deploy.units import format_bytes
-from ollama_deploy.verify.evidence import NANOSECONDS, Evidence, ModelEvidence
+from ollama_deploy.verify.evidence import NANOSECONDS, Evidence, FillEvidence, ModelEvidence, Reply
 from ollama_deploy.verify.logs import Load, read_load
 from ollama_deploy.verify.speed import speed_warning
 
@@ -38,7 +39,7 @@ def summary_lines(
     """With no evidence, the host's last pass still stands."""
     hardware, version = deployment.platform.hardware, deployment.installation.version
     place = "the CPU" if hardware.backend == "cpu" else f"the GPU ({hardware.backend})"
-    is_whole = not (evidence and any(found.was_left_to_clients for found in evidence.models))
+    is_whole = not evidence or all(found.is_wholly_checked for found in evidence.models)
     verdict = "Verified" if is_whole else "Verified only in part"
     lines = [f"{verdict}: Ollama {version} on {place}, listening on {deployment.bind}"]
     lines += wrapped(filter(None, (placement_summary(m, hardware) for m in deployment.plan.models)))
@@ -47,14 +48,19 @@ def summary_lines(
             "The server is healthy, and unchanged since its last pass, so no model was loaded."
         )
     probed = {found.serve_as: found for found in evidence.models} if evidence else {}
+    depths = proved_depths(deployment, evidence)
     for planned, served in zip(deployment.plan.models, deployment.models, strict=True):
         lines.append(f"{served.serve_as}: {planned.quant}, {setting_summary(planned)}")
         lines += [f"  {line}" for line in feature_lines(planned)]
         if found := probed.get(served.serve_as):
             lines += [f"  {line}" for line in _measurements(planned, served, found)]
+            if found.fill and found.is_wholly_checked:
+                lines.append(f"  {_filled(served, deployment.fills[served.serve_as], found.fill)}")
             last = deployment.last_speeds.get(served.serve_as)
             if warning := speed_warning(planned, found.speed_alone or 0, last):
                 lines += wrapped([f"WARNING: {warning}"])
+        lines += [f"  {line}" for line in depth_lines(planned, depths.get(served.serve_as), found)]
+    lines += depth_hint(deployment, depths)
     return [*lines, *_how_to_connect(deployment, login)]
 
 
@@ -87,8 +93,7 @@ def _measurements(
     if served.embedding:
         yield f"returned a vector of {len(found.vector)} numbers"
     for question, reply in zip(served.questions, found.replies, strict=True):
-        missed = "" if question.is_answered_in(reply.text) else " (missed, as a small model may)"
-        yield f"{question.label}: {reply.text[:70]!r}{missed}"
+        yield f"{question.label}: {_answer(question, reply)}"
     if found.slot_replies:
         pairs = zip(served.slot_questions, found.slot_replies, strict=True)
         right = sum(question.is_answered_in(reply.text) for question, reply in pairs)
@@ -97,6 +102,20 @@ def _measurements(
         yield f"tool call: {_tool_result(found.tool_reply)}"
     if load.slots is None:
         yield "The server's log does not show the slots or the cache type: they are unconfirmed."
+
+
+def _answer(question: Question, reply: Reply) -> str:
+    missed = "" if question.is_answered_in(reply.text) else " (missed, as a small model may)"
+    return f"{reply.text[:70]!r}{missed}"
+
+
+def _filled(served: ServedModel, fill: Fill, found: FillEvidence) -> str:
+    label = f"{fill.question.label}, in {found.seconds:.0f} s"
+    if served.embedding:
+        return f"{label}: a vector of {len(found.vector)} numbers"
+    if second := found.second_reply:
+        label += f", and asked again at {second.prompt_eval_count} tokens for room to think"
+    return f"{label}: {_answer(fill.question, second or found.reply)}"
 
 
 def _tool_result(message: Mapping[str, Any]) -> str:

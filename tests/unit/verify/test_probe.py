@@ -22,6 +22,7 @@ from ansible_collections.ollama_deploy.core.plugins.module_utils.runners import 
 )
 from ansible_collections.ollama_deploy.core.plugins.module_utils.system import HostError
 
+from ollama_deploy.deploy.questions import fill_for
 from ollama_deploy.verify.evidence import Evidence
 from ollama_deploy.verify.problems import restart_reason
 from tests.unit.deploy.builders import deployment, settings
@@ -272,3 +273,50 @@ def test_an_embedder_in_use_is_not_evicted_for_a_check(host, crowded):
     chat, embedder = Evidence(**probe.gather_evidence(Job(check_mode=False), crowded)).models
 
     assert (chat.was_left_to_clients, embedder.has_loaded, host.loads) == (True, True, [])
+
+
+@pytest.fixture
+def fill_after(host, monkeypatch):
+    """Runs the fill that follows a first pass. Its runner reads a token for each word."""
+
+    def run(change):
+        made = plan() | {"fills": {"qwen3:8b-fit": fill_for("full", 8192, 10**10).model_dump()}}
+        job = Job(check_mode=False)
+        first = probe.gather_evidence(job, made)
+        monkeypatch.setattr(host, "call", call)
+        monkeypatch.setattr(host, "read_log", lambda since, sync=True: [])
+        change()
+        return Evidence(**probe.fill_contexts(job, made, first)).models[0]
+
+    def call(path, request, timeout):
+        if host.load_error:
+            raise host.load_error
+        host.rows = [host.rows[0] | {"size_vram": 5}]
+        return {"response": "lantern", "prompt_eval_count": len(request["prompt"].split())}
+
+    return run
+
+
+@pytest.mark.parametrize("is_evicted", [False, True])
+def test_the_fill_loads_only_if_it_must_and_placement_is_read_after_it(
+    host, fill_after, is_evicted
+):
+    model = fill_after(lambda: is_evicted and host.rows.clear())
+
+    assert (model.depth > 7800, model.running.size_vram) == (True, 5)
+    assert len(host.loads) == 1 + is_evicted
+
+
+def test_no_fill_begins_while_clients_are_busy(host, fill_after):
+    model = fill_after(lambda: setattr(host, "has_clients", True))
+
+    assert (model.fill.was_left_to_clients, model.fill.tokens, len(model.replies)) == (True, 0, 2)
+
+
+def test_a_runner_that_failed_its_fill_is_unloaded(host, fill_after, monkeypatch):
+    monkeypatch.setattr(host, "unload", lambda row: host.rows.remove(row), raising=False)
+    monkeypatch.setattr(probe, "TURN_SECONDS", 0.2)
+
+    model = fill_after(lambda: setattr(host, "load_error", ApiError("ErrorDeviceLost")))
+
+    assert (model.fill.error, host.rows) == ("ErrorDeviceLost", [])
