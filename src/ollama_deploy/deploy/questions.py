@@ -56,7 +56,8 @@ class Question(Frozen):
             return not self.is_answered_in(text)
         if not text:
             return self.label not in (LONG_PROMPT, SIMULTANEOUS, FILL)
-        return not any(character.isalnum() for character in text)
+        is_stuck = self.label == FILL and re.fullmatch(r"(.)\1{7,}", text) is not None
+        return is_stuck or not any(character.isalnum() for character in text)
 
 
 class Fill(Frozen):

@@ -52,14 +52,14 @@ def summary_lines(
     for planned, served in zip(deployment.plan.models, deployment.models, strict=True):
         lines.append(f"{served.serve_as}: {planned.quant}, {setting_summary(planned)}")
         lines += [f"  {line}" for line in feature_lines(planned)]
-        if found := probed.get(served.serve_as):
-            lines += [f"  {line}" for line in _measurements(planned, served, found)]
-            if found.fill and found.is_wholly_checked:
-                lines.append(f"  {_filled(served, deployment.fills[served.serve_as], found.fill)}")
-            last = deployment.last_speeds.get(served.serve_as)
-            if warning := speed_warning(planned, found.speed_alone or 0, last):
-                lines += wrapped([f"WARNING: {warning}"])
+        found = probed.get(served.serve_as)
+        lines += [f"  {line}" for line in _measurements(planned, served, found)] if found else []
+        if found and found.fill and found.is_wholly_checked:
+            lines.append(f"  {_filled(served, deployment.fills[served.serve_as], found.fill)}")
         lines += [f"  {line}" for line in depth_lines(planned, depths.get(served.serve_as), found)]
+        last = deployment.last_speeds.get(served.serve_as)
+        if found and (warning := speed_warning(planned, found.speed_alone or 0, last)):
+            lines += wrapped([f"WARNING: {warning}"])
     lines += depth_hint(deployment, depths)
     return [*lines, *_how_to_connect(deployment, login)]
 

@@ -124,7 +124,9 @@ def test_a_wrong_answer_at_depth_fails_a_large_model(said):
     assert all(part in found for part in ("ollama_backend: vulkan", "ollama_kv_cache_type: f16"))
 
 
-@pytest.mark.parametrize(("said", "fails"), [("rope", False), ("", False), ("!!!!!!", True)])
+@pytest.mark.parametrize(
+    ("said", "fails"), [("rope", False), ("", False), ("!!!!!!", True), ("G" * 10, True)]
+)
 def test_a_small_model_fails_only_on_garbage(said, fails):
     assert bool(find_problems(full(parameters=10**8), filled(said=said))) == fails
 
