@@ -57,7 +57,7 @@ EVERYDAY_WORDS = {"name", "system", "parameters", "template", "file", "stored"}
 
 @pytest.mark.parametrize("option", sorted(EVERYDAY_WORDS))
 def test_an_option_that_is_an_everyday_word_gets_only_a_note_at_the_top_level(option):
-    [note] = parse_settings({"ollama_models": ["qwen3:8b"], f"ollama_{option}": "x"}).notes
+    [note] = settings(**{option: None}).notes
 
     assert f"`{option}` on a model" in note
 
