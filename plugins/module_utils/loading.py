@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, wait
+from typing import TypeVar
 
 from . import hangs, processes
 from .api import Api, ApiError
@@ -13,6 +15,8 @@ from .progress import Progress
 from .runners import find_runners
 from .server import Server
 from .system import Facts
+
+Result = TypeVar("Result")
 
 _STALL_SECONDS = 30
 _SIGNS_OF_A_HANG = ("timed out", "DeviceLost")
@@ -35,7 +39,7 @@ def load(
     if model["on_gpu"]:
         hangs.require_never_hung(model)
         hangs.note_load(model)
-    loading = _start(api, model, keep_alive)
+    loading = in_background(lambda: api.load(model, keep_alive, model["load_seconds"]))
     progress.report(step := f"loading {model['serve_as']}")
     furthest, hung = 0, []
     began = advanced_at = time.monotonic()
@@ -65,17 +69,15 @@ def _has_stalled(advanced_at: float) -> bool:
     return time.monotonic() - advanced_at > _STALL_SECONDS
 
 
-def _start(api: Api, model: Facts, keep_alive: float | str | None) -> Future[None]:
+def in_background(request: Callable[[], Result]) -> Future[Result]:
     """Not in a pool, whose threads Python waits for as it exits."""
-    loading: Future[None] = Future()
+    future: Future[Result] = Future()
 
     def work() -> None:
         try:
-            api.load(model, keep_alive, model["load_seconds"])
+            future.set_result(request())
         except Exception as error:
-            loading.set_exception(error)
-        else:
-            loading.set_result(None)
+            future.set_exception(error)
 
     threading.Thread(target=work, daemon=True).start()
-    return loading
+    return future

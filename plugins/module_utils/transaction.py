@@ -22,7 +22,7 @@ from .model_sync import sync_models
 from .names import Names
 from .ownership import ensure_account, prepare_store
 from .preload import preload, release_holds, set_up_preloader
-from .probe import gather_evidence
+from .probe import fill_contexts, gather_evidence
 from .processes import environment
 from .prune import prune
 from .secrecy import has_hash, hide
@@ -123,7 +123,7 @@ class Transaction:
         if verifies:
             # Without an action only the ledger can have changed, which is no reason to load again.
             self.findings = self._standing_findings() if self.job.actions else earlier
-            if self.findings is None:
+            if self.findings is None or self.plan["owes_fill"]:
                 self._verify(stages)
 
     def _standing_findings(self) -> Facts | None:
@@ -175,13 +175,14 @@ class Transaction:
             self._step_down(step, verdict["problems"])
             verdict, step = self._check(may_restart=False), step + 1
         if verdict["problems"]:
+            LAST_PASS.unlink(missing_ok=True)
             raise HostError("\n".join(verdict["problems"]))
         for model in self.plan["models"]:
             if model["serve_as"] not in verdict["unchecked"]:
                 forget_load(model)  # so that the preloader trusts it again
         remember_speeds(self.plan["models"], verdict["speeds"])
         self.is_wholly_checked = not verdict["unchecked"]
-        self.findings = self._describe_models(verdict["measured_bytes"])
+        self.findings = self._describe_models(verdict["measured_bytes"], verdict["depths"])
 
     def _check(self, *, may_restart: bool) -> Facts:
         job, route = self.job, self.plan["route"]
@@ -193,9 +194,12 @@ class Transaction:
             end_hung_runners(evidence)
             with self.drained(inspect_server(route)):
                 restart(route, self.api)
-            verdict = self._verdict(self._gather())
+            verdict = self._verdict(evidence := self._gather())
             if verdict["problems"]:
                 verdict["problems"].append("This run restarted Ollama, which did not help.")
+        if self.plan["fills"] and not verdict["problems"]:
+            kills, filled = count_oom_kills(), fill_contexts(job, self.plan, evidence)
+            verdict = self._verdict(filled | {"oom_kills": oom_kills_since(kills)})
         return verdict
 
     def _step_down(self, step: int, problems: list[str]) -> None:
@@ -251,20 +255,21 @@ class Transaction:
         if self.findings and is_whole and self.is_wholly_checked:
             remember_pass(plan, inspect_server(plan["route"]), Names(self.api), self.findings)
 
-    def _describe_models(self, measured_bytes: dict[str, int]) -> Facts:
+    def _describe_models(self, measured_bytes: dict[str, int], depths: dict[str, int]) -> Facts:
         names, found = names_at(*self.where), {}
         for model in self.plan["models"]:
             if names and names.versions(model["stored_serve_as"]):
                 found[model["serve_as"]] = {
                     "capabilities": names.capabilities(model["stored_serve_as"]),
                     "measured_bytes": measured_bytes.get(model["serve_as"]),
+                    "verified_depth": depths.get(model["serve_as"]),
                 }
         return found
 
     def _result(self) -> Facts:
         is_verified = self.findings is not None and self.is_wholly_checked
         result = {"verified": is_verified, "version": self.api.version()}
-        return result | {"models": self.findings or self._describe_models({})}
+        return result | {"models": self.findings or self._describe_models({}, {})}
 
 
 def _news(second: str, first: str) -> str:

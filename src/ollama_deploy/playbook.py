@@ -166,8 +166,9 @@ def judge(planned: Data, evidence: Data) -> Data:
         "problems": problems,
         "restart_reason": restart_reason(deployment, found) if problems else None,
         "has_overflowed": bool(problems and any(find_overflows(deployment, found))),
-        "unchecked": [model.serve_as for model in found.models if model.was_left_to_clients],
+        "unchecked": [model.serve_as for model in found.models if not model.is_wholly_checked],
         "speeds": {model.serve_as: rate for model in found.models if (rate := model.speed_alone)},
+        "depths": {model.serve_as: model.depth for model in found.models},
         "measured_bytes": {model.serve_as: measured_bytes(model) for model in found.models},
     }
 
@@ -185,6 +186,7 @@ def conclude(planned: Data, outcome: Data, evidence: Data | None, login: Data) -
             **model.model_dump(include={"name", "serve_as", "quant", "context", "parallel"}),
             **model.model_dump(include={"device", "offload", "draft_tokens"}),
             **{"predicted_bytes": model.total_bytes, "measured_bytes": None, "capabilities": []},
+            "verified_depth": None,
             **outcome["models"].get(model.serve_as, {}),
         }
         for model in deployment.plan.models

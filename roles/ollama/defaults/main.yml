@@ -45,6 +45,7 @@ ollama_allow_format: false
 # Running the playbooks
 ollama_target: null
 ollama_serial: 0
+ollama_verify_depth: quick
 ollama_ignore_variables: []
 ollama_boot_wait_seconds: 300
 ollama_accept_host_key: false

@@ -79,6 +79,8 @@ argument_specs:
           is the group C(ollama), or else the inventory''s only host.'}
       ollama_serial: {type: raw, default: 0, description: 'How many hosts C(site.yml) changes at a time: C(2), C(25%), or a list such as C([1,
           25%]). C(0) is all. If every host of a batch fails, the later batches are left as they are.'}
+      ollama_verify_depth: {type: str, default: quick, description: 'How much of each model''s context verification fills: C(quick) (about 5,000
+          tokens on a GPU, one sentence on a CPU), C(full), or a number of tokens such as C(32K).'}
       ollama_ignore_variables: {type: list, elements: str, description: 'Your own C(ollama_) variables, for the role to leave alone.'}
       ollama_boot_wait_seconds: {type: raw, default: 300, description: 'How long to wait for SSH and the first boot, and again for apt.'}
       ollama_accept_host_key: {type: raw, default: false, description: 'Replace a changed SSH host key. Give it with C(-e), for one run.'}

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from ollama_deploy.deploy import planning
+from ollama_deploy.deploy.depth import last_depths, plan_fills
 from ollama_deploy.deploy.environment import Environment, build_environment, choose_bind
 from ollama_deploy.deploy.files import MANAGED_PATHS, render_files
 from ollama_deploy.deploy.forced_slots import force_slots
@@ -17,6 +18,7 @@ from ollama_deploy.deploy.obstacles import require_no_obstacles
 from ollama_deploy.deploy.platform_choice import choose_platform
 from ollama_deploy.deploy.ports import port_conflicts
 from ollama_deploy.deploy.pruning import Pruning, choose_pruning
+from ollama_deploy.deploy.questions import Fill
 from ollama_deploy.deploy.record import Record, digest, models_on_cpu
 from ollama_deploy.deploy.served import ServedModel, require_free_names, serve
 from ollama_deploy.deploy.service import Service, describe_service
@@ -61,6 +63,12 @@ class Deployment(Frozen):
     is_in_place: bool = False  # the host passed verification in this state, and is unchanged
     problems: tuple[str, ...] = ()  # that the survey's look at the running server shows
     last_speeds: dict[str, float] = {}  # in tokens a second, by served name
+    fills: dict[str, Fill] = {}  # by served name; none at the default depth
+    last_depths: dict[str, int] = {}  # in tokens, by served name, if the last pass stands
+
+    @property
+    def owes_fill(self) -> bool:
+        return any(self.last_depths.get(name, 0) < fill.least for name, fill in self.fills.items())
 
     @property
     def max_loaded(self) -> int:
@@ -81,6 +89,7 @@ class Deployment(Frozen):
             "max_loaded": self.max_loaded,
             "drain_seconds": settings.drain_seconds,
             "looks_healthy": not self.problems,
+            "owes_fill": self.owes_fill,
             "pulling": {
                 "update": settings.update_models,
                 "full_check": settings.full_check,
@@ -172,6 +181,8 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
         record=record,
         is_deployed=kept == chosen.choices(),
         were_on_cpu=models_on_cpu(survey),
+        fills=plan_fills(planned, settings.verify_depth),
+        last_depths=last_depths(survey),
         last_speeds={
             model.serve_as: speed["tokens_per_second"]
             for model in models
@@ -190,7 +201,7 @@ def decide(survey: Survey, settings: Settings, descriptions: Sequence[Descriptio
     )
     return made.replace(
         record=record.replace(applied=applied),
-        is_in_place=has_passed and not needs_host,
+        is_in_place=has_passed and not (needs_host or made.owes_fill),
         notes=made.notes + (() if has_passed else conversions),
     )
 

@@ -244,6 +244,9 @@ class Settings(Frozen):
     serial: Annotated[int | str | list[int | str], _by(values.parse_serial)] = 0
     """How many hosts `site.yml` changes at a time: `2`, `25%`, or a list such as `[1, 25%]`. `0`
     is all. If every host of a batch fails, the later batches are left as they are."""
+    verify_depth: Annotated[values.VerifyDepth, _by(values.parse_verify_depth)] = "quick"
+    """How much of each model's context verification fills: `quick` (about 5,000 tokens on a GPU,
+    one sentence on a CPU), `full`, or a number of tokens such as `32K`."""
     ignore_variables: Annotated[tuple[str, ...], _each(parse_ignored)] = ()
     """Your own `ollama_` variables, for the role to leave alone."""
     boot_wait_seconds: Annotated[int, _by(parse_count)] = 300

@@ -5,13 +5,16 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import yaml
 
 from ollama_deploy.errors import BadInputError, did_you_mean
 from ollama_deploy.secrecy import MASK, is_secret
+from ollama_deploy.units import parse_tokens
+
+VerifyDepth = Literal["quick", "full"] | int
 
 # A key with nothing after it, in YAML or after -e, means the default.
 UNSET = (None, "")
@@ -81,6 +84,16 @@ def one_of(*choices: str) -> Callable[[object], str]:
         return choice
 
     return parse
+
+
+def parse_verify_depth(value: object) -> str | int:
+    if (text := word(value)) in ("quick", "full", "auto"):
+        return text.replace("auto", "quick")
+    with suppress(BadInputError):
+        return parse_tokens(value)
+    raise BadInputError(
+        f"{quoted(value)} is not a depth. Write quick, full, or a number of tokens such as 32K."
+    )
 
 
 def structured(value: object) -> object:

@@ -55,6 +55,14 @@ LOST_GPU = (
     "The server has lost its GPU, as it can after a suspend, a GPU reset or a driver upgrade. "
     "Restart Ollama, and if that does not bring the GPU back, reboot the host."
 )
+OTHER_BACKEND = {"rocm": "vulkan", "vulkan": "rocm"}
+_FAULT = re.compile(r"(?i:error|failed|panic)|ASSERT|SIG[A-Z]{3}|signal: |what\(\)")
+
+
+def fault_lines(log: Sequence[str]) -> list[str]:
+    """The first error is the cause, and the last two are its effects."""
+    errors = [line for line in log if _FAULT.search(line)]
+    return [*errors[:1], *errors[1:][-2:]]
 
 
 def cause_in(log: Sequence[str], backend: Backend) -> str | None:

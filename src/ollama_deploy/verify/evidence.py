@@ -1,5 +1,6 @@
 """What the host found when it looked at its server and questioned each model, typed."""
 
+import math
 from typing import Any, Literal
 
 from pydantic import ConfigDict
@@ -10,6 +11,10 @@ from ollama_deploy.survey import Listener
 
 NANOSECONDS = 1e9
 FEWEST_TIMED_TOKENS = 4
+
+
+def is_usable(vector: tuple[float, ...]) -> bool:
+    return any(vector) and all(map(math.isfinite, vector))
 
 
 class FromApi(Frozen):
@@ -34,6 +39,19 @@ class Reply(FromApi):
     @property
     def text(self) -> str:
         return " ".join(f"{self.response} {self.thinking}".split())
+
+
+class FillEvidence(Frozen):
+    tokens: int = 0  # in the longest prompt that was answered
+    reached: int = 0  # the most that the runner is known to have read, of a longer one too
+    seconds: float = 0
+    reply: Reply = Reply()
+    second_reply: Reply | None = None  # to a shorter prompt, if it had no room to finish thinking
+    vector: tuple[float, ...] = ()
+    refusal: str | None = None  # of a prompt as too long
+    error: str | None = None
+    log: tuple[str, ...] = ()  # of that error
+    was_left_to_clients: bool = False
 
 
 class RunnerEvidence(Frozen):
@@ -69,6 +87,20 @@ class ModelEvidence(RunnerEvidence):
     replies: tuple[Reply, ...] = ()
     slot_replies: tuple[Reply, ...] = ()
     tool_reply: dict[str, Any] | None = None
+    embedded_tokens: int = 0
+    fill: FillEvidence | None = None
+
+    @property
+    def is_wholly_checked(self) -> bool:
+        return not (self.was_left_to_clients or (self.fill and self.fill.was_left_to_clients))
+
+    @property
+    def depth(self) -> int | None:
+        """The longest prompt whose reply was judged. The server's count includes a cached part."""
+        counts = [self.embedded_tokens, *(reply.prompt_eval_count for reply in self.replies)]
+        if self.fill and self.is_wholly_checked:
+            counts.append(self.fill.tokens)
+        return None if self.was_left_to_clients else max(counts) or None
 
     @property
     def speed_alone(self) -> float | None:

@@ -68,6 +68,9 @@ def find_overflows(deployment: Deployment, evidence: Evidence, step: int = 0) ->
     is_alone = all(found.names for found in evidence.loaded)
     for found in (found for found in evidence.models if not found.was_left_to_clients):
         model, overflow = planned[found.serve_as], None
+        if found.fill and found.fill.error:  # Some memory is taken only as the context fills.
+            log = (*(found.log or ()), *found.fill.log)
+            found = found.replace(error=found.fill.error, log=log)
         if model.device == "gpu" and cause_in(found.log or (), hardware.backend):
             continue  # The GPU is lost or at fault, which no smaller plan cures.
         if found.error:

@@ -1,6 +1,5 @@
 """Compare the running server with the plan. Each problem names its cause and its remedy."""
 
-import math
 import re
 from collections.abc import Iterator
 
@@ -11,15 +10,15 @@ from ollama_deploy.inventory.bind import is_loopback
 from ollama_deploy.sizing.hardware import Backend, Hardware
 from ollama_deploy.sizing.plan import PlannedModel
 from ollama_deploy.verify import live, offload
-from ollama_deploy.verify.causes import LOST_GPU, cause_in
+from ollama_deploy.verify.causes import LOST_GPU, OTHER_BACKEND, cause_in, fault_lines
+from ollama_deploy.verify.depth import fill_problems
 from ollama_deploy.verify.drafting import draft_problems
 from ollama_deploy.verify.environment import environment_problems
-from ollama_deploy.verify.evidence import Evidence, ModelEvidence
+from ollama_deploy.verify.evidence import Evidence, ModelEvidence, is_usable
 from ollama_deploy.verify.firewall import firewall_problems
 from ollama_deploy.verify.logs import read_load
 
 RERUN = "Run site.yml to bring it back to the plan."
-FAULT = re.compile(r"(?i:error|failed|panic)|ASSERT|SIG[A-Z]{3}|what\(\)")
 
 
 def find_problems(deployment: Deployment, evidence: Evidence) -> list[str]:
@@ -109,6 +108,7 @@ def _model_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]
                 *_setting_problems(planned, found),
                 *draft_problems(planned, found),
                 *_answer_problems(served, found, backend),
+                *fill_problems(planned, deployment.fills.get(served.serve_as), found, backend),
             ]
         yield from (f"{served.serve_as} {problem}" for problem in problems)
 
@@ -123,12 +123,10 @@ def _failure(found: ModelEvidence, backend: Backend) -> str:
         )
     if re.fullmatch(r"model .* not found.*", found.error or ""):
         return "is not on the server. Run site.yml with the tag `models`, or with no tags."
-    errors = [line for line in found.log or () if FAULT.search(line)]
     return "\n".join(
         [
             f"did not load and answer: {found.error}.",
-            *errors[:1],  # The first error is the cause, and the last two are its effects.
-            *errors[1:][-2:],
+            *fault_lines(found.log or ()),
             cause_in(found.log or (), backend)
             or "If memory ran out, stop other programs or lower its `context`. If its files are "
             "missing or damaged, run site.yml with -e ollama_full_check=true.",
@@ -151,14 +149,14 @@ def _setting_problems(planned: PlannedModel, found: ModelEvidence) -> Iterator[s
 
 def _answer_problems(served: ServedModel, found: ModelEvidence, backend: str) -> Iterator[str]:
     remedy = "Run site.yml with -e ollama_full_check=true to check its files."
-    if other := {"rocm": "vulkan", "vulkan": "rocm"}.get(backend):
+    if other := OTHER_BACKEND.get(backend):
         remedy = (
             f"That is a known kind of {backend} fault: set ollama_backend: {other}. "
             "If it fails there too, run with -e ollama_full_check=true to check its files."
         )
     if "template" in served.own:
         remedy = f"Check that its `template` passes the prompt on in the model's format. {remedy}"
-    if served.embedding and not (any(found.vector) and all(map(math.isfinite, found.vector))):
+    if served.embedding and not is_usable(found.vector):
         yield f"returned no usable vector. {remedy}"
     alone = "ollama_force_parallel: false" if "family" in served.own else "ollama_parallel: 1"
     asked = (*served.questions, *served.slot_questions)

@@ -28,7 +28,8 @@ class Controller(Job):
         self.problems = problems
 
     def ask(self, question):
-        measured = {"measured_bytes": {}, "speeds": {}, "unchecked": [], "has_overflowed": False}
+        measured = {"measured_bytes": {}, "speeds": {}, "unchecked": [], "depths": {}}
+        measured["has_overflowed"] = False
         return {"problems": self.problems, "restart_reason": self.restart_reason, **measured}
 
 

@@ -11,7 +11,7 @@ from ollama_deploy.errors import DeployError
 from ollama_deploy.sizing.request import PlanRequest
 from ollama_deploy.units import GIB, KIB, MIB
 from ollama_deploy.verify.correction import require_correctable, step_down
-from ollama_deploy.verify.evidence import Evidence
+from ollama_deploy.verify.evidence import Evidence, FillEvidence
 from ollama_deploy.verify.overflow import find_overflows
 from tests.unit.deploy.builders import deployment, settings, survey
 from tests.unit.radeon import hosts
@@ -104,6 +104,15 @@ def test_a_killed_runner_is_measured_by_the_kernel():
     )
 
     assert 8 * GIB < usable(corrected(CPU, found)) < 9.5 * GIB
+
+
+def test_memory_that_runs_out_only_as_the_context_fills_is_an_overflow_too():
+    made = deployment(CPU)
+    found = evidence(made, size_vram=0, oom_kills=[KILLED.format(10 * GIB // KIB)])
+    filled = found.models[0].replace(fill=FillEvidence(error="its runner died"))
+
+    assert not any(find_overflows(made, found))
+    assert usable(corrected(CPU, found.replace(models=(filled,)))) < 9.5 * GIB
 
 
 def test_a_guess_below_the_smallest_plan_is_raised_to_it_and_a_measurement_is_not():
