@@ -1,4 +1,4 @@
-"""Time site.yml beside a hand-written playbook, on identical test hosts."""
+"""Time site.yml beside a hand-written playbook, and its server beside a default install."""
 
 import sys
 import tempfile
@@ -10,9 +10,10 @@ from typing import Annotated
 
 import typer
 
-from tests.benchmark import tables
+from tests.benchmark import serving_table, tables
 from tests.benchmark.large import Scale, measure_large
 from tests.benchmark.runs import PLAYBOOKS, Sample
+from tests.benchmark.serving import measure_serving
 from tests.benchmark.small import measure_small
 
 MB = 1_000_000
@@ -22,6 +23,7 @@ class Case(StrEnum):
     SMALL = "small"
     FLEET = "fleet"
     LARGE = "large"
+    SERVING = "serving"
 
 
 def take_turns(measure: Callable[[Path, str], Iterator[Sample]], rounds: int) -> Iterator[Sample]:
@@ -45,6 +47,7 @@ def main(
     link_mb: Annotated[int, typer.Option(min=1, help="Large case: MB a second to a host.")] = 100,
     release_mb: Annotated[int, typer.Option(min=1, help="Large case: the release's size.")] = 1500,
     model_mb: Annotated[int, typer.Option(min=1, help="Large case: the model's size.")] = 3000,
+    model: Annotated[str, typer.Option(help="Serving case: the lab's model.")] = "smol:135m",
 ) -> None:
     scale = Scale(release_mb * MB, model_mb * MB, link_mb * MB)
     measures = {
@@ -52,10 +55,15 @@ def main(
         Case.FLEET: partial(measure_small, host_count=fleet),
         Case.LARGE: partial(measure_large, scale=scale),
     }
-    samples = [sample for name in case or Case for sample in take_turns(measures[name], rounds)]
-    by_task = tables.tasks(samples) if tasks else ()
-    for table in (*by_task, tables.traffic(samples), tables.times(samples)):
-        print("", *table, sep="\n")
+    cases = case or list(Case)
+    timed = [measures[name] for name in cases if name in measures]
+    if samples := [sample for measure in timed for sample in take_turns(measure, rounds)]:
+        by_task = tables.tasks(samples) if tasks else ()
+        for table in (*by_task, tables.traffic(samples), tables.times(samples)):
+            print("", *table, sep="\n")
+    if Case.SERVING in cases:
+        turns = [turn for _ in range(rounds) for turn in measure_serving(model)]
+        print("", *serving_table.markdown(turns), sep="\n")
 
 
 if __name__ == "__main__":
