@@ -63,8 +63,11 @@ def _take_turn(host: Host, side: str, model: str) -> Turn:
     threads = _THREADS.findall(log)
     if f"OLLAMA_KEEP_ALIVE:{KEEP_ALIVE_SECONDS}s" not in log:
         raise SystemExit(f"{side}: the keep-alive is not the {KEEP_ALIVE_SECONDS} s of the others.")
-    if side == DEFAULT and len(threads) != 2:
-        raise SystemExit(f"{side}: expected a load after the boot and one after idling:\n{log}")
+    if len(threads) not in ((2,) if side == DEFAULT else (1, 2)):
+        raise SystemExit(
+            f"{side}: the model was loaded {len(threads)} times, and not just after the boot and "
+            "after idling. Run this again on a quieter machine."
+        )
     quant = host.api("/api/show", {"model": model})["details"]["quantization_level"]
     slots = read_load(log.splitlines()).slots
     return Turn(side, f"{quant}, {slots} slot{'s' * (slots != 1)}", int(threads[-1]), replies)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-KEEP_ALIVE_SECONDS = 2
-IDLE_SECONDS = 2 * KEEP_ALIVE_SECONDS  # as ten minutes are to Ollama's five
+KEEP_ALIVE_SECONDS = 4  # A busy server has taken over 2 s to get from one request to the next.
+IDLE_SECONDS = KEEP_ALIVE_SECONDS + 1
 SETTLE_SECONDS = 5
 TOKENS = 64
 
