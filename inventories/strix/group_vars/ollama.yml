@@ -1,7 +1,10 @@
 ---
 # Every variable is described by: ansible-doc -t role ollama_deploy.core.ollama
 ollama_models:
-  - qwen3.5:122b-a10b
+  - name: qwen3.5:122b-a10b
+    # Loaded at boot and held, so that no request waits minutes for it. Other models must then fit
+    # beside it. Remove this to let large ones take turns.
+    preload: true
 ollama_kv_cache_type: q8_0
 
 # The GPU's memory limit changes only at boot. With this, the run reboots and goes on.
