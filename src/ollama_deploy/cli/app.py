@@ -10,7 +10,18 @@ import typer
 from ollama_deploy.errors import DeployError
 
 # Each is the function of that name in the module of that name.
-COMMANDS = ("init", "plan", "estimate", "compare", "models", "cost", "status", "tunnel", "hardware")
+COMMANDS = (
+    "init",
+    "plan",
+    "estimate",
+    "compare",
+    "models",
+    "cost",
+    "status",
+    "bench",
+    "tunnel",
+    "hardware",
+)
 
 
 def _print_version(is_asked: bool) -> None:
