@@ -8,8 +8,10 @@ from __future__ import annotations
 import os
 import re
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from typing import Any
 
 from . import hangs, processes
 from .api import Api
@@ -30,7 +32,13 @@ from .usage import EVENTS
 
 HOLD_SECONDS = 600  # outlasts any gap between two samples, and still ends if this process is killed
 WAIT_SECONDS, PAUSE_SECONDS = 20, 2  # for clients to pause, and for how long they must
-_REQUEST = re.compile(EVENTS["request"])
+MARK = "?ollama-deploy-bench"  # Ollama ignores a query, but logs it
+_CLIENTS_REQUEST = re.compile(rf"{EVENTS['request']}(?!.*{re.escape(MARK)})")
+
+
+class MarkedApi(Api):
+    def stream(self, path: str, *arguments: Any, **named: Any) -> Iterator[Facts]:
+        return super().stream(path + MARK, *arguments, **named)
 
 
 class ClientsBusyError(Exception):
@@ -43,7 +51,7 @@ def bench(job: Job) -> Facts:
     if not (record and server.pid and (url := server.url())):
         job.ask({"found": {"record": record}}, SILENT_SECONDS)
         return {}
-    names = Names(Api(url))
+    names = Names(MarkedApi(url))
     order = job.ask({"found": _describe(server, names, record)}, SILENT_SECONDS)
     rig = Rig(job, server, names, Store(record["store"]))
     try:
@@ -90,10 +98,12 @@ class Rig:
         self._has_met_clients = self._is_busy = False
 
     def carry_out(self, order: Facts) -> Facts:
-        samples, model = [], order["model"]
+        """Its repeats end early if they take longer than the core expected."""
+        samples: list[Facts] = []
+        model, deadline = order["model"], time.monotonic() + order["seconds"]
         self._keep_alive = order["keep_alive_seconds"]
         try:
-            for _ in range(order["repeats"]):
+            while not samples or (len(samples) < order["repeats"] and time.monotonic() < deadline):
                 self._await_pause()
                 self._job.report("measuring")
                 if order["kind"] == "load":
@@ -147,7 +157,7 @@ class Rig:
         sample: Facts = {"seconds": time.monotonic() - began}
         stopwatch = Stopwatch(names.api, model["serve_as"], model["load_seconds"])
         reply = stopwatch.embed(model["warm_up"]) if model["embedding"] else stopwatch.warm_up()
-        sample |= {"replies": [reply], "had_clients": self._had_clients(since, own_requests=2)}
+        sample |= {"replies": [reply], "had_clients": self._had_clients(since)}
         if loaded := find_loaded(pid, names, name):
             self._warm = name, loaded.runner, stopwatch
             sample["bytes_from_disk"] = processes.bytes_from_disk(loaded.runner.pid)
@@ -169,7 +179,7 @@ class Rig:
             each = pool.map(_client, [stopwatch] * clients, [order] * clients)
             replies = [reply for its_replies in each for reply in its_replies]
         sample = {"seconds": time.monotonic() - began, "replies": replies}
-        return sample | {"had_clients": self._had_clients(since, len(replies))}
+        return sample | {"had_clients": self._had_clients(since)}
 
     def _stopwatch(self, model: Facts) -> Stopwatch | None:
         if self._warm is None:
@@ -178,10 +188,10 @@ class Rig:
         is_warm = name == model["stored_serve_as"] and runner in find_runners(self._server.pid)
         return stopwatch if is_warm else None
 
-    def _had_clients(self, since: float, own_requests: int) -> bool:
+    def _had_clients(self, since: float) -> bool:
         """A client's request is either still in progress, or in the log."""
-        self._is_busy = not self._traffic.is_quiet() or own_requests < sum(
-            bool(_REQUEST.search(line)) for line in self._server.read_log(since)
+        self._is_busy = not self._traffic.is_quiet() or any(
+            map(_CLIENTS_REQUEST.search, self._server.read_log(since))
         )
         self._has_met_clients |= self._is_busy
         return self._is_busy

@@ -38,7 +38,7 @@ QUICK = Effort(host_seconds=48, model_seconds=48, repeats=3, reply_tokens=64)
 FULL = Effort(host_seconds=1800, model_seconds=600, repeats=5, reply_tokens=128)
 
 
-@dataclass
+@dataclass(eq=False)
 class Point:
     """One row of the report, with the host's samples of it."""
 
@@ -68,11 +68,11 @@ class Schedule:
         self.clients = [Point("clients", count) for count in _client_counts(slots)]
 
     def orders(self, seconds: float, clock: Callable[[], float]) -> Generator[Data, Data, None]:
-        """Send each order's outcome back. One load and one depth are taken whatever they cost."""
+        """Send each order's outcome back. A load and two small points are taken at any cost."""
         deadline = clock() + seconds
         self._from_disk = self._size_bytes / _DISK_BYTES_PER_SECOND < seconds / 3
         while not self.load.clean and (not self.load.samples or clock() < deadline):
-            yield from self._take(self.load, 1)
+            yield from self._take(self.load)
         if not self.load.clean:
             return
         self._fit_to(seconds)
@@ -80,22 +80,23 @@ class Schedule:
         basics = [shallow, one, most, *deeper[:1]]
         for point in basics:
             cost, left = self._cost(point), deadline - clock()
-            if point is shallow or cost < left + seconds * _OVERRUN:
-                yield from self._take(point, self._affordable(point, left / 2 / len(basics)))
+            if point in (shallow, one) or cost < left + seconds * _OVERRUN:
+                yield from self._take(point, left / 2 / len(basics))
+        while shallow.clean and not self._good(shallow) and self._missing(shallow) > 0:
+            yield from self._take(shallow)  # Its replies ended early, so they cost little.
         by_worth = [*several, *basics, *deeper[1:], self.load]
         while point := next(self._fitting(by_worth, left := deadline - clock()), None):
-            yield from self._take(point, self._affordable(point, left / 4))
+            yield from self._take(point, left / 4)
             by_worth = [*(other for other in by_worth if other is not point), point]
 
     def _fitting(self, points: Iterable[Point], seconds: float) -> Iterator[Point]:
         return (one for one in points if self._missing(one) > 0 and self._cost(one) < seconds)
 
-    def _affordable(self, point: Point, seconds: float) -> int:
-        repeats = int(min(seconds, _LONGEST_ORDER_SECONDS) / self._cost(point))
-        return max(min(repeats, self._missing(point)), 1)
-
-    def _take(self, point: Point, repeats: int) -> Generator[Data, Data, None]:
-        order: dict[str, Any] = {"kind": point.kind, "repeats": repeats}
+    def _take(self, point: Point, seconds: float = 0) -> Generator[Data, Data, None]:
+        """As many of its missing samples as fit in that time, and at least one."""
+        seconds = min(seconds, _LONGEST_ORDER_SECONDS)
+        repeats = max(min(int(seconds / self._cost(point)), self._missing(point)), 1)
+        order: dict[str, Any] = {"kind": point.kind, "repeats": repeats, "seconds": seconds}
         if point.kind == "load":
             order["from_disk"] = self._from_disk
         else:
@@ -122,13 +123,15 @@ class Schedule:
         if is_slow and self.depths[0].size > SHORT_PROMPT_TOKENS:
             self.depths.insert(0, Point("depth", SHORT_PROMPT_TOKENS))
 
+    def _good(self, point: Point) -> int:
+        if point.kind == "depth" and not self.embedding:
+            return sum(bool(generation_speed(sample["replies"][0])) for sample in point.counted)
+        return len(point.counted)
+
     def _missing(self, point: Point) -> int:
         """A sample that gave no speed is taken again, but not for ever."""
-        good = point.counted
-        if point.kind == "depth" and not self.embedding:
-            good = [sample for sample in good if generation_speed(sample["replies"][0])]
         repeats = self._effort.repeats
-        return min(repeats - len(good), 2 * repeats - len(point.samples))
+        return min(repeats - self._good(point), 2 * repeats - len(point.samples))
 
     def _cost(self, point: Point) -> float:
         """Of one more sample, in seconds."""

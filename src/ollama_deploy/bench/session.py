@@ -105,8 +105,9 @@ class BenchSession:
         deadline = self._clock() + seconds
         for index, (choice, served) in enumerate(subjects):
             share = (deadline - self._clock()) / (len(subjects) - index)
-            seconds = min(share, effort.model_seconds)
-            yield from self._model_orders(choice, served, seconds, keep_alive)
+            # What one model leaves goes to the next, and its overrun takes at most half.
+            share = min(max(share, seconds / len(subjects) / 2), effort.model_seconds)
+            yield from self._model_orders(choice, served, share, keep_alive)
 
     def _model_orders(
         self, choice: ModelChoice, served: ServedName, seconds: float, keep_alive: float

@@ -70,7 +70,7 @@ def _model_lines(name: str, host: HostFigures, model: ModelFigures, width: int) 
         yield from ("", *_depth_table(model, width))
     if model.clients:
         yield from ("", *_client_table(model, width))
-    if notes := [*_left_out(model), *model.notes]:
+    if notes := [*_left_out(model, host), *model.notes]:
         yield from ("", *(line for note in notes for line in _text(f"  {note}", width)))
 
 
@@ -138,12 +138,13 @@ def _bar(value: float, longest: float, cells: int) -> str:
     return "█" * whole + "▌" * half
 
 
-def _left_out(model: ModelFigures) -> Iterator[str]:
+def _left_out(model: ModelFigures, host: HostFigures) -> Iterator[str]:
     depths, counts = model.depths_left_out, model.clients_left_out
     parts = [f"prompts of {', '.join(map(str, depths))} tokens"] * bool(depths)
     parts += [f"{', '.join(map(str, counts))} clients"] * bool(counts)
     if parts:
-        yield f"Left out: {'; '.join(parts)}."
+        why = "" if host.problems or model.spoiled_samples else ", for lack of time"
+        yield f"Left out{why}: {'; '.join(parts)}."
 
 
 def _cell(figure: Samples | None) -> str:

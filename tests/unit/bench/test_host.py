@@ -20,6 +20,7 @@ OURS, THEIRS = "ours:latest", "theirs:latest"
 MODEL = {"serve_as": OURS, "stored_serve_as": full_name(OURS), "embedding": False}
 MODEL |= {"on_gpu": False, "load_seconds": 9}
 LOAD = {"kind": "load", "model": MODEL, "repeats": 1, "from_disk": False, "keep_alive_seconds": 300}
+LOAD["seconds"] = 60
 ASK = LOAD | {"kind": "clients", "clients": 1, "prompt_tokens": 64, "reply_tokens": 20, "tries": 4}
 
 
@@ -39,7 +40,7 @@ class Ollama:
             self.model = SimpleNamespace(key=wanted, keep_alive=300, pid=next(self._pids))
         self.model.keep_alive = request.get("keep_alive", self.model.keep_alive)
         self.model.used_at = time.time()
-        self.log.append((time.time(), REQUEST))
+        self.log.append((time.time(), f'{REQUEST[:-1]}{bench.MARK}"'))
 
     def stream(self, path, request, timeout):
         self.call(path, request)
@@ -132,6 +133,11 @@ def test_a_model_that_does_not_come_back_is_reported(ollama, rig, monkeypatch):
     monkeypatch.setattr(ollama, "call", refuse)
 
     assert rig.put_back() == [f"{THEIRS} was loaded, and is not now: out of memory"]
+
+
+@pytest.mark.parametrize(("seconds", "samples"), [(600, 3), (0, 1)])
+def test_repeats_end_when_their_time_is_up(rig, seconds, samples):
+    assert len(rig.carry_out(LOAD | {"repeats": 3, "seconds": seconds})["samples"]) == samples
 
 
 def test_a_busy_server_is_left_alone(ollama, rig):

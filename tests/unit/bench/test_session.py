@@ -80,6 +80,14 @@ def test_replies_that_end_early_give_no_speed_and_are_taken_again():
     assert (speeds.count, speeds.low, speeds.high) == pytest.approx((5, 100, 100))
 
 
+def test_even_with_no_time_left_an_early_end_is_tried_again():
+    machine = Machine(load_seconds=90, reply_length=lambda n, asked: 2 if n < 3 else asked)
+    models = machine.bench(found(CHAT, EMBEDDER)).models
+    assert models[0].depths[0].tokens_per_second.count == 1
+    assert [model.clients[0].clients for model in models] == [1, 1]
+    assert models[1].load.page_cache == "cold"
+
+
 def test_a_model_that_says_nothing_still_has_its_prompt_timed():
     [model] = Machine(reply_length=lambda number, asked: 1).bench(found()).models
     assert model.depths[0].tokens_per_second is None
@@ -233,7 +241,7 @@ def test_the_report_sets_hosts_side_by_side_within_80_columns():
         "strix qwen3:8b-fit 128 2.0 0.06 1992 100",
         "qwen3:8b-fit 128 2.0 0.43 299 25",
         "100 (100-100)",
-        "Left out: prompts of",
+        "Left out, for lack of time: prompts of",
         "Texts/s",
         "█████",
         "bare: ollama-deploy has deployed nothing here",
