@@ -41,6 +41,8 @@ def start_bench(module_lab, served, tmp_path):
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,  # so that Ctrl-C can go to all of it, as a terminal's does
+            # A shell's background job, such as this suite may be, passes on that it ignores it.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
 
     return start

@@ -85,9 +85,10 @@ class Schedule:
         while shallow.clean and not self._good(shallow) and self._missing(shallow) > 0:
             yield from self._take(shallow)  # Its replies ended early, so they cost little.
         by_worth = [*several, *basics, *deeper[1:], self.load]
-        while point := next(self._fitting(by_worth, left := deadline - clock()), None):
-            yield from self._take(point, left / 4)
-            by_worth = [*(other for other in by_worth if other is not point), point]
+        while due := next(self._fitting(by_worth, left := deadline - clock()), None):
+            yield from self._take(due, left / 4)
+            by_worth.remove(due)
+            by_worth.append(due)
 
     def _fitting(self, points: Iterable[Point], seconds: float) -> Iterator[Point]:
         return (one for one in points if self._missing(one) > 0 and self._cost(one) < seconds)
