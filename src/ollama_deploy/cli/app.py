@@ -19,6 +19,7 @@ COMMANDS = (
     "cost",
     "status",
     "clients",
+    "bench",
     "tunnel",
     "hardware",
 )
