@@ -51,7 +51,7 @@ class Job(Progress):
         self.report(action)
         return not self.check_mode
 
-    def ask(self, question: Facts) -> Facts:
+    def ask(self, question: Facts, patience: float = ANSWER_SECONDS) -> Facts:
         """Wait for the controller's answer, and raise it if it is a refusal."""
         raise NotImplementedError("check mode has no worker to do the waiting")
 
@@ -129,12 +129,12 @@ class DetachedJob(Job):
         self._yield_if_dead()
         write_file(self._status, json.dumps({"progress": without_credentials(progress)}))
 
-    def ask(self, question: Facts) -> Facts:
+    def ask(self, question: Facts, patience: float = ANSWER_SECONDS) -> Facts:
         self._questions += 1
         write_file(self._status, json.dumps({"question": question, "number": self._questions}))
         while (answer := read_json(self._answer)).get("number") != self._questions:
             self._yield_if_dead()
-            if _age_seconds(self._heartbeat) > ANSWER_SECONDS:
+            if _age_seconds(self._heartbeat) > patience:
                 raise HostError("The host lost touch with this run. Run again.")
             time.sleep(0.02)
         if answer.get("refusal"):

@@ -81,6 +81,12 @@ def bytes_loaded(pid: int) -> int:
     return max(int(counters.split()[1]), _status(pid, "VmRSS") * 1024)
 
 
+def bytes_from_disk(pid: int) -> int:
+    """What storage has had to deliver for it, which leaves out the page cache."""
+    found = re.search(r"\bread_bytes: (\d+)", _peek(pid, Path(f"/proc/{pid}/io").read_text) or "")
+    return int(found[1]) if found else 0
+
+
 def _peek(pid: int, read: Callable[[], Found]) -> Found | None:
     """In a container root lacks CAP_SYS_PTRACE, and only a process's own user may look into it."""
     with suppress(OSError):

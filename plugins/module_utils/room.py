@@ -63,5 +63,12 @@ def _is_abandoned(row: Facts) -> bool:
     """Any other load is left until it expires. The time of expiry tells when it was last used."""
     if not is_kept_loaded(row):
         return False
-    expiry = datetime.strptime(re.sub(r"\.\d+", "", row["expires_at"]), "%Y-%m-%dT%H:%M:%S%z")
-    return time.time() - (expiry.timestamp() - _FOR_EVER_SECONDS) > ABANDONED_SECONDS
+    return time.time() - (expiry_of(row) - _FOR_EVER_SECONDS) > ABANDONED_SECONDS
+
+
+def expiry_of(row: Facts) -> float:
+    """Python 3.10 reads neither nanoseconds nor a `Z` in `fromisoformat`."""
+    whole, fraction, zone = re.split(
+        r"(\.\d+)?(?=Z$|[-+]\d\d:\d\d$)", row["expires_at"], maxsplit=1
+    )
+    return datetime.strptime(whole + zone, "%Y-%m-%dT%H:%M:%S%z").timestamp() + float(fraction or 0)

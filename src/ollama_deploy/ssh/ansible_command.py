@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ollama_deploy.errors import BadInputError
 
@@ -28,13 +29,19 @@ def run_ansible(
     command: str, arguments: Sequence[str], environment: Mapping[str, str]
 ) -> subprocess.CompletedProcess[str]:
     """Ansible asks for passwords on the terminal itself, so its output can be captured."""
-    return subprocess.run(
-        [sys.executable, "-P", "-m", "ansible", command, *arguments],
-        env={**os.environ, **_ENVIRONMENT, **environment},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-    )
+    return subprocess.run(**invocation(command, arguments, environment), capture_output=True)
+
+
+def invocation(
+    command: str, arguments: Sequence[str], environment: Mapping[str, str]
+) -> dict[str, Any]:
+    """The arguments for `subprocess`."""
+    return {
+        "args": [sys.executable, "-P", "-m", "ansible", command, *arguments],
+        "env": {**os.environ, **_ENVIRONMENT, **environment},
+        "stdin": subprocess.DEVNULL,
+        "text": True,
+    }
 
 
 def with_vault_advice(complaint: str) -> str:
