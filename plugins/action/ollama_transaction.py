@@ -14,6 +14,7 @@ MODULE = "ollama_deploy.core.ollama_step"
 class ActionModule(ollama_step.ActionModule):
     def perform(self, arguments: dict[str, Any]) -> dict[str, Any]:
         self.planned, self.survey = arguments["deployment"], arguments["survey"]
+        self.tuner: Any = None
         self.evidence, check_mode = None, self._task.check_mode
         if self.planned["is_in_place"] and not arguments["only_verify"]:
             result: dict[str, Any] = {"changed": False, "actions": [], "notes": []}
@@ -32,7 +33,12 @@ class ActionModule(ollama_step.ActionModule):
     def answer(self, question: dict[str, Any]) -> dict[str, Any]:
         if now := question.get("now"):
             self.survey |= now | {"stores": self.survey["stores"] | now["stores"]}
-        answers = {"verdict": self._judge, "release": self._plan_again, "overflow": self._correct}
+        answers = {
+            "verdict": self._judge,
+            "release": self._plan_again,
+            "overflow": self._correct,
+            "tuning": self._tune,
+        }
         return answers[question["kind"]](question)
 
     def _judge(self, question: dict[str, Any]) -> dict[str, Any]:
@@ -47,6 +53,12 @@ class ActionModule(ollama_step.ActionModule):
         state = self.planned, self.survey, self._inventory()
         found = dict(from_core("playbook", "correct")(*state, self.evidence, question["step"]))
         return found if found["refusal"] else found | self._take(found.pop("planned"))
+
+    def _tune(self, question: dict[str, Any]) -> dict[str, Any]:
+        state = self.planned, self.survey, self._inventory()
+        self.tuner = self.tuner or from_core("playbook", "start_tuning")(*state)
+        step = dict(self.tuner(self.survey, question))
+        return step if step["refusal"] else step | self._take(step.pop("planned"))
 
     def _take(self, planned: dict[str, Any]) -> dict[str, Any]:
         """Make it the run's plan, and return it for the host. A refusal ends the transaction."""

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from .system import Facts
 
 SET_BY_PLAN = ("num_ctx", "num_batch")
-SET_BY_SOME_PLANS = ("num_gpu", "draft_num_predict")
+SET_BY_SOME_PLANS = ("num_gpu", "draft_num_predict", "use_mmap")
 # A Modelfile opens with its files. The same words further down are part of a template or licence.
 _FILE_LINES = re.compile(r"(?:#.*\n|\n)*((?:(?:FROM|ADAPTER|DRAFT) .*\n)*)")
 

@@ -18,6 +18,7 @@ from .kernel_log import count_oom_kills, oom_kills_since
 from .last_pass import LAST_PASS, remember_pass, standing_pass
 from .layout import GENERATION, PRELOAD_PLAN
 from .live import end_hung_runners
+from .loading import NoTurnError
 from .model_sync import sync_models
 from .names import Names
 from .ownership import ensure_account, prepare_store
@@ -33,12 +34,13 @@ from .store import Store
 from .store_facts import store_facts
 from .stored import RECORD
 from .system import Facts, HostError, explain, read_json, read_text
+from .tuning import run_and_tune
 
 
 def transact(job: Job, plan: Facts, stages: list[str], generation: str, only_verify: bool) -> Facts:
     """`generation` is the survey's. If another run has had the host since, the plan is stale."""
     if job.check_mode:
-        return Transaction(job, plan).run([] if only_verify else stages)
+        return run_and_tune(Transaction(job, plan), [] if only_verify else stages)
     if generation != read_text(GENERATION):
         return {"stale": True}
     with new_generation():
@@ -50,7 +52,7 @@ def transact(job: Job, plan: Facts, stages: list[str], generation: str, only_ver
             state = transaction.checkpoint.roll_back(transaction.drained)
             job.actions.append(f"An earlier run did not finish, and was rolled back: {state}.")
             return {"stale": True}
-        return transaction.run(stages)
+        return run_and_tune(transaction, stages)
 
 
 def undo(job: Job, plan: Facts, cause: str) -> None:
@@ -69,6 +71,7 @@ class Transaction:
         self.findings: Facts | None = None  # on each model, once the server has passed
         self.earlier_preloading = read_json(PRELOAD_PLAN)
         self.is_wholly_checked = True  # False if clients kept a model from being loaded
+        self.is_on_trial = False  # the plan must pass whole and as it is, since another one works
 
     def run(self, stages: list[str]) -> Facts:
         try:
@@ -171,7 +174,10 @@ class Transaction:
     def _verify(self, stages: list[str]) -> None:
         """With no stages it changes nothing. A smaller plan needs both the server and models."""
         verdict, step = self._check(may_restart=bool(stages)), 0
-        while verdict["has_overflowed"] and {"server", "models"} <= {*stages}:
+        if self.is_on_trial and verdict["unchecked"]:
+            raise NoTurnError
+        may_step_down = {"server", "models"} <= {*stages} and not self.is_on_trial
+        while verdict["has_overflowed"] and may_step_down:
             self._step_down(step, verdict["problems"])
             verdict, step = self._check(may_restart=False), step + 1
         if verdict["problems"]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any, ParamSpec
 
-from ollama_deploy.deploy.deployment import Deployment, decide
+from ollama_deploy.deploy.deployment import Deployment
 from ollama_deploy.deploy.files import FILES, template
 from ollama_deploy.deploy.installation import choose_version, require_supported
 from ollama_deploy.deploy.planning import DoesNotFitError
@@ -24,7 +24,10 @@ from ollama_deploy.platforms import gpu_packages
 from ollama_deploy.report.correction import step_lines, step_notes
 from ollama_deploy.report.deployment import measured_bytes, outcome_lines, summary_lines
 from ollama_deploy.report.plan import plan_lines
+from ollama_deploy.report.tuning import tuning_lines, tuning_notes
 from ollama_deploy.survey import Survey
+from ollama_deploy.tuning.plans import Replanner
+from ollama_deploy.tuning.tuner import Tuner
 from ollama_deploy.verify.correction import require_correctable, step_down
 from ollama_deploy.verify.evidence import Evidence
 from ollama_deploy.verify.live import live_problems
@@ -33,6 +36,7 @@ from ollama_deploy.verify.problems import find_problems, restart_reason
 
 Data = Mapping[str, Any]
 Arguments = ParamSpec("Arguments")
+_DONE_BY_FIRST_PLAN = {"ollama_forget_overflow": False, "ollama_forget_tuning": False}
 
 
 def _refusing(step: Callable[Arguments, Data]) -> Callable[Arguments, Data]:
@@ -103,7 +107,7 @@ def _decide(survey: Data, variables: Data, described: Data) -> Deployment:
         raise DeployError(described["refusal"])
     descriptions = [Description.model_validate(model) for model in described["models"]]
     host = Survey.model_validate(survey)
-    deployment = decide(host, parse_settings(variables), descriptions)
+    deployment = Replanner(host, parse_settings(variables), descriptions).deployment()
     if problems := live_problems(
         deployment, Evidence(**host.server.live) if host.server.live else None
     ):
@@ -115,7 +119,8 @@ def _decide(survey: Data, variables: Data, described: Data) -> Deployment:
 
 
 def _with_report(deployment: Deployment) -> Data:
-    report = plan_lines(deployment.plan, deployment.platform.hardware, deployment.notes)
+    notes = deployment.notes + tuning_notes(deployment)
+    report = plan_lines(deployment.plan, deployment.platform.hardware, notes)
     return {**deployment.model_dump(mode="json"), "report": "\n".join(report)}
 
 
@@ -133,7 +138,7 @@ def plan_again(planned: Data, survey: Data, variables: Data, **record_changes: o
 def _decide_again(planned: Data, survey: Data, variables: Data, **changes: object) -> Deployment:
     """Within a transaction: the plan that the next run would make, if it found this record."""
     now = {**survey, "record": {**planned["record"], **changes}}
-    variables = {**variables, "ollama_forget_overflow": False}  # The first plan has done that.
+    variables = {**variables, **_DONE_BY_FIRST_PLAN}
     return _decide(now, variables, describe(variables, now))
 
 
@@ -153,6 +158,22 @@ def correct(planned: Data, survey: Data, variables: Data, evidence: Data, step: 
         "actions": list(step_lines(overflows, deployment.plan, smaller.plan)),
         "notes": list(step_notes(deployment.plan, smaller.plan)),
     }
+
+
+def start_tuning(planned: Data, survey: Data, variables: Data) -> Callable[[Data, Data], Data]:
+    """Returns what gives the next step, from the survey as it now is and the host's report."""
+    variables = {**variables, **_DONE_BY_FIRST_PLAN}
+    models = [Description.model_validate(each) for each in describe(variables, survey)["models"]]
+    replanner = Replanner(Survey.model_validate(survey), parse_settings(variables), models)
+    tuner = Tuner(replanner, _deployment(planned))
+
+    @_refusing
+    def next_step(survey: Data, report: Data) -> Data:
+        deployment, trial, is_changed = tuner.step(Survey.model_validate(survey), report)
+        planned = {**_with_report(deployment), "refusal": None}
+        return {"planned": planned, "trial": trial, "is_changed": is_changed}
+
+    return next_step
 
 
 def plan_for_host(planned: Data, variables: Data) -> Data:
@@ -180,6 +201,7 @@ def conclude(planned: Data, outcome: Data, evidence: Data | None, login: Data) -
     lines = outcome_lines(outcome, was_checked=was_checked)
     if was_checked:
         found = Evidence(**evidence) if evidence else None
+        lines += tuning_lines(deployment)
         lines += summary_lines(deployment, found, login, outcome.get("network"))
     models = [
         {

@@ -70,6 +70,17 @@ def publish_old_qwen35(registry: Registry, name: str) -> None:
     _publish(registry, name, "qwen35", _contents("qwen35", keys, _drafting_shapes()))
 
 
+def publish_quick(registry: Registry, name: str) -> None:
+    """A Llama that every release loads at once, and that passes verification."""
+    keys = {key: value for key, value in _KEYS.items() if key != "attention.sliding_window"}
+    unused = ("q_norm", "k_norm", "post_")
+    shapes = {
+        n: shape for n, shape in _gemma_shapes(keys).items() if not any(u in n for u in unused)
+    }
+    shapes["output.weight"] = shapes["token_embd.weight"]
+    _publish(registry, name, "llama", _contents("llama", keys, shapes))
+
+
 def publish_experts(registry: Registry, name: str) -> None:
     _publish(registry, name, "llama", experts_model().read_bytes())
 

@@ -12,6 +12,11 @@ ollama_min_speed: auto
 ollama_backend: auto
 ollama_forget_overflow: false
 
+# Tuning
+ollama_tune: false
+ollama_tune_seconds: 600
+ollama_forget_tuning: false
+
 # Installation
 ollama_version: null
 ollama_install_method: script

@@ -41,6 +41,11 @@ argument_specs:
           and the CPU on a host with no GPU.'}
       ollama_forget_overflow: {type: raw, default: false, description: 'Plan for all the memory that the host reports again, although a plan once
           overflowed it. Give it with C(-e), for one run.'}
+      ollama_tune: {type: raw, default: false, description: 'Try other batches, draft lengths, load modes and AMD backends on the host, and keep
+          what is faster. The result stays, also without this, until the hardware, release or models change.'}
+      ollama_tune_seconds: {type: raw, default: 600, description: 'How long the trials may take, such as C(30m). C(forever) has no limit.'}
+      ollama_forget_tuning: {type: raw, default: false, description: 'Drop what tuning found, and with O(ollama_tune) tune again. Give it with
+          C(-e), for one run.'}
       ollama_version: {type: str, description: 'The release, such as C(0.24.0). Unset keeps what is installed, and a bare host gets 0.40.16. A
           change upgrades or downgrades, and is undone if verification fails.'}
       ollama_install_method: {type: str, default: script, description: 'C(script) (the official install script), C(archive) (checksummed release

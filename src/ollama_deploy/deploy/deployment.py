@@ -61,6 +61,7 @@ class Deployment(Frozen):
     is_deployed: bool = False  # the host's record has the same choices, for the same hardware
     were_on_cpu: tuple[str, ...] = ()  # the models that the record keeps off the GPU, by name
     is_in_place: bool = False  # the host passed verification in this state, and is unchanged
+    owes_tuning: bool = False  # it is asked for, and the host has no result that applies
     problems: tuple[str, ...] = ()  # that the survey's look at the running server shows
     last_speeds: dict[str, float] = {}  # in tokens a second, by served name
     fills: dict[str, Fill] = {}  # by served name; none at the default depth

@@ -27,13 +27,14 @@ class Record(Frozen):
     store_mount_point: str
     backend: Backend | None = None  # None for the CPU, and in a record of 0.1.0
     platform: str | None = None  # None where the backend implies it
+    tuning: dict[str, Any] | None = None  # see tuning/result.py
     ceiling: Ceiling | None = None  # None unless a plan has overflowed
 
     @model_serializer(mode="wrap")
     def _without_idle_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """Keys added since 0.1.0 are stored only where they matter, so its records stay valid."""
         stored: dict[str, Any] = dump(self)
-        for key in ("backend", "platform", "ceiling"):
+        for key in ("backend", "tuning", "platform", "ceiling"):
             if getattr(self, key) is None:
                 stored.pop(key, None)
         if self.choices.max_loaded is None:

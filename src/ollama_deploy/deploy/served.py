@@ -31,7 +31,7 @@ class ServedModel(Frozen):
     blobs: dict[str, int]
     serve_as: str
     stored_serve_as: str
-    parameters: dict[str, int]  # the plan's
+    parameters: dict[str, int | bool]  # the plan's
     own: dict[str, Any]  # those of `system`, `template`, `parameters` and `family` that are set
     plain: dict[str, Any]  # the `system` and `options` with which our own requests override those
     embedding: bool

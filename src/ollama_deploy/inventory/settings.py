@@ -173,6 +173,15 @@ class Settings(Frozen):
     """Plan for all the memory that the host reports again, although a plan once overflowed it.
     Give it with `-e`, for one run."""
 
+    # Group: Tuning
+    tune: Flag = False
+    """Try other batches, draft lengths, load modes and AMD backends on the host, and keep what is
+    faster. The result stays, also without this, until the hardware, release or models change."""
+    tune_seconds: Annotated[float, _by(values.parse_seconds)] = 600
+    """How long the trials may take, such as `30m`. `forever` has no limit."""
+    forget_tuning: Flag = False
+    """Drop what tuning found, and with `ollama_tune` tune again. Give it with `-e`, for one run."""
+
     # Group: Installation
     version: Annotated[str | None, _by(values.parse_version)] = None
     """The release, such as `0.24.0`. Unset keeps what is installed, and a bare host gets

@@ -26,7 +26,7 @@ class PlannedModel(Speed, Estimate):
     offloaded_layers: int = 0  # the most layers that are then in RAM, or have their experts there
     offloaded_bytes: int = 0  # the most weights that are then in RAM, the lookup tables aside
     ram_bytes: int = 0  # all that it needs of RAM; with the resident models
-    parameters: dict[str, int] = {}  # Ollama's, for the served name
+    parameters: dict[str, int | bool] = {}  # Ollama's, for the served name
     fits: bool
     usable_bytes: int
     required_bytes: int  # with margins; of the resident models too
@@ -43,6 +43,7 @@ class PlannedModel(Speed, Estimate):
             draft_num_predict=self.parameters.get("draft_num_predict"),
             on_cpu="num_gpu" in self.parameters,
             offloaded=self.offload != "none",
+            use_mmap=False if "use_mmap" in self.parameters else None,
         )
 
 

@@ -65,7 +65,7 @@ def _plan(
         host_caches=bound_host_caches(problem, outcome, kept, limit) if has_caches else None,
         ollama_version=request.ollama_version,
         environment={},
-        models=tuple(_planned(problem, outcome, index) for index in range(len(request.models))),
+        models=tuple(_planned(problem, outcome, kept, n) for n in range(len(request.models))),
         rejected=tuple(rejections(solution)),
         notes=tuple(dict.fromkeys(plan_notes(problem, outcome, replanned=replanned))),
         refusal=refusal(problem, outcome) if outcome.shortfall and remedy else None,
@@ -114,7 +114,7 @@ def _default_context(problem: Problem, outcome: Outcome, kept: Choices | None) -
     return lowest
 
 
-def _planned(problem: Problem, outcome: Outcome, index: int) -> PlannedModel:
+def _planned(problem: Problem, outcome: Outcome, kept: Choices | None, index: int) -> PlannedModel:
     request, hardware = problem.request.models[index], problem.models[index].hardware
     load, placement, spill = outcome.loads[index], outcome.placements[index], outcome.spill(index)
     model, on_gpu = load.model, bool(hardware.gpus)
@@ -125,6 +125,8 @@ def _planned(problem: Problem, outcome: Outcome, index: int) -> PlannedModel:
         parameters["draft_num_predict"] = model.draft_tokens
     if problem.hardware.gpus and not on_gpu:
         parameters["num_gpu"] = 0
+    if kept and kept.models[index].use_mmap is False:
+        parameters["use_mmap"] = False
     return PlannedModel(
         **dict(estimate_of(load)),
         **dict(Speed() if outcome.shortfall else speed),

@@ -56,6 +56,7 @@ class ModelChoice(Frozen):
     draft_num_predict: int | None = None  # None leaves it as the tag has it
     on_cpu: bool = False  # although the host has a GPU
     offloaded: bool = False  # the GPU may leave experts or layers in RAM
+    use_mmap: bool | None = None  # None leaves it to Ollama; only tuning sets it
 
 
 class Choices(Frozen):

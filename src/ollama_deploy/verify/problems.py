@@ -28,7 +28,7 @@ def find_problems(deployment: Deployment, evidence: Evidence) -> list[str]:
         list(_server_problems(deployment, evidence))
         or list(offload.driver_problems(backend, evidence))
         or _hung_runners(evidence)
-        or list(_model_problems(deployment, evidence))
+        or list(model_problems(deployment, evidence))
         or list(_residence_problems(deployment, evidence))
     )
     if sum(problem.endswith(RERUN) for problem in problems) > 1:
@@ -90,7 +90,7 @@ def _server_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str
         yield f"{problem} {RERUN}"
 
 
-def _model_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
+def model_problems(deployment: Deployment, evidence: Evidence) -> Iterator[str]:
     probed = {found.serve_as: found for found in evidence.models}
     hardware = deployment.platform.hardware
     for planned, served in zip(deployment.plan.models, deployment.models, strict=True):
