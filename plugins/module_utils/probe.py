@@ -26,10 +26,9 @@ from .server import Server, inspect_server
 from .serving import mend_converted
 from .system import Facts, without_credentials
 from .traffic import Traffic
+from .turns import TURN_SECONDS, ClientWatch
 
 CONVERSION = re.compile(r'msg="([^"]*local compat[^"]*migration[^"]*)"')
-TURN_SECONDS = 20  # how long to wait for clients to pause, where a load would displace their model
-PAUSE_SECONDS = 2  # a shorter gap is only a client on the way to its next request
 SHORT_KEEP_ALIVE_SECONDS = 60
 HOLD = "2h"  # long enough that no model expires while it, or another, is being checked
 
@@ -194,15 +193,7 @@ class Prober:
         return evicts_from_cpu(self.plan, model, rows) or not has_room(self.plan, model, rows)
 
     def _clients_pause(self) -> bool:
-        self.job.report("waiting for the clients to pause")
-        began = busy_at = time.monotonic()
-        while time.monotonic() - busy_at < PAUSE_SECONDS:
-            if time.monotonic() - began > TURN_SECONDS:
-                return False
-            if not self.traffic.is_quiet():
-                busy_at = time.monotonic()
-            time.sleep(0.1)
-        return True
+        return ClientWatch(self.traffic, self.server, self.job).await_pause()
 
     def _load(self, model: Facts) -> float:
         """Returns how long it took."""

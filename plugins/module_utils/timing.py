@@ -4,16 +4,23 @@ Ollama's `prompt_eval_count` includes the tokens that came from its prompt cache
 not in `prompt_eval_duration`. So a prompt here shares no beginning with any other: it opens with a
 random number, and goes raw, with no template or system text before it.
 
+A name's own stop words and length are overridden, as they only cut a reply short. Its sampling
+stays, penalties included: clients pay for it too, and a model that may loop flatters its drafts.
+
 As in questions.py, no request names a keep-alive, so the model keeps the one that it has.
 """
 
 from __future__ import annotations
 
+import os
 import random
 import time
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
 
 from .api import Api
+from .store import Store
 from .system import Facts
 
 _FILLER = (
@@ -35,7 +42,6 @@ class Stopwatch:
     api: Api
     name: str
     timeout: float  # of the wait for a token
-    options: Facts = field(default_factory=dict)  # One that the runner takes makes it load again.
     _longest: tuple[int, int] = (1, 1)  # the words and tokens of the longest prompt so far
 
     def warm_up(self) -> Facts:
@@ -60,7 +66,7 @@ class Stopwatch:
         """Returns `seconds`, and Ollama's `prompt_eval_count` for all the texts together."""
         words = self._words_for(tokens)
         inputs = [_text(words, None, "") for _ in range(texts)]
-        request = {"model": self.name, "input": inputs, "options": self.options}
+        request = {"model": self.name, "input": inputs}
         began = time.monotonic()
         reply = self.api.call("/api/embed", request, self.timeout)
         seconds = time.monotonic() - began
@@ -70,7 +76,7 @@ class Stopwatch:
     def _generate(self, words: int, reply_tokens: int, seed: int | None, ending: str) -> Facts:
         options = {"num_predict": reply_tokens, "stop": [], "seed": -1 if seed is None else seed}
         request = {"model": self.name, "prompt": _text(words, seed, ending), "raw": True}
-        request |= {"think": False, "options": options | self.options}
+        request |= {"think": False, "options": options}
         line: Facts = {}
         text, first_token_seconds, began = "", None, time.monotonic()
         for line in self.api.stream("/api/generate", request, self.timeout):
@@ -88,6 +94,14 @@ class Stopwatch:
     def _learn(self, words: int, tokens: int) -> None:
         if tokens:
             self._longest = max(self._longest, (words, tokens))
+
+
+def drop_from_page_cache(store: Store, digests: Iterable[str]) -> None:
+    """Only these files, for a cold load. The kernel may refuse."""
+    for digest in digests:
+        with suppress(OSError), store.blob(digest).open("rb") as file:
+            os.fdatasync(file)  # Pages that are still to be written cannot be dropped.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _text(words: int, seed: int | None, ending: str) -> str:

@@ -5,48 +5,44 @@ Ollama starts a new runner for a request whose options differ, so no file or nam
 
 from __future__ import annotations
 
-import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
-from .api import Api, ApiError
+from .api import ApiError
 from .hangs import require_never_hung
 from .jobs import Job
 from .loading import NoTurnError
 from .names import Names
-from .probe import TURN_SECONDS, Prober
+from .probe import Prober
 from .runners import find_loaded
 from .server import inspect_server
 from .store import Store
 from .system import Facts, HostError, without_credentials
-from .timing import Stopwatch
+from .timing import Stopwatch, drop_from_page_cache
 from .traffic import Traffic
+from .turns import TURN_SECONDS, ClientWatch, MarkedApi
 
 QUIET_SECONDS = 3  # without a client's request, before a model is taken from them
 _INFERENCE = r"/api/(?:generate|chat|embed)|/v1/"
-_LOGGED_REQUEST = re.compile(rf'\[GIN\].*\| POST +"(?:{_INFERENCE})')
 _TRIES = 3  # for a reply that is long enough to time
 _HOLD_SECONDS = 120  # between a trial's requests, if the server's keep-alive is shorter
 
 
-class TrialApi(Api):
-    """Gives every request the trial's options, and counts them, to tell them from a client's."""
+class TrialApi(MarkedApi):
+    """Gives every request the trial's options."""
 
     def __init__(self, url: str, keep_alive_seconds: float) -> None:
         super().__init__(url)
         self._keep_alive = _HOLD_SECONDS if 0 <= keep_alive_seconds < _HOLD_SECONDS else None
         self.options: Facts = {}
         self.deadline = float("inf")
-        self.sent: list[str] = []
 
     def stream(
         self, path: str, body: Facts | None = None, timeout: float = 30, *more: Any, **named: Any
     ) -> Iterator[Facts]:
         if body and re.match(_INFERENCE, path):
-            self.sent.append(path)
             body = body | {"options": body.get("options", {}) | self.options}
             if "keep_alive" not in body:  # A load is let end: one that is cut short looks hung.
                 timeout = min(timeout, max(self.deadline - time.monotonic(), 0.1))
@@ -62,19 +58,17 @@ class Testbed:
     def __init__(self, job: Job, plan: Facts) -> None:
         self._job, self._api = job, TrialApi(plan["url"], plan["keep_alive_seconds"])
         self._server, self._since = inspect_server(plan["route"]), time.time()
-        self._traffic = Traffic(self._server, self._api)
+        self._watch = ClientWatch(Traffic(self._server, self._api), self._server, job)
 
     def require_quiet(self) -> None:
         self._job.report("tuning: watching for clients")
-        self._since, self._api.sent = time.time(), []
+        self._since = time.time()
         time.sleep(QUIET_SECONDS)
         self.require_no_clients()
 
     def require_no_clients(self) -> None:
-        """Since the last quiet spell. Ollama logs a request as it ends."""
-        is_quiet = self._traffic.is_quiet()
-        logged = sum(map(bool, map(_LOGGED_REQUEST.search, self._server.read_log(self._since))))
-        if not is_quiet or logged > len(self._api.sent):
+        """Since the last quiet spell."""
+        if self._watch.had_clients(self._since):
             raise NoTurnError
 
     def measure(self, plan: Facts, trial: Facts) -> Facts:
@@ -98,10 +92,11 @@ class Testbed:
         names = Names(self._api)
         self._unload(names, model)
         if trial["is_cold"]:
-            for digest in names.files(model["stored_serve_as"]):
-                _drop_from_page_cache(Store(plan["store"]), digest)
+            drop_from_page_cache(Store(plan["store"]), names.files(model["stored_serve_as"]))
         alone = plan | {"models": [model]}
-        [probe] = Prober(names, self._server, self._job, alone, self._traffic).probe_all()["models"]
+        [probe] = Prober(names, self._server, self._job, alone, self._watch.traffic).probe_all()[
+            "models"
+        ]
         outcome = {"probe": probe}
         if "error" in probe:
             self.wait_for_requests()
@@ -134,12 +129,4 @@ class Testbed:
 
     def wait_for_requests(self) -> None:
         """A client's, or one of ours that timed out, whose batch the runner still finishes."""
-        deadline = time.monotonic() + TURN_SECONDS
-        while not self._traffic.is_quiet() and time.monotonic() < deadline:
-            time.sleep(0.2)
-
-
-def _drop_from_page_cache(store: Store, digest: str) -> None:
-    with suppress(OSError), store.blob(digest).open("rb") as file:
-        os.fdatasync(file)  # Pages that are still to be written cannot be dropped.
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        self._watch.await_pause(however_short=True)

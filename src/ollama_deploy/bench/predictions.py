@@ -27,6 +27,7 @@ def predictor(
     record: Record,
     choice: ModelChoice,
     described: Sequence[Description],
+    slots: int,
 ) -> Predictor:
     """`described` are the inventory's models. Raises DeployError with why there is none."""
     backend = record.backend or ("auto" if survey.gpu_history.library != "cpu" else "cpu")
@@ -37,7 +38,8 @@ def predictor(
         memory = "GPU's memory" if hardware.gpus else "RAM"
         raise DeployError(f"The plan does not know the bandwidth of this host's {memory}.")
     variant = _variant(choice.tag, described, settings, record.version)
-    model = SizedModel(variant, Engine("ollama", record.version), choice.draft_num_predict)
+    engine = Engine("ollama", record.version, force_parallel=slots > 1)
+    model = SizedModel(variant, engine, choice.draft_num_predict)
     server = record.choices
     setting = Setting(choice.context, server.parallel, server.kv_cache_type, choice.batch)
     placement = placed(model, setting, hardware, "layers" if choice.offloaded else "none")

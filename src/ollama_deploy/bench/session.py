@@ -1,27 +1,32 @@
 """The core's side of one host's benchmark: it answers each question of the host with an order."""
 
+import math
 import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from pydantic import ValidationError
-
 from ollama_deploy.bench.predictions import Predictor, predictor
 from ollama_deploy.bench.results import HostFigures, ModelFigures, with_figures
 from ollama_deploy.bench.schedule import FULL, QUICK, SHORT_PROMPT_TOKENS, Data, Schedule
-from ollama_deploy.bench.subjects import ServedName, deployed_subjects, pick
+from ollama_deploy.bench.subjects import pick
 from ollama_deploy.deploy import load_timeout
-from ollama_deploy.deploy.deployment import Deployment, decide
-from ollama_deploy.deploy.environment import DEFAULT_KEEP_ALIVE_SECONDS
-from ollama_deploy.deploy.record import Record, digest
+from ollama_deploy.deploy.as_served import (
+    ServedName,
+    deployed_record,
+    keep_alive_in_force,
+    longest_load_seconds,
+    served_choices,
+)
+from ollama_deploy.deploy.deployment import Deployment
+from ollama_deploy.deploy.record import digest
 from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.settings import parse_settings
-from ollama_deploy.inventory.values import seconds_to_ollama
 from ollama_deploy.models.description import Description
-from ollama_deploy.models.names import stored_name
+from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.request import ModelChoice
 from ollama_deploy.survey import Survey
+from ollama_deploy.tuning.plans import Replanner
 from ollama_deploy.units import format_count
 
 BUSY = (
@@ -48,7 +53,9 @@ class BenchSession:
         with suppress(DeployError):  # What is deployed is measured, whatever the inventory says.
             self._settings = parse_settings(variables)
             if self._described:
-                self._planned = decide(self._survey, self._settings, self._described)
+                self._planned = Replanner(
+                    self._survey, self._settings, self._described
+                ).deployment()
         self._host = HostFigures()
         self._problems: list[str] = []
         self._lines: list[str] = []
@@ -88,29 +95,25 @@ class BenchSession:
         return self._host.replace(models=models, problems=tuple(problems)).model_dump(mode="json")
 
     def _all_orders(self, found: Data) -> Generator[Data, Data, None]:
-        self._record = record = _record_in(found)
+        self._found = found
+        self._record = record = deployed_record(found)
         self._host = HostFigures(version=found["version"], backend=record.backend or "cpu")
-        subjects = []
-        for choice, served in pick([*deployed_subjects(record, found)], self._wanted):
-            if served:
-                subjects.append((choice, served))
-            else:
-                lost = f"{choice.name} is no longer served as it was deployed. Run site.yml."
-                self._problems.append(lost)
+        picked = pick([*served_choices(record, found)], self._wanted)
+        self._problems += [one.loss for one in picked if not one.served]
+        subjects = [(choice, served) for choice, served in picked if served]
         effort = self._effort
         seconds = min(effort.host_seconds, effort.model_seconds * len(subjects))
         if subjects:
-            self._lines += _warning([one.name for _, one in subjects], found["loaded"], seconds)
-        keep_alive = seconds_to_ollama(found["keep_alive"], DEFAULT_KEEP_ALIVE_SECONDS)
+            self._lines += _warning([one.spelling for _, one in subjects], found["loaded"], seconds)
         deadline = self._clock() + seconds
         for index, (choice, served) in enumerate(subjects):
             share = (deadline - self._clock()) / (len(subjects) - index)
             # What one model leaves goes to the next, and its overrun takes at most half.
             share = min(max(share, seconds / len(subjects) / 2), effort.model_seconds)
-            yield from self._model_orders(choice, served, share, keep_alive)
+            yield from self._model_orders(choice, served, share)
 
     def _model_orders(
-        self, choice: ModelChoice, served: ServedName, seconds: float, keep_alive: float
+        self, choice: ModelChoice, served: ServedName, seconds: float
     ) -> Generator[Data, Data, None]:
         model, for_host = self._describe(choice, served)
         schedule = Schedule(
@@ -121,7 +124,7 @@ class BenchSession:
             embedding=model.embedding,
         )
         self._begun.append((model, choice, served, schedule))
-        orders = schedule.orders(seconds, self._clock)
+        orders, keep_alive = schedule.orders(seconds, self._clock), keep_alive_in_force(self._found)
         with suppress(StopIteration):
             order = next(orders)
             while True:
@@ -138,30 +141,29 @@ class BenchSession:
 
     def _describe(self, choice: ModelChoice, served: ServedName) -> tuple[ModelFigures, Data]:
         """For the report, and for the host. The inventory's plan says more, if it still holds."""
-        record, name = self._record, stored_name(served.name)
-        slots = 1 if served.embedding else record.choices.parallel
+        record, name = self._record, served.stored
+        has_one_slot = Engine(ollama_version=self._found["version"]).one_slot_reason(served)
+        load_seconds = math.ceil(longest_load_seconds(served, self._found))
         for_host: dict[str, Any] = {
-            "serve_as": served.name,
+            "serve_as": served.spelling,
             "stored_serve_as": name,
             "embedding": served.embedding,
             "on_gpu": bool(record.backend) and not choice.on_cpu,
             "blobs": {name: served.size_bytes},
             "warm_up": min(SHORT_PROMPT_TOKENS, choice.context // 2),
             "load_key": digest(choice, record.applied)[:16],
-            "load_seconds": 2 * load_timeout.DEFAULT_SECONDS
-            + served.size_bytes // load_timeout.SLOWEST_BYTES_PER_SECOND,
+            "load_seconds": load_seconds + 2 * load_timeout.DEFAULT_SECONDS,  # to outlast Ollama
         }
         if self._planned and self._planned.record.choices == record.choices:
             index = record.choices.models.index(choice)
-            slots = self._planned.plan.models[index].parallel
             for_host |= self._planned.models[index].model_dump(include={"load_key", "on_gpu"})
         model = ModelFigures(
-            name=served.name,
+            name=served.spelling,
             tag=choice.tag,
             embedding=served.embedding,
             device="gpu" if for_host["on_gpu"] else "cpu",
             context=choice.context,
-            parallel=slots,
+            parallel=1 if has_one_slot else record.choices.parallel,
         )
         return model, for_host
 
@@ -172,23 +174,10 @@ class BenchSession:
         if not model.embedding and any(point.counted for point in schedule.depths):
             try:
                 known = self._survey, self._settings, self._record, choice, self._described
-                predict = predictor(*known)
+                predict = predictor(*known, slots=model.parallel)
             except DeployError as error:
                 model = model.replace(notes=(f"No speed is predicted. {error}",))
         return with_figures(model, schedule, served.size_bytes, predict)
-
-
-def _record_in(found: Data) -> Record:
-    if not found["record"]:
-        raise DeployError("ollama-deploy has deployed nothing here. Run site.yml.")
-    if "version" not in found:
-        raise DeployError(
-            "Ollama is not running. Run site.yml, which starts it or says why it cannot."
-        )
-    try:
-        return Record.model_validate(found["record"])
-    except ValidationError:
-        raise DeployError("The record of the deployed plan cannot be read. Run site.yml.") from None
 
 
 def _warning(names: Sequence[str], loaded: Sequence[str], seconds: float) -> list[str]:

@@ -5,12 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
 
-from pydantic import ValidationError
-
 from ollama_deploy.clients.address import entrance_notes, entrances
-from ollama_deploy.clients.models import Data, OfferedModel, offered_models
-from ollama_deploy.deploy.record import Record
-from ollama_deploy.errors import BadInputError
+from ollama_deploy.clients.models import OfferedModel, offered_model
+from ollama_deploy.deploy.as_served import Data, deployed_record, served_choices
+from ollama_deploy.errors import BadInputError, DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.bind import DEFAULT_PORT, Bind, plain_address
 from ollama_deploy.ssh.ansible_command import with_vault_advice
@@ -75,20 +73,19 @@ def _offer(outcome: HostOutcome, ports: Iterator[int], options: Sequence[str]) -
     if outcome.failure:
         state = "is unreachable" if outcome.is_unreachable else "could not be read"
         return failed(f"The host {state}. {with_vault_advice(outcome.failure)}")
-    if not serving["record"]:
-        return failed("ollama-deploy has deployed nothing here. Run site.yml.")
-    if "version" not in serving:
-        return failed("Ollama is not running. Run site.yml, which starts it or says why it cannot.")
     try:
-        found = list(offered_models(Record.model_validate(serving["record"]), serving))
-    except ValidationError:
-        return failed("The record of the deployed plan cannot be read. Run site.yml.")
+        record = deployed_record(serving)
+    except DeployError as error:
+        return failed(str(error))
+    found = list(served_choices(record, serving))
     return Offer(
         host=outcome.name,
-        problems=tuple(entry for entry in found if isinstance(entry, str)),
+        problems=tuple(one.loss for one in found if not one.served),
         version=serving["version"],
         endpoint=_endpoint(serving, outcome.results["access"]["msg"], ports, options),
-        models=tuple(entry for entry in found if isinstance(entry, OfferedModel)),
+        models=tuple(
+            offered_model(choice, name, record, serving) for choice, name in found if name
+        ),
     )
 
 

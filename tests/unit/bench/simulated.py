@@ -11,22 +11,26 @@ ROUND_TRIP_SECONDS = 0.5
 MADE_AT = "2027-01-02T12:00:00.123456789Z"
 
 
-def served_name(name, tag, context, size_bytes=10**9, embedding=False, modified_at=MADE_AT):
-    return {
-        **{"name": name, "parents": [stored_name(tag)], "weights": [], "context": context},
-        **{"embedding": embedding, "size_bytes": size_bytes, "modified_at": modified_at},
+def served_name(name, tag, context, size_bytes=10**9, embedding=False, **changes):
+    described = {
+        **{"spelling": name, "parents": [stored_name(tag)], "weights": [], "family": "llama"},
+        **{"parameters": {"num_ctx": context}, "capabilities": ["embedding"] * embedding},
+        **{"size_bytes": size_bytes, "modified_at": MADE_AT, **changes},
     }
+    return {stored_name(name): described}
 
 
-def found_on(deployed, **changes):
+def found_on(deployed, family="llama", **changes):
     """What the host first says, after a run of this deployment."""
-    served = [
-        served_name(m.serve_as, m.tag, m.context, m.weights_bytes, m.embedding)
-        for m in deployed.plan.models
-    ]
+    served = {}
+    for m in deployed.plan.models:
+        served |= served_name(
+            m.serve_as, m.tag, m.context, m.weights_bytes, m.embedding, family=family
+        )
     return {
         **{"record": deployed.record.model_dump(mode="json"), "version": "0.40.16"},
-        **{"keep_alive": "", "loaded": [], "last_passed": [], "with_speeds": [], "weights": {}},
+        "timers": {"OLLAMA_KEEP_ALIVE": "", "OLLAMA_LOAD_TIMEOUT": ""},
+        **{"loaded": [], "last_passed": [], "speeds": {}, "weights": {}},
         **{"served": served, **changes},
     }
 

@@ -6,7 +6,12 @@ from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.ollama_deploy.core.plugins.module_utils import as_found, bench, timing
+from ansible_collections.ollama_deploy.core.plugins.module_utils import (
+    as_found,
+    bench,
+    timing,
+    turns,
+)
 from ansible_collections.ollama_deploy.core.plugins.module_utils.api import ApiError
 from ansible_collections.ollama_deploy.core.plugins.module_utils.jobs import Job
 from ansible_collections.ollama_deploy.core.plugins.module_utils.names import full_name
@@ -40,7 +45,7 @@ class Ollama:
             self.model = SimpleNamespace(key=wanted, keep_alive=300, pid=next(self._pids))
         self.model.keep_alive = request.get("keep_alive", self.model.keep_alive)
         self.model.used_at = time.time()
-        self.log.append((time.time(), f'{REQUEST[:-1]}{bench.MARK}"'))
+        self.log.append((time.time(), f'{REQUEST[:-1]}{turns.MARK}"'))
 
     def stream(self, path, request, timeout):
         self.call(path, request)
@@ -95,10 +100,10 @@ def ollama(monkeypatch):
     stand_ins = {
         **{"Traffic": lambda server, api: ollama, "load": load, "loaded_rows": ollama.rows},
         **{"find_runners": ollama.runners, "find_loaded": ollama.find_loaded},
-        **{"PAUSE_SECONDS": 0, "WAIT_SECONDS": 0.2},
+        **{"PAUSE_SECONDS": 0, "TURN_SECONDS": 0.2},
         "hangs": SimpleNamespace(hung_gpu_tasks=list),
     }
-    for module, (name, stand_in) in itertools.product((bench, as_found), stand_ins.items()):
+    for module, (name, stand_in) in itertools.product((bench, as_found, turns), stand_ins.items()):
         if hasattr(module, name):
             monkeypatch.setattr(module, name, stand_in)
     return ollama
@@ -193,3 +198,8 @@ def test_only_a_seed_repeats_a_prompt(ollama):
     openings = [tuple(request["prompt"].split()[:8]) for request in ollama.requests]
     assert (len(set(openings)), openings[2]) == (3, openings[3])
     assert all(request["raw"] and "keep_alive" not in request for request in ollama.requests)
+
+
+def test_a_names_own_stop_words_and_length_are_overridden_and_its_sampling_is_not(ollama):
+    timing.Stopwatch(ollama, OURS, 9).generate(200, 8)
+    assert ollama.requests[0]["options"] == {"num_predict": 8, "stop": [], "seed": -1}

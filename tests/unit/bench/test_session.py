@@ -3,6 +3,7 @@
 import pytest
 
 from ollama_deploy.deploy import planning
+from ollama_deploy.models.names import stored_name
 from ollama_deploy.report.bench import bench_lines
 from ollama_deploy.sizing.planner import plan
 from ollama_deploy.sizing.request import Situation
@@ -10,6 +11,7 @@ from tests.unit.bench.simulated import Machine, found_on, served_name
 from tests.unit.deploy.builders import deployment, description, settings
 from tests.unit.radeon import hosts as radeon
 from tests.unit.strix_halo.machines import tuned
+from tests.unit.tuning.machines import replanner, tune, with_speeds
 
 CHAT = {"name": "qwen3:8b", "context": 32768}
 EMBEDDER = {"name": "nomic-embed-text"}
@@ -163,14 +165,33 @@ def test_an_embedder_has_texts_and_tokens_a_second_and_no_generation():
 def test_names_that_earlier_plans_served_are_not_measured():
     now = found()
     tag = now["record"]["choices"]["models"][0]["tag"]
-    now["served"] += [
-        served_name("renamed-since", tag, 32768, modified_at="2026-01-01T00:00:00+01:00"),
-        served_name("another-context", tag, 4096, modified_at="2028-01-01T00:00:00Z"),
-        served_name("dropped", "gemma3:4b", 32768, modified_at="2028-01-01T00:00:00Z"),
-    ]
+    now["served"] |= {
+        **served_name("renamed-since", tag, 32768, modified_at="2026-01-01T00:00:00+01:00"),
+        **served_name("another-context", tag, 4096, modified_at="2028-01-01T00:00:00Z"),
+        **served_name("dropped", "gemma3:4b", 32768, modified_at="2028-01-01T00:00:00Z"),
+    }
     assert [model.name for model in Machine().bench(now).models] == ["qwen3:8b-fit"]
-    renamed_back = now | {"last_passed": ["renamed-since"]}
+    renamed_back = now | {"last_passed": [stored_name("renamed-since")]}
     assert [model.name for model in Machine().bench(renamed_back).models] == ["renamed-since"]
+
+
+def test_two_names_for_one_tag_are_measured_in_the_plans_order():
+    now = found(CHAT | {"serve_as": "coder"}, CHAT | {"serve_as": "poet"})
+    now["served"][stored_name("poet")]["modified_at"] = "2028-01-01T00:00:00Z"
+    assert [model.name for model in Machine().bench(now).models] == ["coder", "poet"]
+
+
+@pytest.mark.parametrize(("family", "slots"), [("qwen35", 1), ("qwen35-parallel", 6)])
+def test_the_slots_are_those_that_the_names_label_gets_whatever_the_inventory(family, slots):
+    [model] = Machine().bench(found(parallel=6, family=family)).models
+    assert (model.parallel, model.clients[-1].clients) == (slots, max(slots, 4))
+
+
+def test_a_load_is_given_longer_than_the_server_gives_it():
+    timers = {"OLLAMA_KEEP_ALIVE": "2h", "OLLAMA_LOAD_TIMEOUT": "1h"}
+    (machine := Machine()).bench(found(timers=timers))
+    order = machine.orders[0]
+    assert (order["model"]["load_seconds"], order["keep_alive_seconds"]) == (4200, 7200)
 
 
 @pytest.mark.parametrize("name", ["Qwen3:8b", "qwen3:8b-fit"])
@@ -185,7 +206,7 @@ def test_a_model_is_picked_by_either_name(name):
         ({"record": {}}, [], "has deployed nothing here"),
         ({"record": found()["record"]}, [], "Ollama is not running"),
         (found(record={"store": "/x"}), [], "cannot be read"),
-        (found(served=[]), [], "qwen3:8b is no longer served"),
+        (found(served={}), [], "qwen3:8b is no longer served"),
         (found(), ["qwen3:8b-fti"], "Did you mean 'qwen3:8b-fit'?"),
     ],
 )
@@ -247,3 +268,14 @@ def test_the_report_sets_hosts_side_by_side_within_80_columns():
         "bare: ollama-deploy has deployed nothing here",
     ):
         assert words in text
+
+
+def test_a_host_tuned_onto_another_backend_is_measured_as_the_tuned_plan():
+    card, faster = radeon.host(radeon.xtx()), with_speeds(backend_rocm={"prompt": 2000})
+    deployed = tune(faster, replanner(card, models=[CHAT], tune_seconds="1h")).deployment
+
+    machine = Machine()
+    host = machine.bench(found_on(deployed), host=card, variables={"models": [CHAT]})
+
+    assert (host.backend, host.problems) == ("rocm", ())
+    assert machine.orders[0]["model"]["load_key"] == deployed.models[0].load_key

@@ -10,11 +10,11 @@ TOOLS = ("completion", "tools")
 def model(name, context=65536, capabilities=TOOLS, tag=None, day=1, **more):
     return {
         "spelling": name,
-        "tag": tag or f"source-of-{name}",
         "size_bytes": 10**9,
         "modified_at": f"2026-01-{day:02}T00:00:00.123456789Z",
-        "weights": [f"weights of {tag or f'source-of-{name}'}"],
+        "weights": [tag or f"source-of-{name}"],  # Here a file goes by the name of its tag.
         "parents": [],
+        "family": "llama",
         "parameters": {"num_ctx": context},
         "capabilities": list(capabilities),
         **more,
@@ -27,8 +27,9 @@ CODER, EMBEDDER = model("coder:fit"), model("embed:fit", 512, ["embedding"])
 def outcome(*models, name="gpu", dropped=(), login=None, target=None, backend=None, **changes):
     """`models` are the plan's, and `dropped` are names that earlier plans left in the store."""
     choices = [
-        {"name": m["tag"], "tag": m["tag"], "context": m["parameters"]["num_ctx"], "batch": 512}
+        {"name": tag, "tag": tag, "context": m["parameters"]["num_ctx"], "batch": 512}
         for m in models
+        for tag in m["weights"]
     ]
     record = dict.fromkeys(("inputs", "applied", "version", "store", "store_mount_point"), "")
     record["choices"] = {"parallel": 1, "kv_cache_type": "f16", "models": choices}
@@ -40,7 +41,7 @@ def outcome(*models, name="gpu", dropped=(), login=None, target=None, backend=No
         "network": {},
         "timers": {"OLLAMA_KEEP_ALIVE": "5m", "OLLAMA_LOAD_TIMEOUT": ""},
         "served": {stored_name(m["spelling"]): m for m in (*dropped, *models)},
-        "weights": {stored_name(m["tag"]): m["weights"] for m in (*dropped, *models)},
+        "weights": {stored_name(*m["weights"]): m["weights"] for m in (*dropped, *models)},
         "last_passed": [],
         "speeds": {},
         "preloaded": [],

@@ -17,7 +17,10 @@ def names(found):
 
 
 def test_names_that_earlier_plans_served_are_left_out():
-    dropped = [model("other:fit", day=9), model("small:fit", 4096, tag=CODER["tag"], day=9)]
+    dropped = [
+        model("other:fit", day=9),
+        model("small:fit", 4096, tag="source-of-coder:fit", day=9),
+    ]
     assert names(offer(EMBEDDER, CODER, dropped=dropped)) == ["embed:fit", "coder:fit"]
 
 

@@ -13,6 +13,7 @@ from ansible_collections.ollama_deploy.core.plugins.module_utils import (
     preloader,
     probe,
     room,
+    turns,
 )
 from ansible_collections.ollama_deploy.core.plugins.module_utils.api import ApiError
 from ansible_collections.ollama_deploy.core.plugins.module_utils.jobs import Job
@@ -115,7 +116,7 @@ def host(monkeypatch, tmp_path):
         "read_json": lambda path: plan(),
         "TURN_SECONDS": 0,
     }
-    for module in (hangs, live, loading, preload, preloader, probe, room):
+    for module in (hangs, live, loading, preload, preloader, probe, room, turns):
         for name in stand_ins.keys() & vars(module).keys():
             monkeypatch.setattr(module, name, stand_ins[name])
     monkeypatch.setattr(room, "time", SimpleNamespace(time=NOW.timestamp))
