@@ -15,7 +15,10 @@ from tests.integration.support import SERVED, TAG, deploy, files_of
 
 EMBEDDER = "minilm-fit:latest"
 DEPLOYED = {
-    "ollama_models": [{"name": TAG, "context": 128, "preload": True}, {"name": "minilm"}],
+    "ollama_models": [
+        {"name": TAG, "context": 128, "preload": True},
+        {"name": "minilm", "context": 128},
+    ],
     "ollama_environment": {"OLLAMA_DEBUG": "1"},  # for the counts of cached tokens
 }
 # How many of a prompt's tokens a runner took from its cache: before 0.30, and from then on.
@@ -100,6 +103,6 @@ def test_ctrl_c_puts_back_a_clients_own_load_before_it_returns(served, start_ben
         [host] = json.loads(run.stdout.read())["hosts"]
 
     assert (run.returncode, host["problems"]) == (130, ["The benchmark was interrupted."])
-    assert [(model["name"], model["context"]) for model in host["models"]] == [(EMBEDDER, 512)]
+    assert [(model["name"], model["context"]) for model in host["models"]] == [(EMBEDDER, 128)]
     assert loaded(served) == before
     assert before[EMBEDDER] == (256, 3)

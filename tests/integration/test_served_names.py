@@ -7,7 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from packaging.version import Version
 
-from tests.integration.support import TAG, deploy, plan, run_stage, stored_names, sync_models
+from tests.integration.support import (
+    TAG,
+    deploy,
+    module,
+    plan,
+    run_stage,
+    stored_names,
+    sync_models,
+)
 from tests.lab import CURRENT_VERSION
 from tests.lab.tiny_models import publish_old_qwen35, publish_tiny
 
@@ -32,27 +40,8 @@ POET = ENTRY | {"serve_as": "poet", "system": "Rhyme.", "template": CHATML}
 
 
 @pytest.fixture(scope="module")
-def server(module_lab):
-    return module_lab.start_host()
-
-
-def show(host, name="coder"):
-    return host.api("/api/show", {"model": name})
-
-
-def runners(host):
-    return host.run("pgrep -f '[-]-model .*sha256'", check=False).stdout.split()
-
-
-def serve(lab, host, *models):
-    """The lab gives the plan on a command line, where Ansible would render its texts."""
-    planned = plan(lab, host, ollama_models=list(models))
-    for own in (model["own"] for model in planned["for_host"]["models"]):
-        own |= {key: {"__ansible_unsafe": own[key]} for key in own.keys() & {"system", "template"}}
-    return sync_models(lab, host, planned)
-
-
-def test_one_model_is_served_under_two_names_with_their_texts_intact(module_lab, server, tmp_path):
+def server(module_lab, tmp_path_factory):
+    server, tmp_path = module_lab.start_host(), tmp_path_factory.mktemp("texts")
     (tmp_path / "system.txt").write_bytes(SYSTEM.encode())
     inventory = module_lab.inventory(server, ollama_parallel=1)
     (inventory / "host_vars").mkdir()
@@ -73,9 +62,39 @@ ollama_models:
     template: !unsafe |
 {textwrap.indent(CHATML, " " * 6)}
 """)
-    run = module_lab.playbook(inventory)
+    assert module_lab.playbook(inventory).rc == 0
+    return server
 
-    assert run.rc == 0
+
+@pytest.fixture(scope="module")
+def survey(module_lab, server):
+    """One does for every plan, since the stage that serves the names reads them for itself."""
+    return module(module_lab, server, "survey")["survey"]
+
+
+def show(host, name="coder"):
+    return host.api("/api/show", {"model": name})
+
+
+def runners(host):
+    return host.run("pgrep -f '[-]-model .*sha256'", check=False).stdout.split()
+
+
+@pytest.fixture
+def serve(module_lab, server, survey):
+    def serve(*models):
+        """The lab gives the plan on a command line, where Ansible would render its texts."""
+        planned = plan(module_lab, server, survey, ollama_models=list(models))
+        for own in (model["own"] for model in planned["for_host"]["models"]):
+            own |= {k: {"__ansible_unsafe": own[k]} for k in own.keys() & {"system", "template"}}
+        return sync_models(module_lab, server, planned)
+
+    return serve
+
+
+def test_one_model_is_served_under_two_names_with_their_texts_intact(
+    module_lab, server, survey, serve
+):
     assert [
         (show(server, n)["system"], show(server, n)["template"]) for n in ("coder", "poet")
     ] == [
@@ -84,15 +103,15 @@ ollama_models:
     ]
     lines = {" ".join(line.split()) for line in show(server)["parameters"].splitlines()}
     assert {"temperature 0.7", "top_k 40", "num_ctx 2048", 'stop "\\"é\\""'} <= lines
-    assert plan(module_lab, server, ollama_models=[CODER, POET])["is_in_place"]
-    assert serve(module_lab, server, CODER, POET)["actions"] == []
+    assert plan(module_lab, server, survey, ollama_models=[CODER, POET])["is_in_place"]
+    assert serve(CODER, POET)["actions"] == []
 
 
-def test_a_template_that_does_not_parse_is_rolled_back(module_lab, server):
+def test_a_template_that_does_not_parse_is_rolled_back(server, serve):
     before = server.api("/api/tags")["models"], runners(server)
     broken = POET | {"template": "Hello\n{{ if .Prompt }}"}
 
-    result = serve(module_lab, server, CODER | {"system": "New."}, broken)
+    result = serve(CODER | {"system": "New."}, broken)
 
     assert "cannot parse the `template` of poet: line 2: unexpected EOF" in result["msg"]
     assert "rolled back" in result["msg"]
@@ -103,11 +122,11 @@ def test_a_template_that_does_not_parse_is_rolled_back(module_lab, server):
     assert runners(server) == before[1] != []
 
 
-def test_options_are_removed_under_a_loaded_model_and_an_edit_is_kept(module_lab, server):
+def test_options_are_removed_under_a_loaded_model_and_an_edit_is_kept(module_lab, server, serve):
     loaded, source = runners(server), show(server, module_lab.server.model_name(TAG))
     server.api("/api/create", {"model": "poet", "from": "poet", "system": "Mine."})
 
-    result = serve(module_lab, server, ENTRY | {"serve_as": "coder"}, POET)
+    result = serve(ENTRY | {"serve_as": "coder"}, POET)
 
     assert [action.split()[0] for action in result["actions"][:3]] == ["serve", "copy", "serve"]
     plain = show(server)
@@ -116,24 +135,24 @@ def test_options_are_removed_under_a_loaded_model_and_an_edit_is_kept(module_lab
     assert [show(server, n)["system"] for n in ("poet", "poet:latest-kept")] == ["Rhyme.", "Mine."]
 
 
-def test_a_template_is_used_or_refused_where_the_files_own_would_win(module_lab, server):
+def test_a_template_is_used_or_refused_where_the_files_own_would_win(module_lab, server, serve):
     jinja = "{% for m in messages %}<think></think>{{ m.content }}{% endfor %}{{ tools }}"
     publish_tiny(module_lab.server.registry, "jinja", "gemma3", {"chat_template": jinja})
     entry = {"name": "jinja", "context": 2048, "system": "Unseen.", "template": "Q: {{ .Prompt }}"}
 
-    assert "no place for a system prompt" in serve(module_lab, server, entry)["notes"][0]
+    assert "no place for a system prompt" in serve(entry)["notes"][0]
     assert show(server, "jinja-fit")["template"] == entry["template"]
 
-    result = serve(module_lab, server, entry | {"template": "{{ .Tools }}{{ .Prompt }}"})
+    result = serve(entry | {"template": "{{ .Tools }}{{ .Prompt }}"})
     assert ("Set OLLAMA_GO_TEMPLATE: 1" in result.get("msg", "")) == HAS_LLAMA_SERVER
     assert (show(server, "jinja-fit")["template"] == entry["template"]) == HAS_LLAMA_SERVER
 
 
-def test_slots_are_forced_by_a_label_that_comes_and_goes(module_lab, server):
+def test_slots_are_forced_by_a_label_that_comes_and_goes(module_lab, server, survey):
     publish_old_qwen35(module_lab.server.registry, "hybrid")
     models = [{"name": "hybrid", "context": 2048, "draft": "off"}]
     forced = {"ollama_models": models, "ollama_parallel": 4, "ollama_force_parallel": True}
-    unforced = plan(module_lab, server, **forced | {"ollama_force_parallel": False})
+    unforced = plan(module_lab, server, survey, **forced | {"ollama_force_parallel": False})
 
     def family():
         return show(server, "hybrid-fit")["details"]["family"]
@@ -143,10 +162,11 @@ def test_slots_are_forced_by_a_label_that_comes_and_goes(module_lab, server):
         assert (run.rc, "label the converted hybrid-fit" in run.output) == (0, CONVERTS)
         assert "-np 4" in server.run("pgrep -af '[l]lama-server'").stdout
         require_replies_stay_apart(server, "hybrid-fit")
-        assert plan(module_lab, server, **forced)["is_in_place"]
-        assert sync_models(module_lab, server, plan(module_lab, server, **forced))["actions"] == []
+        again = plan(module_lab, server, **forced)
+        assert again["is_in_place"]
+        assert sync_models(module_lab, server, again)["actions"] == []
     else:
-        assert "it needs 0.30 or later" in plan(module_lab, server, **forced)["refusal"]
+        assert "it needs 0.30 or later" in plan(module_lab, server, survey, **forced)["refusal"]
         [model] = unforced["for_host"]["models"]
         labelled = model | {"own": {"family": "qwen35-parallel"}}
         run_stage(module_lab, server, "models", unforced, models=[labelled])

@@ -13,7 +13,7 @@ from tests.lab.tiny_models import publish_drafting, publish_quick
 CAN_DRAFT = Version(CURRENT_VERSION) >= Version("0.30")
 CHAT = {"name": "tiny", "serve_as": "chat", "context": 512}
 MODEL = {"ollama_models": [CHAT]}
-TUNE = MODEL | {"ollama_tune": True}
+TUNE = MODEL | {"ollama_tune": True, "ollama_tune_seconds": "forever"}
 BATCH = re.compile(r"(?:Operation:commit .*?BatchSize:|starting llama-server.* -ub )(\d+)")
 ONE_REQUEST_DURING_A_TRIAL = """
 journalctl --follow -o cat --unit=ollama | { grep -qE 'BatchSize:256|-ub 256'
