@@ -14,20 +14,16 @@ from .hangs import forget_load
 from .install import ensure_image, ensure_release
 from .jobs import Job, new_generation
 from .kept_release import KeptRelease
-from .kernel_log import count_oom_kills, oom_kills_since
-from .last_pass import LAST_PASS, remember_pass, standing_pass
+from .last_pass import remember_pass, standing_pass
 from .layout import GENERATION, PRELOAD_PLAN
-from .live import end_hung_runners
 from .loading import NoTurnError
 from .model_sync import sync_models
 from .names import Names
 from .ownership import ensure_account, prepare_store
 from .preload import preload, release_holds, set_up_preloader
-from .probe import fill_contexts, gather_evidence
-from .processes import environment
 from .prune import prune
 from .secrecy import has_hash, hide
-from .server import Server, inspect_server, names_at, restart
+from .server import Server, inspect_server, names_at
 from .service import run_server
 from .speeds import remember_speeds
 from .store import Store
@@ -35,6 +31,7 @@ from .store_facts import store_facts
 from .stored import RECORD
 from .system import Facts, HostError, explain, read_json, read_text
 from .tuning import run_and_tune
+from .verdicts import reach_verdict
 
 
 def transact(job: Job, plan: Facts, stages: list[str], generation: str, only_verify: bool) -> Facts:
@@ -173,15 +170,14 @@ class Transaction:
 
     def _verify(self, stages: list[str]) -> None:
         """With no stages it changes nothing. A smaller plan needs both the server and models."""
-        verdict, step = self._check(may_restart=bool(stages)), 0
+        verdict, step = reach_verdict(self.job, self.plan, may_restart=bool(stages)), 0
         if self.is_on_trial and verdict["unchecked"]:
             raise NoTurnError
         may_step_down = {"server", "models"} <= {*stages} and not self.is_on_trial
         while verdict["has_overflowed"] and may_step_down:
             self._step_down(step, verdict["problems"])
-            verdict, step = self._check(may_restart=False), step + 1
+            verdict, step = reach_verdict(self.job, self.plan, may_restart=False), step + 1
         if verdict["problems"]:
-            LAST_PASS.unlink(missing_ok=True)
             raise HostError("\n".join(verdict["problems"]))
         for model in self.plan["models"]:
             if model["serve_as"] not in verdict["unchecked"]:
@@ -189,24 +185,6 @@ class Transaction:
         remember_speeds(self.plan["models"], verdict["speeds"])
         self.is_wholly_checked = not verdict["unchecked"]
         self.findings = self._describe_models(verdict["measured_bytes"], verdict["depths"])
-
-    def _check(self, *, may_restart: bool) -> Facts:
-        job, route = self.job, self.plan["route"]
-        verdict = self._verdict(evidence := self._gather())
-        if verdict["problems"]:
-            LAST_PASS.unlink(missing_ok=True)
-        if verdict["restart_reason"] and may_restart:
-            job.will(f"restart Ollama, since {verdict['restart_reason']}")
-            end_hung_runners(evidence)
-            with self.drained(inspect_server(route)):
-                restart(route, self.api)
-            verdict = self._verdict(evidence := self._gather())
-            if verdict["problems"]:
-                verdict["problems"].append("This run restarted Ollama, which did not help.")
-        if self.plan["fills"] and not verdict["problems"]:
-            kills, filled = count_oom_kills(), fill_contexts(job, self.plan, evidence)
-            verdict = self._verdict(filled | {"oom_kills": oom_kills_since(kills)})
-        return verdict
 
     def _step_down(self, step: int, problems: list[str]) -> None:
         try:
@@ -217,17 +195,6 @@ class Transaction:
             self.job.will(action)
         self.job.notes += [note for note in answer["notes"] if note not in self.job.notes]
         self.switch_to(answer["plan"])
-
-    def _gather(self) -> Facts:
-        kills, evidence = count_oom_kills(), gather_evidence(self.job, self.plan)
-        # Secrets are compared here, so that not even a hash of a wrong one leaves the host.
-        actual = environment(inspect_server(self.plan["route"]).pid)
-        differing = [name for name, _ in self.plan["variables"].items() - actual.items()]
-        return evidence | {"differing": differing, "oom_kills": oom_kills_since(kills)}
-
-    def _verdict(self, evidence: Facts) -> Facts:
-        """The host gathers the evidence, and the core, on the controller, judges it."""
-        return self.job.ask({"kind": "verdict", "evidence": evidence})
 
     def _commit(self, is_in_place: bool) -> None:
         job, record = self.job, self.plan["record"]

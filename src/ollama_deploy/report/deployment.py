@@ -22,6 +22,8 @@ from ollama_deploy.verify.evidence import NANOSECONDS, Evidence, FillEvidence, M
 from ollama_deploy.verify.logs import Load, read_load
 from ollama_deploy.verify.speed import speed_warning
 
+LONG_LOAD_SECONDS = 5
+
 
 def outcome_lines(outcome: Mapping[str, Any], *, was_checked: bool) -> list[str]:
     is_preview, actions = outcome["check_mode"], list(dict.fromkeys(outcome["actions"]))
@@ -63,8 +65,19 @@ def summary_lines(
         last = deployment.last_speeds.get(served.serve_as)
         if found and (warning := speed_warning(planned, found.speed_alone or 0, last)):
             lines += wrapped([f"WARNING: {warning}"])
-    lines += depth_hint(deployment, depths)
+    lines += [*depth_hint(deployment, depths), *wrapped(_preload_hint(deployment, probed))]
     return [*lines, *connection_lines(deployment, login, network or {})]
+
+
+def _preload_hint(deployment: Deployment, probed: Mapping[str, ModelEvidence]) -> Iterator[str]:
+    """Not beside a preloaded model, whose owner knows the option and may have no room for more."""
+    seconds = max((found.load_seconds or 0 for found in probed.values()), default=0)
+    if seconds >= LONG_LOAD_SECONDS and not any(model.preload for model in deployment.models):
+        idle = " or an idle spell" * (deployment.environment.keep_alive_seconds >= 0)
+        yield (
+            f"After a reboot{idle}, the first request waits for a load, which took "
+            f"{seconds:.0f} s. To keep a model loaded, give it `preload: true`."
+        )
 
 
 def measured_bytes(found: ModelEvidence) -> int | None:

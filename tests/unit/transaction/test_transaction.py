@@ -11,6 +11,7 @@ from ansible_collections.ollama_deploy.core.plugins.module_utils import (
     config_files,
     jobs,
     transaction,
+    verdicts,
 )
 from ansible_collections.ollama_deploy.core.plugins.module_utils.jobs import Job
 from ansible_collections.ollama_deploy.core.plugins.module_utils.system import HostError
@@ -55,7 +56,7 @@ def host(tmp_path, monkeypatch, put_release):
         return None
 
     unneeded = "ensure_account prepare_store ensure_release sync_models names_at"
-    unneeded += " set_up_preloader remember_speeds forget_load end_hung_runners"
+    unneeded += " set_up_preloader remember_speeds forget_load"
     for module, stand_ins in {
         checkpoint: {
             "FOLDER": folder,
@@ -72,12 +73,16 @@ def host(tmp_path, monkeypatch, put_release):
         transaction: {
             "GENERATION": tmp_path / "generation",
             "run_server": run_server,
+            "drained": lambda *arguments: nullcontext(),
+            "RECORD": replace(transaction.RECORD, path=host.record),
+            **dict.fromkeys((*unneeded.split(), "preload"), nothing),
+        },
+        verdicts: {
             "restart": restart,
             "drained": lambda *arguments: nullcontext(),
             "LAST_PASS": tmp_path / "last-pass",
-            "RECORD": replace(transaction.RECORD, path=host.record),
             "gather_evidence": lambda *arguments, **options: {},
-            **dict.fromkeys((*unneeded.split(), "preload"), nothing),
+            "end_hung_runners": nothing,
         },
         # Whoever runs the tests stands in for root.
         config_files: {"_owner_and_mode": lambda path: (0, os.stat(path).st_mode & 0o777)},

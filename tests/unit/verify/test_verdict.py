@@ -267,3 +267,8 @@ def test_a_load_that_times_out_names_the_setting_and_not_memory(error):
 def test_a_lost_vulkan_device_names_the_job_timeout():
     log = "  what():  vk::Queue::submit: ErrorDeviceLost"
     assert "amdgpu.lockup_timeout" in problem(error="EOF", load_seconds=3, log=log)
+
+
+@pytest.mark.parametrize(("seconds", "is_offered"), [(109, True), (1, False), (None, False)])
+def test_the_summary_offers_preloading_after_a_long_load(seconds, is_offered):
+    assert ("After a reboot or an idle spell" in summary(load_seconds=seconds)) == is_offered
