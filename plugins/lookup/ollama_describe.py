@@ -6,6 +6,7 @@ short_description: Read the manifests and GGUF headers of the inventory's models
 description:
   - Reads each header by HTTP Range, on the controller, and finds the model's other quants.
   - Answers are cached by digest, so a rerun works with the registry down.
+  - A C(file) is read on the controller, and a C(stored) model is described from the survey.
 author: The ollama-deploy maintainers (!UNKNOWN)
 options:
   _terms:
@@ -31,10 +32,12 @@ _raw:
 from typing import Any
 
 from ansible.plugins.lookup import LookupBase
+from ansible.utils.display import Display
 
 from ..plugin_utils.core import from_core
 
 
 class LookupModule(LookupBase):
     def run(self, terms: list[Any], variables: Any = None, **options: Any) -> list[Any]:
-        return [from_core("playbook", "describe")(term, options["survey"]) for term in terms]
+        describe = from_core("playbook", "describe")
+        return [describe(term, options["survey"], Display().display) for term in terms]

@@ -92,6 +92,14 @@ class Store:
     def blob(self, digest: str) -> Path:
         return self.root / "blobs" / digest.replace(":", "-")
 
+    def upload(self, digest: str) -> Path:
+        """Where a file from the controller grows, until its digest has been checked."""
+        return Path(f"{self.blob(digest)}-upload")
+
+    def uploads(self) -> list[Path]:
+        found = self.root.glob("blobs/sha256-*-upload")
+        return [path for path in found if BLOB_NAME.fullmatch(path.name.removesuffix("-upload"))]
+
     def sizes(self) -> dict[str, int]:
         """Of every finished blob, by digest."""
         names = (path.name for path in self.root.glob("blobs/sha256-*"))

@@ -1,13 +1,16 @@
 """What the survey reports of a store: from its server if one runs, else from blobs and ledger."""
 
+from collections.abc import Sequence
+
 from .names import Names
 from .ownership import folders_in_use
+from .shown_models import shown_models
 from .store import Store, find_downloads
 from .store_files import outward_links
-from .system import Facts, HostError
+from .system import Facts, HostError, file_stamp
 
 
-def store_facts(store: Store, names: Names | None) -> Facts:
+def store_facts(store: Store, names: Names | None, to_show: Sequence[str] = ()) -> Facts:
     try:
         ledger, sizes = store.ledger, store.sizes()
     except HostError as error:  # It matters only if this store is the one to be used.
@@ -21,13 +24,16 @@ def store_facts(store: Store, names: Names | None) -> Facts:
         if names.still_holds(name, tag) if names and name in names else store.has_all(tag["files"]):
             tags[name] = tag["digest"]
     others = shown.keys() - ledger.listed
+    partial = [found.downloaded_bytes for found in find_downloads(store).values()]
+    partial += [stamp[0] for stamp in map(file_stamp, store.uploads()) if stamp]
     return {
         **store.filesystem(),
+        **(shown_models(store, names, to_show) if names and to_show else {}),
         "real_paths": sorted({str(path.resolve()) for path in (store.root, store.root / "blobs")}),
         "links": outward_links(store),
         "blobs": sorted(sizes),
         "blob_bytes": sum(sizes.values()),
-        "partial_bytes": sum(found.downloaded_bytes for found in find_downloads(store).values()),
+        "partial_bytes": sum(partial),
         "folders_in_use": folders_in_use(store),
         "tags": tags,
         "listed": sorted(ledger.listed),

@@ -12,9 +12,9 @@ from .system import read_json, read_text
 
 # Keeps Ollama from removing an empty folder, in a place where it could not make that again.
 PLACEHOLDER = ".ollama-deploy-keep"
-# Finished files, downloads, and the temporary files of `create` and of a conversion.
+# Finished files, downloads, uploads, and the temporary files of `create` and of a conversion.
 _IN_BLOBS = re.compile(
-    r"sha256[-:][0-9a-f]{64}(-partial(-\d+)?|\.tmp)?|compat-migrate-\d+\.gguf"
+    r"sha256[-:][0-9a-f]{64}(-partial(-\d+)?|-upload|\.tmp)?|compat-migrate-\d+\.gguf"
     r"|(sha256-|split-copy|projector-metadata|compat-tensors)\d+"
 )
 _IN_METADATA = re.compile(r"[0-9a-f]{64}|\.tmp$")

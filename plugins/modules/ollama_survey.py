@@ -21,6 +21,11 @@ options:
     description: Where O(volume) should be mounted.
     type: str
     default: /mnt/ollama
+  show:
+    description: Full names of stored models, whose keys and tensors are needed to size them.
+    type: list
+    elements: str
+    default: []
   usage:
     description: Whether to add C(survey.usage), from the log and each name, for C(status).
     type: bool
@@ -149,7 +154,9 @@ def survey(params: Facts) -> Facts:
         "homes": homes,
         "default_store": default_store,
         "stores": {
-            path: store_facts(Store(path), names if server.uses_store(Path(path)) else None)
+            path: store_facts(
+                Store(path), names if server.uses_store(Path(path)) else None, params["show"]
+            )
             for path in stores
             if path
         },
@@ -168,6 +175,7 @@ def main() -> None:
             "models_dir": {"type": "str"},
             "volume": {"type": "str"},
             "volume_mount": {"type": "str", "default": "/mnt/ollama"},
+            "show": {"type": "list", "elements": "str", "default": []},
             "usage": {"type": "bool", "default": False},
         },
         supports_check_mode=True,

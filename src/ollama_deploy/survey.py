@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.meaning import is_true, trimmed
+from ollama_deploy.models.shown import ShownModel
 from ollama_deploy.units import MIB
 
 UNLISTED_BYTES = 768 * MIB  # an allowance for what /api/ps leaves out, for each runner and card
@@ -155,7 +156,10 @@ class StoreFacts(Frozen):
     folders_in_use: tuple[str, ...] = ()  # Ollama's folders in the store, such as manifests-v2
     blobs: tuple[str, ...] = ()
     blob_bytes: int = 0
-    partial_bytes: int = 0
+    partial_bytes: int = 0  # of unfinished downloads and uploads
+    # By full name, those that the survey was asked for. None unless a server uses this store.
+    shown: dict[str, ShownModel] | None = None
+    spellings: tuple[str, ...] = ()  # with that, every name as `ollama list` prints it
     refusal: str | None = None  # why it must not be used
 
 
@@ -202,6 +206,7 @@ class Survey(Frozen):
     usage: dict[str, Any] = {}  # gathered only for `status`
     notes: tuple[str, ...] = ()  # on stored files that are damaged, and can be made again
     checkpoint_damage: str | None = None
+    file_folders: tuple[str, ...] = ()  # on the controller: where a relative `file` may be
     generation: str = ""  # shows whether another run has used the host since this survey
 
     @property

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
@@ -42,6 +42,19 @@ class Weights(Frozen):
 class Blob(Frozen):
     digest: str  # "sha256:" and the hex
     size_bytes: int
+
+
+class LocalFile(Blob):
+    path: str  # on the controller
+
+
+class LocalModel(Frozen):
+    """Where a model comes from that is in no registry."""
+
+    kind: Literal["file", "stored"]
+    digest: str = ""  # differs for other files
+    written: tuple[str, ...] = ()  # the option `file`, as the inventory has it
+    files: tuple[LocalFile, ...] = ()  # weights first; none if only the host still has them
 
 
 class Variant(Frozen):
@@ -133,6 +146,7 @@ class Description(Frozen):
     pinned_quant: str | None = None  # set when the name itself spells a quant
     sources: tuple[str, ...] = ()  # the tags of the variants that the user offered
     moved: tuple[str, ...] = ()  # tags that a host holds, and that the registry has since changed
+    local: LocalModel | None = None
     notes: tuple[str, ...] = ()
 
 

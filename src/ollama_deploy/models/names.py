@@ -109,12 +109,26 @@ def default_serve_as(name: str) -> str:
     """
     room = _MAX_PART_LENGTH - len(SERVED_SUFFIX)
     if is_file(name):
-        stem = re.sub(r"[^\w.-]+", "-", PurePath(name.strip()).stem, flags=re.ASCII).strip("-.")
-        return (stem[:room] or "model") + SERVED_SUFFIX
+        return name_from_file(name) + SERVED_SUFFIX
     parsed = parse_name(name)
     if parsed.tag == DEFAULT_TAG and f":{DEFAULT_TAG}" not in name:
         return replace(parsed, model=parsed.model[:room]).repository + SERVED_SUFFIX
     return str(parsed.with_tag(parsed.tag[:room] + SERVED_SUFFIX))
+
+
+def name_from_file(path: str) -> str:
+    stem = re.sub(r"[^\w.-]+", "-", PurePath(path.strip()).stem, flags=re.ASCII).strip("-.")
+    return stem[: _MAX_PART_LENGTH - len(SERVED_SUFFIX)] or "model"
+
+
+def file_tag(name: str) -> str:
+    """The tag that a host keeps a `file` under, where it cannot replace a model of the user's.
+
+    >>> file_tag("mine"), file_tag("team/coder:7b")
+    ('ollama-deploy/file:mine', 'ollama-deploy/file:team-coder-7b')
+    """
+    label = re.sub("[/:]", "-", str(parse_name(name)).removesuffix(f":{DEFAULT_TAG}"))
+    return f"ollama-deploy/file:{label[:_MAX_PART_LENGTH]}"
 
 
 def is_file(text: str) -> bool:

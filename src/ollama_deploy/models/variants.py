@@ -25,23 +25,29 @@ from ollama_deploy.models.repository import Repository
 
 def describe_file(name: str) -> Description:
     path = Path(os.path.expanduser(name.strip()))
+    return describe_header(read_file_header(path), path, name)
+
+
+def read_file_header(path: Path) -> Header:
     try:
         if not path.is_file():
             raise _not_a_file(path)
         with path.open("rb") as file:
-            header = read_header(file.read, str(path))
-        status = path.stat()
+            return read_header(file.read, str(path))
     except OSError as error:
         raise BadInputError(
             f"{path} cannot be read: {error.strerror}. Check the path and its permissions."
         ) from error
 
+
+def describe_header(header: Header, path: Path, name: str) -> Description:
+    status = path.stat()
     # The header wins over a name that contradicts it; only a name can tell Q4_K_XL from Q4_K_M.
     declared, spelled = header.declared_quant, split_quant(path.stem)[1]
     if declared and spelled and nominal_bits(declared) != nominal_bits(spelled):
         spelled = None
 
-    variant = _from_header(header, str(path), spelled or declared, status.st_size)
+    variant = variant_from_header(header, str(path), spelled or declared, status.st_size)
     notes = tuple(_file_notes(header, path, status))
     return Description(name=name, variants=(variant,), pinned_quant=spelled, notes=notes)
 
@@ -64,7 +70,7 @@ def read_variant(repository: Repository, tag: str, manifest: Manifest) -> tuple[
     weights = require_weights(manifest, config, name)
     header = repository.header(weights, name)
     quant = spelled_quant(tag) or header.declared_quant or known_quant(config.file_type or "")
-    variant = _from_header(header, name, quant, weights.size)
+    variant = variant_from_header(header, name, quant, weights.size)
 
     parameters: Metadata = {}
     for layer in manifest.layers_of("params"):
@@ -72,7 +78,7 @@ def read_variant(repository: Repository, tag: str, manifest: Manifest) -> tuple[
     draft = None
     for layer in manifest.layers_of("draft"):
         draft_header = repository.header(layer, f"the draft model of {name}")
-        draft = _from_header(draft_header, name, draft_header.declared_quant, layer.size)
+        draft = variant_from_header(draft_header, name, draft_header.declared_quant, layer.size)
 
     notes = []
     if weights.size < header.file_bytes:
@@ -138,7 +144,7 @@ def _with_manifest(variant: Variant, manifest: Manifest) -> Variant:
     )
 
 
-def _from_header(header: Header, tag: str, quant: str | None, file_bytes: int) -> Variant:
+def variant_from_header(header: Header, tag: str, quant: str | None, file_bytes: int) -> Variant:
     """With no quant to go by, the tensors name it. Converters write F16 unless told otherwise."""
     _require_whole_model(header.metadata, tag)
     return Variant.weightless(tag, header.metadata, _vocab_size(header)).replace(

@@ -51,3 +51,21 @@ def gguf_bytes(quant="Q4_K_M", **options):
 def weights_of(model, quant):
     """Files with the same shape, and a digest of their own for each model."""
     return gguf_bytes(quant, keys={"general.name": model})
+
+
+def write_projector(path, *, width=WIDTH, name=None):
+    """With the keys that llama.cpp's converter gives one, for a model of this width."""
+    writer = gguf.GGUFWriter(path, "clip")
+    writer.add_type("mmproj")
+    if name:
+        writer.add_name(name)
+    writer.add_clip_has_vision_encoder(True)
+    writer.add_clip_projector_type("gemma3")
+    writer.add_vision_block_count(1)
+    writer.add_vision_projection_dim(width)
+    writer.add_tensor("v.blk.0.attn_q.weight", np.ones((16, 64), np.float16))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return Path(path)
