@@ -85,7 +85,7 @@ class Upload:
                         f"Could not send {self.file['path']}: {error}. Gave up after "
                         f"{failures} tries. The next run resumes."
                     )
-                error = self.job.ask({"send": self._request(held)}).get("error")
+                error = self.job.ask({"kind": "send", "rest": self._request(held)}).get("error")
                 before, held = held, self.draft.stat().st_size
                 failures = 0 if held > before else failures + 1
                 hashing.append(hasher.submit(hash_up_to, held))
@@ -105,7 +105,8 @@ class Upload:
             owner = self.draft.stat()
             become = [f"--reuid={owner.st_uid}", f"--regid={owner.st_gid}", "--clear-groups"]
             command = ["setpriv", *become, *command]
-        return {"digest": self.digest, "block": held // BLOCK_BYTES, "command": command}
+        start = {"block": held // BLOCK_BYTES, "block_bytes": BLOCK_BYTES}
+        return {"digest": self.digest, "command": command, **start}
 
     def _require_room(self, needed: int) -> None:
         if needed > (free := self.store.filesystem()["free_bytes"]):

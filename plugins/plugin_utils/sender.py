@@ -11,39 +11,38 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure
 from ansible.utils.display import Display
 
-from ..module_utils.jobs import WATCH_SECONDS
 from ..module_utils.progress import Progress
-from ..module_utils.upload import BLOCK_BYTES
 
 # Ansible holds a command's input in memory, and each command costs a few round trips.
 _FIRST_BLOCKS, _MOST_BLOCKS = 4, 128
-_PIECE_SECONDS = 2
+_PIECE_SECONDS, _TURN_SECONDS = 6, 10
 
 
 class Sender(Progress):
-    def __init__(self, action: Any, host: str, models: list[dict[str, Any]]) -> None:
+    def __init__(self, action: Any, host: str) -> None:
         super().__init__()
         self._action, self._connection, self._host = action, action._connection, host
-        local = (model["local"] for model in models if model["local"])
-        self._files = {file["digest"]: file for each in local for file in each["files"]}
         self._blocks = _FIRST_BLOCKS
 
     def report(self, progress: str) -> None:
         Display().display(f"[{self._host}] {progress}")
 
-    def send(self, digest: str, block: int, command: list[str]) -> dict[str, Any]:
+    def send(
+        self, models: list[Any], digest: str, command: list[str], block: int, block_bytes: int
+    ) -> dict[str, Any]:
         """For some seconds only, since a host that hears nothing takes the run for dead."""
-        path, size = self._files[digest]["path"], self._files[digest]["size_bytes"]
-        self.advance(f"sending {path}", block * BLOCK_BYTES / size, size)
-        deadline = time.monotonic() + WATCH_SECONDS
+        files = (file for model in models if model["local"] for file in model["local"]["files"])
+        path, size = next((f["path"], f["size_bytes"]) for f in files if f["digest"] == digest)
+        self.advance(f"sending {path}", block * block_bytes / size, size)
+        deadline = time.monotonic() + _TURN_SECONDS
         try:
             with open(path, "rb") as file, self._without_compression():
                 if os.fstat(file.fileno()).st_size != size:
                     return {"refusal": f"{path} changed during the run. Run again."}
-                file.seek(block * BLOCK_BYTES)
+                file.seek(block * block_bytes)
                 while file.tell() < size and (began := time.monotonic()) < deadline:
-                    at = shlex.join([*command, f"seek={file.tell() // BLOCK_BYTES}"])
-                    result = self._write(at, file.read(self._blocks * BLOCK_BYTES))
+                    at = shlex.join([*command, f"seek={file.tell() // block_bytes}"])
+                    result = self._write(at, file.read(self._blocks * block_bytes))
                     if result["rc"]:
                         return {"error": (result["stderr"] + result["stdout"]).strip()}
                     fitting = int(self._blocks * _PIECE_SECONDS / (time.monotonic() - began))

@@ -1,9 +1,10 @@
 """The options `file` and `stored`, on one host, with a registry that is never asked."""
 
+import hashlib
 import json
-import shutil
+import os
+from pathlib import Path
 
-import gguf
 import pytest
 
 from tests.integration.support import (
@@ -18,15 +19,15 @@ from tests.integration.support import (
     sync_models,
 )
 from tests.lab.tiny_models import drafting_model
-from tests.unit.models.ggufs import write_projector
+from tests.unit.models.ggufs import write_gguf, write_projector
 
 FILE_TAG = "ollama-deploy/file:My-Model"
 UPLOADS = f"ls {STORE}/blobs | grep -e -upload || true"
-# Stands in front of dd. It logs where each piece starts, and cuts the second after 3.5 MiB.
+# Stands in front of dd. It logs where each piece starts, and cuts the first after 3.5 MiB.
 CUTTER = """#!/bin/sh
 for last; do :; done
 echo "${last#seek=}" >> /run/pieces
-[ "$(wc -l < /run/pieces)" = 2 ] || exec /usr/bin/dd "$@"
+[ "$(wc -l < /run/pieces)" = 1 ] || exec /usr/bin/dd "$@"
 head -c 3670016 | /usr/bin/dd "$@"
 pkill -KILL -u deploy sshd
 """
@@ -34,8 +35,10 @@ pkill -KILL -u deploy sshd
 
 @pytest.fixture(scope="module")
 def server(module_lab):
-    host = module_lab.start_host(podman_arguments=["--cpus=1"])
-    # A bare file has no `num_thread`, and threads that wait for each other crawl on busy cores.
+    # Simulated: one core. A bare file has no `num_thread`, and threads crawl on busy cores.
+    cpuinfo = module_lab.directory / "cpuinfo"
+    cpuinfo.write_text(Path("/proc/cpuinfo").read_text().split("\n\n")[0] + "\n\n")
+    host = module_lab.start_host(mounts={"/proc/cpuinfo:ro": cpuinfo})
     host.write(f"{DROP_INS}/threads.conf", "[Service]\nEnvironment=LLAMA_ARG_THREADS=1\n")
     host.run("echo deploy:secret | chpasswd; sed -i s/NOPASSWD:// /etc/sudoers.d/*")
     host.write("/usr/local/bin/dd", CUTTER, mode=0o755)
@@ -57,6 +60,11 @@ def mine(weights):
     return {"ollama_models": [{"file": f"../{weights.name}", "context": 2048}]}  # by the inventory
 
 
+def point(link, target):
+    link.unlink()
+    link.symlink_to(target)
+
+
 def pieces(host):
     return [int(block) for block in host.run("cat /run/pieces; : > /run/pieces").stdout.split()]
 
@@ -71,7 +79,7 @@ def test_a_file_is_sent_through_a_cut_link_and_sudos_password(module_lab, server
 
     assert run.rc == 0
     assert "the connection was cut" in run.output
-    assert pieces(server)[:3] == [0, 4, 7]  # in MiB: the third goes on where the second ended
+    assert pieces(server)[:2] == [0, 3]  # in MiB
     assert "Paris" in answer(server, "My-Model-fit")
     assert stored_names(server) == {FILE_TAG, "My-Model-fit:latest"}
     assert server.run(UPLOADS).stdout == ""
@@ -91,23 +99,21 @@ def test_the_hosts_copy_stands_in_for_a_file_that_has_gone(module_lab, server, w
 def test_a_changed_file_resumes_from_an_earlier_run_and_is_rolled_back_if_it_fails(
     module_lab, server, weights
 ):
-    before, sound = digests(server), shutil.copy(weights, weights.with_suffix(".sound"))
-    reader = gguf.GGUFReader(weights, "r+")
-    for tensor in reader.tensors:
-        tensor.data[...] = 0
-    reader.data.flush()
-    [model] = plan(module_lab, server, ollama_models=[str(weights)])["models"]
-    [digest] = model["blobs"]
-    header = weights.read_bytes()[: reader.data_offset].hex()
-    draft = f"{STORE}/blobs/{digest.replace(':', '-')}-upload"
+    before, sound = digests(server), weights.resolve()
+    broken = write_gguf(module_lab.directory / "4567cdef")  # It lacks most of a llama's tensors.
+    start = broken.read_bytes().hex()
+    os.truncate(broken, 8 << 20)
+    point(weights, broken)
+    digest = hashlib.sha256(broken.read_bytes()).hexdigest()
+    draft = f"{STORE}/blobs/sha256-{digest}-upload"
     unhex = "python3 -c 'import sys; sys.stdout.buffer.write(bytes.fromhex(input()))'"
-    server.run(f"{unhex} > {draft}; truncate --size=50M {draft}", stdin=header)
-    server.write("/usr/local/bin/dd", CUTTER.replace("= 2 ]", "= 0 ]"), mode=0o755)
+    server.run(f"{unhex} > {draft}; truncate --size=5M {draft}", stdin=start)
+    server.write("/usr/local/bin/dd", CUTTER.replace("= 1 ]", "= 0 ]"), mode=0o755)
 
     message = refusal(deploy(module_lab, server, **mine(weights)))
-    shutil.copy(sound, weights)
+    point(weights, sound)
 
-    assert pieces(server)[0] == 50
+    assert pieces(server) == [5]
     assert "The change was rolled back" in message
     assert digests(server) == before
     assert "Paris" in answer(server, "My-Model-fit")
@@ -150,5 +156,5 @@ def test_a_stored_model_is_served_as_made_followed_and_never_pruned(module_lab, 
 
 def test_uninstalling_takes_half_a_file_along(module_lab, server):
     server.run(f"touch {STORE}/blobs/sha256-{'0' * 64}-upload")
-    run = module_lab.playbook(module_lab.inventory(server), "uninstall.yml")
+    run = module_lab.playbook(module_lab.inventory(server), "playbooks/uninstall.yml")
     assert (run.rc, server.run(UPLOADS).stdout) == (0, "")

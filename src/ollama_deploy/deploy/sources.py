@@ -128,7 +128,7 @@ def _describe_sent(model: ModelSettings, store: ChosenStore, error: NoSuchFileEr
 
 def _describe_held(tag: str, store: ChosenStore, local: LocalModel) -> Description:
     variant, notes = describe_shown((store.shown or {})[tag])
-    variant = variant.replace(manifest_digest=store.tags[tag])
+    variant = variant.replace(manifest_digest=store.tags.get(tag))
     local = local.replace(digest=local.digest or variant.weights_id)
     return Description(name=variant.tag, variants=(variant,), local=local, notes=tuple(notes))
 

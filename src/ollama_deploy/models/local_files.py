@@ -59,7 +59,8 @@ def describe_files(
 def find_file(text: str, folders: Sequence[str]) -> Path:
     """A relative path must lead to one file, from whichever of the folders it is taken."""
     path = os.path.expanduser(os.path.expandvars(text))
-    places = list(dict.fromkeys(Path(folder, path).absolute() for folder in folders or ["."]))
+    joined = (Path(folder, path) for folder in folders or ["."])
+    places = list(dict.fromkeys(Path(os.path.realpath(each.parent), each.name) for each in joined))
     found = {os.path.realpath(place): place for place in reversed(places) if os.path.exists(place)}
     if len(found) > 1:
         raise BadInputError(
