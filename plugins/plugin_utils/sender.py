@@ -58,7 +58,7 @@ class Sender(Progress):
         action, shell = self._action, self._connection._shell
         if self._connection.is_pipelining_enabled():
             return action._low_level_execute_command(command, in_data=piece)
-        # `su` and `ssh -tt` put a terminal in the way. Ansible removes its folder after the task.
+        # `su` puts a terminal in the way. Ansible removes its folder after the task.
         staged = action._transfer_data(f"{shell.tmpdir or action._make_tmp_path()}/piece", piece)
         return action._low_level_execute_command(f"{command} < {shlex.quote(staged)}")
 
