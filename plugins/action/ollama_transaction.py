@@ -5,6 +5,7 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ..plugin_utils.core import from_core
+from ..plugin_utils.sender import Sender
 from ..plugin_utils.variables import ollama_variables
 from . import ollama_step
 
@@ -31,8 +32,12 @@ class ActionModule(ollama_step.ActionModule):
         return result | dict(conclude(self.planned, outcome, self.evidence, arguments["login"]))
 
     def answer(self, question: dict[str, Any]) -> dict[str, Any]:
+        if question["kind"] == "send":
+            return self.sender.send(self.planned["models"], **question["rest"])
         if now := question.get("now"):
-            self.survey |= now | {"stores": self.survey["stores"] | now["stores"]}
+            stores = self.survey["stores"]  # What only the survey was asked to show is kept.
+            fresh = {path: stores.get(path, {}) | facts for path, facts in now["stores"].items()}
+            self.survey |= now | {"stores": stores | fresh}
         answers = {
             "verdict": self._judge,
             "release": self._plan_again,
@@ -69,6 +74,7 @@ class ActionModule(ollama_step.ActionModule):
 
     def _transact(self, stages: list[str], only_verify: bool) -> dict[str, Any]:
         plan, generation = self._plan_for_host(), self.survey["generation"]
+        self.sender = Sender(self, self.variables["inventory_hostname"])
         options = {"plan": plan, "stages": stages, "generation": generation}
         result = self.follow(
             MODULE, {"step": "transact", "options": options | {"only_verify": only_verify}}

@@ -61,7 +61,7 @@ def server_files(
     job: Job, release: Release, store: Store, managed: list[Path], *, unit_is_ours: bool
 ) -> Belongings:
     scratch = [*leftovers(release), *[release.previous.prefix] * release.has_previous]
-    paths = [*managed, TOOLKIT_SOURCE, TOOLKIT_KEY, *kept_releases(store)]
+    paths = [*managed, TOOLKIT_SOURCE, TOOLKIT_KEY, *kept_releases(store), *store.uploads()]
     paths += [path for folder in scratch for path in entries(folder)]
     folders = [*scratch, CONFIG_DIR, STATE_DIR]
     if unit_is_ours and release.is_ours:

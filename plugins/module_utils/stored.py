@@ -24,7 +24,7 @@ _NAME_RECORD = {
 LEDGER_SHAPE = {
     "blobs": {str: [int]},
     "listed": [str],
-    "tags?": {str: {**_NAME_RECORD, "files": [str]}},
+    "tags?": {str: {**_NAME_RECORD, "files": [str], "written?": [str]}},
     "served?": {str: {**_NAME_RECORD, "source": str, "blobs": [str], "own?": str}},
     "seen?": {str: {"digest": str, "release": str}},
     "refuses_chown?": bool,

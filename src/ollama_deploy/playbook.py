@@ -10,16 +10,15 @@ from typing import Any, ParamSpec
 
 from ollama_deploy.deploy.deployment import Deployment
 from ollama_deploy.deploy.files import FILES, template
-from ollama_deploy.deploy.installation import choose_version, require_supported
+from ollama_deploy.deploy.installation import require_supported
 from ollama_deploy.deploy.planning import DoesNotFitError
 from ollama_deploy.deploy.removal import plan_removal
-from ollama_deploy.deploy.storage import choose_store, named_store
+from ollama_deploy.deploy.sources import describe_all, names_to_show
+from ollama_deploy.deploy.storage import named_store
 from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.settings import VARIABLES, parse_settings
-from ollama_deploy.models.describe import describe_models
 from ollama_deploy.models.description import Description
-from ollama_deploy.models.holdings import NOTHING_HELD, Holdings
 from ollama_deploy.platforms import gpu_packages
 from ollama_deploy.report.correction import step_lines, step_notes
 from ollama_deploy.report.deployment import measured_bytes, outcome_lines, summary_lines
@@ -75,6 +74,7 @@ def check_settings(variables: Data, needs_models: bool) -> Data:
     return {
         **settings.model_dump(mode="json"),
         "store": named_store(settings),
+        "names_to_show": names_to_show(settings),
         "our_names": sorted(variables.keys() & VARIABLES - {"ollama_models"}),
         # As they were read, since a second reading would take a Go template for Jinja.
         "given_models": {"ollama_models": variables.get("ollama_models")},
@@ -83,17 +83,10 @@ def check_settings(variables: Data, needs_models: bool) -> Data:
 
 
 @_refusing
-def describe(variables: Data, survey: Data) -> Data:
+def describe(variables: Data, survey: Data, show: Callable[[str], None] = lambda _: None) -> Data:
     settings, host = parse_settings(variables), Survey.model_validate(survey)
     require_supported(host)
-    store = choose_store(host, settings)
-    held = Holdings(store.tags, frozenset(store.blobs))
-    descriptions = describe_models(
-        [model.request() for model in settings.models],
-        registry=settings.registry,
-        stored=NOTHING_HELD if settings.update_models else held,
-        ollama_version=choose_version(host, settings),  # the release that will pull them
-    )
+    descriptions = describe_all(host, settings, show)
     return {"models": [description.model_dump(mode="json") for description in descriptions]}
 
 

@@ -38,7 +38,9 @@ def step(lab, host, name, **options):
 def plan(lab, host, **changes):
     """What the role would decide now, at the cost of one module."""
     variables = default_variables(lab.server.url) | SMALL | changes
-    survey = module(lab, host, "survey", models_dir=changes.get("ollama_models_dir"))["survey"]
+    show = playbook.check_settings(variables, False).get("names_to_show", [])
+    asked = {"models_dir": changes.get("ollama_models_dir"), "show": show}
+    survey = module(lab, host, "survey", **asked)["survey"]
     with mock.patch.dict(os.environ, XDG_CACHE_HOME=str(lab.directory / "cache")):
         planned = playbook.plan_deployment(survey, variables, playbook.describe(variables, survey))
     if planned["refusal"]:

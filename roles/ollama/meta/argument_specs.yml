@@ -10,9 +10,13 @@ argument_specs:
         type: raw
         description: Required. The models to serve, at most 64. Each is a name, or a mapping of its options.
         options:
-          name: {type: str, description: 'The model in its registry, such as C(qwen3:8b) or C(hf.co/USER/REPO:Q6_K). Required.'}
+          name: {type: str, description: 'The model in its registry, such as C(qwen3:8b) or C(hf.co/USER/REPO:Q6_K). Required, unless C(file)
+              or C(stored) gives a name.'}
           quant: {type: list, elements: str, description: 'A quant such as C(q8_0), or a list to choose from. Empty or C(auto) is any.'}
           sources: {type: list, elements: str, description: 'Other tags of the same model that the plan may choose, such as C(hf.co/USER/REPO:Q6_K).'}
+          file: {type: raw, description: 'A GGUF on the controller to serve, or a list of the weights and their projector.'}
+          stored: {type: str, description: 'C(true) serves the model that the host already has under C(name), such as one from C(ollama create).
+              A name serves that model.'}
           context: {type: raw, default: auto, description: 'Tokens of context for each request, such as C(64K).'}
           min_context: {type: raw, default: auto, description: The smallest context that the plan may choose. C(auto) is 4096.}
           serve_as: {type: str, description: The name that clients ask for. Unset is the model's name plus C(-fit).}

@@ -10,5 +10,6 @@
     volume: "{{ __ollama_settings.volume }}"
     volume_mount: "{{ __ollama_settings.volume_mount }}"
     allow_from: "{{ __ollama_settings.allow_from | default([]) }}"
+    show: "{{ __ollama_settings.names_to_show | default([]) }}"
     usage: "{{ __ollama_wants_usage | default(false) }}"
   register: __ollama_host

@@ -119,7 +119,8 @@ class Deployment(Frozen):
         release = self.installation.model_dump(include={"version", "rocm", "keep_release"})
         files = self.rendered(dict.fromkeys(self.environment.secret_names, ""))
         served = [(m.serve_as, m.resident, *sorted(m.own.items())) for m in self.models]
-        return digest(files, release, self.plan.choices(), served)
+        local = [model.local.model_dump(exclude={"files"}) for model in self.models if model.local]
+        return digest(files, release, self.plan.choices(), served, *local)
 
 
 def decide(survey: Survey, settings: Settings, descriptions: Sequence[Description]) -> Deployment:

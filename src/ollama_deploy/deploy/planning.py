@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ollama_deploy.deploy.installation import Installation, choose_installation
-from ollama_deploy.deploy.record import inputs_digest, read_record
+from ollama_deploy.deploy.record import digest, inputs_digest, read_record
 from ollama_deploy.deploy.storage import ChosenStore
 from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.settings import Settings
@@ -45,6 +45,8 @@ def plan_on(
     installation = choose_installation(survey, settings, platform.hardware.backend, store)
     request = _build_request(survey, settings, installation.version)
     inputs, last = inputs_digest(request, platform.hardware), read_record(survey)
+    if local := [found.local.digest for found in descriptions if found.local]:
+        inputs = digest(inputs, local)  # Other files may be quite another model.
     deployed = last.choices if last and last.inputs == inputs else None
     situation = _describe_situation(descriptions, settings, store, installation, deployed)
     planned = _choose_plan(request, descriptions, platform, store, situation)
@@ -104,8 +106,10 @@ def _describe_situation(
             variant.tag
             for description in descriptions
             for variant in description.variants
-            if (digest := store.tags.get(stored_name(variant.tag)))
-            and not (settings.update_models and digest != variant.manifest_digest)
+            if (held := store.tags.get(stored_name(variant.tag)))
+            and (
+                held == variant.manifest_digest or not (settings.update_models or description.local)
+            )
         ),
         disk_free_bytes=store.room_bytes(RELEASE_BYTES if installation.reason else 0),
         deployed=deployed,

@@ -10,7 +10,7 @@ from ollama_deploy.deploy.tailoring import own_settings, plain_request
 from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.settings import ModelSettings
-from ollama_deploy.models.description import Description
+from ollama_deploy.models.description import Description, LocalModel
 from ollama_deploy.models.names import parse_name, stored_name
 from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.hardware import Hardware
@@ -29,6 +29,7 @@ class ServedModel(Frozen):
     is_held: bool  # the store already has this tag at the planned digest
     moved: bool  # the registry no longer has the version that is stored
     blobs: dict[str, int]
+    local: LocalModel | None = None  # if it is not pulled
     serve_as: str
     stored_serve_as: str
     parameters: dict[str, int | bool]  # the plan's
@@ -71,6 +72,7 @@ def serve(
         is_held=store.tags.get(stored_name(planned.tag), "") == variant.manifest_digest,
         moved=stored_name(planned.tag) in found.moved,
         blobs={blob.digest: blob.size_bytes for blob in variant.blobs},
+        local=found.local,
         serve_as=planned.serve_as,
         stored_serve_as=stored_name(planned.serve_as),
         parameters=planned.parameters,

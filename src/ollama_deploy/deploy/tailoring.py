@@ -36,6 +36,8 @@ def own_settings(wanted: ModelSettings, variant: Variant, engine: Engine) -> dic
 
 def plain_request(wanted: ModelSettings) -> dict[str, Any]:
     """What a request of ours must carry, so that the user's wishes do not change its answer."""
+    if wanted.stored:  # Its Modelfile may hold any of them.
+        return {"system": PLAIN_SYSTEM, "options": _PLAIN_OPTIONS}
     options = {name: value for name, value in _PLAIN_OPTIONS.items() if name in wanted.parameters}
     return {"system": PLAIN_SYSTEM if wanted.system else "", "options": options}
 

@@ -20,6 +20,7 @@ from ollama_deploy.inventory.other_names import (
     require_no_results,
     review_names,
 )
+from ollama_deploy.inventory.own_models import parse_files, spell_out
 from ollama_deploy.inventory.tailoring import (
     OWN_PARAMETERS,
     Parameters,
@@ -69,8 +70,8 @@ def _each(parse: Callable[[Any], object]) -> BeforeValidator:
 def _registry_name(value: object) -> str:
     if is_file(text := values.parse_text(value)):
         raise BadInputError(
-            f"'{text}' is a file. `ollama-deploy plan` can size it, but a host pulls its models "
-            "from a registry: name a tag, such as hf.co/USER/REPO:Q4_K_M."
+            f"'{text}' is a file, where a model's name is needed, such as hf.co/USER/REPO:Q4_K_M. "
+            "A GGUF on this machine goes in the option `file`."
         )
     parse_name(text)
     return text
@@ -90,11 +91,17 @@ InstallMethod = Literal["script", "archive", "docker"]
 class ModelSettings(Frozen):
     # Group: Options of a model
     name: Annotated[str, _by(_registry_name)]
-    """The model in its registry, such as `qwen3:8b` or `hf.co/USER/REPO:Q6_K`. Required."""
+    """The model in its registry, such as `qwen3:8b` or `hf.co/USER/REPO:Q6_K`. Required,
+    unless `file` or `stored` gives a name."""
     quant: Annotated[tuple[str, ...], _each(lambda value: parse_quant(str(value)))] = ()
     """A quant such as `q8_0`, or a list to choose from. Empty or `auto` is any."""
     sources: Annotated[tuple[str, ...], _each(_registry_name)] = ()
     """Other tags of the same model that the plan may choose, such as `hf.co/USER/REPO:Q6_K`."""
+    file: Annotated[str | tuple[str, ...] | None, _by(parse_files)] = None
+    """A GGUF on the controller to serve, or a list of the weights and their projector."""
+    stored: Annotated[str | None, _by(_registry_name)] = None
+    """`true` serves the model that the host already has under `name`, such as one from `ollama
+    create`. A name serves that model."""
     context: Annotated[int | None, _auto_or(parse_tokens)] = None
     """Tokens of context for each request, such as `64K`."""
     min_context: Annotated[int | None, _auto_or(parse_tokens)] = None
@@ -123,7 +130,7 @@ class ModelSettings(Frozen):
     """A Go template in place of the model's own, best marked `!unsafe`. At most 256 KiB."""
 
     def request(self) -> ModelRequest:
-        fields = self.model_dump(exclude={"preload", "system", "parameters", "template"})
+        fields = self.model_dump(include=set(ModelRequest.model_fields))
         return ModelRequest(**fields | {"resident": self.resident or self.preload})
 
 
@@ -131,7 +138,8 @@ def _model(entry: object) -> ModelSettings:
     if entry in values.UNSET:
         raise BadInputError("An entry is empty. Write a model's name after its `-`, or remove it.")
     if not isinstance(entry, Mapping):
-        return _parse(ModelSettings, {"name": entry})
+        return _parse(ModelSettings, spell_out({"name": entry}))
+    entry = spell_out(entry)
     if not entry.get("name"):
         raise BadInputError(
             f"The entry {values.quoted(entry)} has no name. Write `- name: MODEL:TAG`, with no "
@@ -343,7 +351,8 @@ def _require_models(models: tuple[ModelSettings, ...]) -> None:
         )
     if len(models) > MAX_MODELS:
         raise BadInputError(f"ollama_models has {len(models)} models. List at most {MAX_MODELS}.")
-    taken = {stored_name(name) for model in models for name in (model.name, *model.sources)}
+    tags = ((model.stored or model.name, *model.sources) for model in models if not model.file)
+    taken = {stored_name(name) for names in tags for name in names}
     for model in models:
         served = model.serve_as or default_serve_as(model.name)
         if stored_name(served) in taken:

@@ -44,7 +44,7 @@ def test_what_ollama_would_misread_is_converted(variables, name, value):
         ({"models": ["a", None]}, "An entry is empty"),
         ({"ignore_variables": "ollama_target"}, "cannot be ignored"),
         ({"models": [{"qwen3": "8b"}]}, "with no space after the colon"),
-        ({"models": ["./model.gguf"]}, "is a file"),
+        ({"models": [{"name": "a", "sources": "./model.gguf"}]}, "is a file"),
         ({"models": ["a:1", {"name": "b", "serve_as": "A:1"}]}, "twice"),
         ({"models": [f"m{number}" for number in range(65)]}, "has 65 models. List at most 64"),
         ({"parallel": "four"}, "ollama_parallel: "),
