@@ -1,16 +1,18 @@
 """What work on a planned model's two names has in common: its source tag and its served name."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from .api import ApiError
 from .checkpoint import Checkpoint
 from .jobs import Job
-from .names import Names
+from .names import Names, full_name
 from .provenance import UNKNOWN, keep_aside
+from .second_server import second_server
+from .server import current_server
 from .store import Store
-from .system import Facts
+from .system import Facts, HostError
 
 
 @dataclass
@@ -46,3 +48,30 @@ class NameWork:
         for running in self.names.running(name):
             with suppress(ApiError):  # It refuses a model whose files are damaged.
                 self.names.unload(running)
+
+    def _create_owning(self, name: str, create: Callable[[Names], None]) -> None:
+        """Ollama sets the times of a new name's files, which takes owning them, or CAP_FOWNER.
+
+        The service owns nothing on a share with one fixed owner, nor a person's linked weights.
+        """
+        try:
+            return create(self.names)
+        except ApiError as error:
+            if not str(error).startswith("chtimes "):
+                raise
+            refusal: HostError = error
+        try:
+            with second_server(current_server(), may_set_times=True) as names:
+                # The service may have mounts of its own. Its failed try may have left the name.
+                differing = names.all().items() ^ self.names.all().items()
+                if all(other == full_name(name) for other, _digest in differing):
+                    create(names)
+                    # Newer servers list names from memory. This copies nothing, but has it read.
+                    return self.names.copy(name, name)
+        except HostError as error:
+            refusal = error
+        raise HostError(
+            f"Could not create {name}: {refusal}. Ollama must own a model's files to make a name "
+            "from them. Give them to the service's user, on the file server or in the mount's "
+            "options, or set ollama_models_dir to another folder."
+        ) from refusal

@@ -1,10 +1,7 @@
 """The source tags that no registry has: made from the controller's files, or by the user."""
 
-from .api import ApiError
 from .names import Names
 from .provenance import MADE, UNKNOWN, origin_of
-from .second_server import second_server
-from .server import current_server
 from .system import Facts, HostError
 from .tag_sync import ModelSync
 from .upload import Upload
@@ -108,7 +105,7 @@ class FileSync(ModelSync):
         tag, paths = self.model["tag"], " and ".join(file["path"] for file in files)
         try:
             with self.store.keeping_trust():
-                self._create_as_owner_if_needed(files)
+                self._create_owning(tag, lambda names: self._create_through(names, files))
         except HostError as error:
             raise HostError(
                 f"Ollama {self.names.release} could not import {paths}: {error}. If the model is "
@@ -121,17 +118,6 @@ class FileSync(ModelSync):
                 f"Ollama {self.names.release} made {tag}, but not with {paths} as its files. "
                 "Raise ollama_version, or list the weights alone in `file`."
             )
-
-    def _create_as_owner_if_needed(self, files: list[Facts]) -> None:
-        """On a share with one fixed owner, the service may not set a file's times."""
-        try:
-            self._create_through(self.names, files)
-        except ApiError as error:
-            if not str(error).startswith("chtimes "):
-                raise
-            with second_server(current_server(), may_set_times=True) as names:
-                self._create_through(names, files)
-            self.names.copy(self.model["tag"], self.model["tag"])  # which has the server read it
 
     def _create_through(self, names: Names, files: list[Facts]) -> None:
         named = {f"{number}.gguf": file["digest"] for number, file in enumerate(files)}

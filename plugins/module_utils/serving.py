@@ -14,7 +14,6 @@ from .jobs import Job
 from .name_work import NameWork
 from .names import Names
 from .provenance import FOUND, MADE, UNKNOWN, new_record, origin_of
-from .second_server import second_server
 from .server import Server, current_server
 from .store import Store
 from .system import Facts, HostError
@@ -164,7 +163,7 @@ class Serving(NameWork):
         before = {digest: store.stamp(digest) for digest in store.small_blobs()}
         with store.keeping_trust():
             try:
-                self._create_through(self.names)
+                self._create_owning(self.model["serve_as"], self._create_through)
             except ApiError as error:
                 if str(error).startswith("template error: "):
                     raise HostError(
@@ -172,9 +171,7 @@ class Serving(NameWork):
                         f"{re.sub('^template error: (template: )?:?', 'line ', str(error))}. "
                         "Correct it in ollama_models."
                     ) from error
-                if not str(error).startswith("chtimes "):
-                    raise
-                self._create_as_owner(error)
+                raise
         return sorted(d for d in store.small_blobs() if store.stamp(d) != before.get(d))
 
     def _create_through(self, names: Names) -> None:
@@ -189,28 +186,6 @@ class Serving(NameWork):
         has_lost = any(version.ignores(template) and not version.renderer for version in versions)
         if has_lost and not re.search(r"\.(Tools|Thinking)\b", template):
             create(**more, parser="passthrough")
-
-    def _create_as_owner(self, refusal: HostError) -> None:
-        """Ollama sets the times of a new name's files, which takes owning them, or CAP_FOWNER.
-
-        The service owns nothing on a share with one fixed owner, nor a person's linked weights.
-        """
-        try:
-            with second_server(current_server(), may_set_times=True) as names:
-                # The service may have mounts of its own. Its failed try may have left the name.
-                differing = names.all().items() ^ self.names.all().items()
-                if all(name == self.served for name, _digest in differing):
-                    self._create_through(names)
-                    # Newer servers list names from memory. This copies nothing, but has it read.
-                    self.names.copy(self.model["serve_as"], self.model["serve_as"])
-                    return
-        except HostError as error:
-            refusal = error
-        raise HostError(
-            f"Could not create {self.model['serve_as']}: {refusal}. Ollama must own a model's "
-            "files to make a name from them. Give them to the service's user, on the file server "
-            "or in the mount's options, or set ollama_models_dir to another folder."
-        ) from refusal
 
     def _serve(self) -> None:
         model, earlier = self.model, self.names.versions(self.served)

@@ -36,6 +36,7 @@ def _show(store: Store, names: Names, name: str) -> Facts:
         "tensors": [[row["name"], row["type"], row["shape"]] for row in shown.get("tensors") or ()],
         "files": [_file(store, digest, shown["modelfile"]) for digest in contents.files],
         "parameters": contents.parameter_values(),
+        "renderer": contents.renderer,
         "capabilities": shown.get("capabilities") or [],
         "requires": shown.get("requires") or None,
         "written": record["written"] if is_as_sent else [],

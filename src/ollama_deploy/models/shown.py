@@ -30,6 +30,7 @@ class ShownModel(Frozen):
     tensors: tuple[tuple[str, str, tuple[int, ...]], ...] = ()  # name, type and shape
     files: tuple[ShownFile, ...] = ()
     parameters: dict[str, Any] = {}
+    renderer: str = ""
     capabilities: tuple[str, ...] = ()
     requires: str | None = None
     written: tuple[str, ...] = ()  # the `file` that a run made it from, if it still holds that
@@ -53,6 +54,7 @@ def describe_shown(shown: ShownModel) -> tuple[Variant, list[str]]:
         family=shown.details.get("family") or variant.family,
         capabilities=capabilities.in_order(shown.capabilities) or variant.capabilities,
         parameters=_as_metadata(shown.parameters),
+        renderer=shown.renderer,
         requires=shown.requires,
         runner=shown.details.get("runner"),
         blobs=tuple(Blob(digest=file.digest, size_bytes=file.size_bytes) for file in shown.files),
