@@ -26,6 +26,11 @@ options:
     type: list
     elements: str
     default: []
+  show:
+    description: Full names of stored models, whose keys and tensors are needed to size them.
+    type: list
+    elements: str
+    default: []
   usage:
     description: Whether to add C(survey.usage), from the log and each name, for C(status).
     type: bool
@@ -156,7 +161,9 @@ def survey(params: Facts) -> Facts:
         "homes": homes,
         "default_store": default_store,
         "stores": {
-            path: store_facts(Store(path), names if server.uses_store(Path(path)) else None)
+            path: store_facts(
+                Store(path), names if server.uses_store(Path(path)) else None, params["show"]
+            )
             for path in stores
             if path
         },
@@ -176,6 +183,7 @@ def main() -> None:
             "volume": {"type": "str"},
             "volume_mount": {"type": "str", "default": "/mnt/ollama"},
             "allow_from": {"type": "list", "elements": "str", "default": []},
+            "show": {"type": "list", "elements": "str", "default": []},
             "usage": {"type": "bool", "default": False},
         },
         supports_check_mode=True,
