@@ -35,12 +35,12 @@ def step(lab, host, name, **options):
     return module(lab, host, "step", step=name, options=options)
 
 
-def plan(lab, host, **changes):
-    """What the role would decide now, at the cost of one module."""
+def plan(lab, host, survey=None, **changes):
+    """What the role would decide now, at the cost of one module unless a survey is given."""
     variables = default_variables(lab.server.url) | SMALL | changes
     show = playbook.check_settings(variables, False).get("names_to_show", [])
     asked = {"models_dir": changes.get("ollama_models_dir"), "show": show}
-    survey = module(lab, host, "survey", **asked)["survey"]
+    survey = survey or module(lab, host, "survey", **asked)["survey"]
     with mock.patch.dict(os.environ, XDG_CACHE_HOME=str(lab.directory / "cache")):
         planned = playbook.plan_deployment(survey, variables, playbook.describe(variables, survey))
     if planned["refusal"]:

@@ -5,7 +5,7 @@ Ollama's rules that depend on its version are all here. They were read from `ser
 """
 
 import re
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from ollama_deploy.models.description import Variant
 from ollama_deploy.models.names import HUGGING_FACE_HOSTS
@@ -82,6 +82,15 @@ GO_ENGINE = Runner(
 LLAMA_RUNNER = Runner("llama-runner", 457 * MIB, trims_windows=False, stores_latent_values=True)
 
 
+class Scheduled(Protocol):
+    """What Ollama's scheduler goes by, in a variant or in a name that is served."""
+
+    @property
+    def family(self) -> str: ...
+    @property
+    def embedding(self) -> bool: ...
+
+
 class Engine:
     def __init__(
         self,
@@ -105,7 +114,7 @@ class Engine:
             return GO_ENGINE
         return LLAMA_RUNNER
 
-    def one_slot_reason(self, variant: Variant) -> str | None:
+    def one_slot_reason(self, variant: Scheduled) -> str | None:
         if self.is_ollama and variant.embedding:
             return "Ollama gives an embedding model one slot"
         since = _ONE_SLOT_SINCE.get(variant.family)
