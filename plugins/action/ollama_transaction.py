@@ -73,6 +73,7 @@ class ActionModule(ollama_step.ActionModule):
         return {"plan": self._plan_for_host()}
 
     def _transact(self, stages: list[str], only_verify: bool) -> dict[str, Any]:
+        stages = from_core("playbook", "stages_to_run")(self.planned, stages)
         plan, generation = self._plan_for_host(), self.survey["generation"]
         self.sender = Sender(self, self.variables["inventory_hostname"])
         options = {"plan": plan, "stages": stages, "generation": generation}

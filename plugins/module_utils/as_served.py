@@ -19,7 +19,7 @@ def served_facts(server: Server, names: Names, record: Facts) -> Facts:
         "timers": {name: environment.get(name, "") for name in TIMERS},
         # Every name that a plan has served, since a run deletes the old ones only if asked to.
         "served": {
-            name: _describe(names, name)
+            name: _describe(names, name, ledger.served.get(name, {}))
             for name in ledger.served or ledger.listed
             if names.versions(name)
         },
@@ -32,14 +32,15 @@ def served_facts(server: Server, names: Names, record: Facts) -> Facts:
     }
 
 
-def _describe(names: Names, name: str) -> Facts:
+def _describe(names: Names, name: str, made: Facts) -> Facts:
     contents, row = names.versions(name)[0], names.row(name)
     return {
         "spelling": row["name"],
         "size_bytes": row["size"],
         "modified_at": row["modified_at"],
         "weights": sorted(names.weights(name)),
-        "parents": sorted(names.parents(name)),
+        # A name that Ollama has converted, and a run has labelled again, no longer shows its tag.
+        "parents": sorted(filter(None, {*names.parents(name), made.get("tag")})),
         "parameters": contents.parameter_values(),
         "family": contents.family,
         "capabilities": names.capabilities(name),

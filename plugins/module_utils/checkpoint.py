@@ -50,6 +50,10 @@ class Checkpoint:
     def has_server_change(self) -> bool:
         return bool(self._index.get("server_changed"))
 
+    @property
+    def saved_names(self) -> set[str]:
+        return set(self._index.get("names", ()))
+
     def before_server_change(self) -> None:
         """Call before changing a configuration file, the release or the service."""
         self._take()

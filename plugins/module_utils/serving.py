@@ -111,7 +111,7 @@ class Serving(NameWork):
     def _note_served(self, small_blobs: list[str]) -> None:
         ledger, source = self.store.ledger, self.names.versions(self.tag)[0]
         record = new_record(self.names, ledger, self.served, MADE)
-        record |= {"source": source.fingerprint, "blobs": small_blobs}
+        record |= {"tag": self.tag, "source": source.fingerprint, "blobs": small_blobs}
         ledger.served[self.served] = record | self.own_mark
 
     def _served_blobs(self) -> set[str]:

@@ -25,7 +25,7 @@ LEDGER_SHAPE = {
     "blobs": {str: [int]},
     "listed": [str],
     "tags?": {str: {**_NAME_RECORD, "files": [str], "written?": [str]}},
-    "served?": {str: {**_NAME_RECORD, "source": str, "blobs": [str], "own?": str}},
+    "served?": {str: {**_NAME_RECORD, "source": str, "blobs": [str], "own?": str, "tag?": str}},
     "seen?": {str: {"digest": str, "release": str}},
     "refuses_chown?": bool,
 }

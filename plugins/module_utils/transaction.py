@@ -25,6 +25,7 @@ from .prune import prune
 from .secrecy import has_hash, hide
 from .server import Server, inspect_server, names_at
 from .service import run_server
+from .serving import serving_action
 from .speeds import remember_speeds
 from .store import Store
 from .store_facts import store_facts
@@ -107,11 +108,18 @@ class Transaction:
         """Go back, and return the error to end with."""
         if self.job.check_mode:
             return HostError(cause)
+        served = [m for m in self.plan["models"] if serving_action(m) in self.job.actions]
+        new = [m for m in served if m["stored_serve_as"] not in self.checkpoint.saved_names]
         try:
             state = self.checkpoint.roll_back(self.drained)
         except Exception as error:
             return HostError(f"{cause}\nThe rollback failed too{_news(explain(error), cause)}")
-        return HostError(f"{cause}\nThe change was rolled back: {state}." if state else cause)
+        if not state:
+            return HostError(cause)
+        names = names_at(*self.where) if new else None
+        if left := [m["serve_as"] for m in new if names and m["stored_serve_as"] in names]:
+            state += f". What is new stays, unverified, until you delete it: {', '.join(left)}"
+        return HostError(f"{cause}\nThe change was rolled back: {state}.")
 
     def _change(self, stages: list[str]) -> None:
         verifies = "verify" in stages and not self.job.check_mode

@@ -169,6 +169,12 @@ def start_tuning(planned: Data, survey: Data, variables: Data) -> Callable[[Data
     return next_step
 
 
+def stages_to_run(planned: Data, chosen: list[str]) -> list[str]:
+    """Forced slots stay only if they pass, so no choice of tags leaves that check out."""
+    forces_slots = "models" in chosen and any("family" in m["own"] for m in planned["models"])
+    return [*chosen, "verify"] if forces_slots and "verify" not in chosen else chosen
+
+
 def plan_for_host(planned: Data, variables: Data) -> Data:
     return _deployment(planned).for_host(parse_settings(variables))
 

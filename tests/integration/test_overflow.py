@@ -4,10 +4,8 @@ from tests.integration.support import DROP_INS, TAG, answer, deploy, refusal, se
 
 LIMIT = f"{DROP_INS}/limit.conf"
 AUTOMATIC = {"ollama_models": [{"name": TAG, "serve_as": "chat"}], "ollama_parallel": "auto"}
-PINNED = {
-    "ollama_models": [{"name": TAG, "serve_as": "chat", "context": 8192}],
-    "ollama_parallel": 4,
-}
+LONG = [{"name": TAG, "serve_as": name, "context": 8192} for name in ("chat", "extra")]
+PINNED = {"ollama_models": LONG, "ollama_parallel": 4}
 
 
 def served(run):
@@ -33,5 +31,6 @@ def test_an_automatic_plan_steps_down_and_stays_there_and_a_pinned_one_fails(lab
 
     said = refusal(deploy(lab, host, "-e", "ollama_forget_overflow=true", **PINNED))
     assert "are both pinned, so the run did not try a smaller plan" in said
+    assert said.endswith("What is new stays, unverified, until you delete it: extra.")
     assert ("rolled back" in said, "Paris" in answer(host, "chat")) == (True, True)
     assert server_environment(host)["OLLAMA_NUM_PARALLEL"] == slots

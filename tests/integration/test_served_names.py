@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from packaging.version import Version
 
+from ollama_deploy.deploy.as_served import deployed_record, served_choices
 from tests.integration.support import (
     TAG,
     deploy,
@@ -162,6 +163,8 @@ def test_slots_are_forced_by_a_label_that_comes_and_goes(module_lab, server, sur
         assert (run.rc, "label the converted hybrid-fit" in run.output) == (0, CONVERTS)
         assert "-np 4" in server.run("pgrep -af '[l]lama-server'").stdout
         require_replies_stay_apart(server, "hybrid-fit")
+        [offered] = served_choices(deployed_record(found := serving(module_lab, server)), found)
+        assert offered.served.spelling == "hybrid-fit:latest"
         again = plan(module_lab, server, **forced)
         assert again["is_in_place"]
         assert sync_models(module_lab, server, again)["actions"] == []
@@ -177,6 +180,10 @@ def test_slots_are_forced_by_a_label_that_comes_and_goes(module_lab, server, sur
     assert not any(
         name.startswith(("hybrid-fit:latest-", "llamacpp:")) for name in stored_names(server)
     )
+
+
+def serving(lab, host):
+    return module(lab, host, "clients")["serving"]
 
 
 def require_replies_stay_apart(host, model):

@@ -113,7 +113,8 @@ def _measurements(
     if found.slot_replies:
         pairs = zip(served.slot_questions, found.slot_replies, strict=True)
         right = sum(question.is_answered_in(reply.text) for question, reply in pairs)
-        yield f"{SIMULTANEOUS}: {right} of {len(found.slot_replies)} answered, and none mixed up"
+        sign = "and none mixed up" if right else "so this small model cannot show a mix-up"
+        yield f"{SIMULTANEOUS}: {right} of {len(found.slot_replies)} answered, {sign}"
     if found.tool_reply is not None:
         yield f"tool call: {_tool_result(found.tool_reply)}"
     if load.slots is None:

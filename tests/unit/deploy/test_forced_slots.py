@@ -7,6 +7,7 @@ from ansible_collections.ollama_deploy.core.plugins.module_utils.serving import 
 
 from ollama_deploy.deploy.deployment import decide
 from ollama_deploy.deploy.forced_slots import SERVERS_SWITCH
+from ollama_deploy.playbook import stages_to_run
 from tests.unit.deploy.builders import deployment, description, settings
 from tests.unit.strix_halo.machines import refusal, tuned
 
@@ -76,3 +77,11 @@ def test_only_a_switch_that_the_server_reports_as_on_spares_the_label(reported):
     """The line is simulated: no release that we could run has the switch."""
     line = f'level=INFO msg="server config" env="map[OLLAMA_NUM_PARALLEL:3 {reported}http_proxy:]"'
     assert frees_slots(SimpleNamespace(read_log=lambda: [line])) == ("true" in reported)
+
+
+def test_no_choice_of_tags_leaves_forced_slots_unverified():
+    forced, plain = (deployment(tuned(), **asked).model_dump() for asked in (FORCED, {}))
+
+    assert stages_to_run(forced, ["server", "models"]) == ["server", "models", "verify"]
+    assert stages_to_run(forced, ["server"]) == ["server"]
+    assert stages_to_run(plain, ["server", "models"]) == ["server", "models"]
