@@ -39,8 +39,8 @@ def _describe(names: Names, name: str, made: Facts) -> Facts:
         "size_bytes": row["size"],
         "modified_at": row["modified_at"],
         "weights": sorted(names.weights(name)),
-        # A name that Ollama has converted, and a run has labelled again, no longer shows its tag.
-        "parents": sorted(filter(None, {*names.parents(name), made.get("tag")})),
+        "parents": sorted(names.parents(name)),
+        "tag": made.get("tag"),
         "parameters": contents.parameter_values(),
         "family": contents.family,
         "capabilities": names.capabilities(name),

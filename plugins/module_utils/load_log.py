@@ -18,7 +18,7 @@ TELLING = re.compile(
     r"|failed to (initialize|allocate)|(alloc|Malloc|allocation) failed"
     r"|using device|Device \d+: |ggml_vulkan: (\d+ = |No devices)|no usable GPU|CLIP using"
     r'|msg="gpu memory"|out of memory|-capable device|speculative|memory_breakdown'
-    r"|insufficient memory|[Cc]annot allocate memory|OOM killer|oom-kill"
+    r"|insufficient memory|[Cc]annot allocate memory|pthread_create failed|OOM killer|oom-kill"
 )
 START = re.compile(rf'msg="starting (?:runner|llama-server)".*{ARGUMENTS.pattern}')
 _END = re.compile(r'msg="llama(?: runner|-server) started in ([\d.]+) seconds"')

@@ -106,6 +106,8 @@ class Serving(NameWork):
             return True
         if self.served not in self.store.ledger.served:  # just what a run would have made
             self._note_served(small_blobs=[])
+        elif "tag" in (made := self.store.ledger.served[self.served]):
+            made["tag"] = self.tag  # The plan may have moved to another tag with the same contents.
         return False
 
     def _note_served(self, small_blobs: list[str]) -> None:

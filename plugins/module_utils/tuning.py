@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from .last_pass import LAST_PASS
 from .loading import NoTurnError
+from .names import full_name
 from .system import Facts, HostError, explain
 from .trials import Testbed
 
@@ -32,7 +33,17 @@ def run_and_tune(transaction: Transaction, stages: list[str]) -> Facts:
     if job.check_mode:
         job.will("tune the plan, by loading its models with other settings")
         return result
-    return TrialRunner(transaction, stages).run() or result
+    were_loaded = _loaded_names(transaction)
+    result = TrialRunner(transaction, stages).run() or result
+    if gone := sorted(were_loaded - _loaded_names(transaction)):
+        job.notes.append(f"Tuning unloaded {', '.join(gone)}, until a client next asks.")
+    return result
+
+
+def _loaded_names(transaction: Transaction) -> set[str]:
+    """But for the plan's own, which verification loads in turn anyway."""
+    ours = {model["stored_serve_as"] for model in transaction.plan["models"]}
+    return {row["name"] for row in transaction.api.loaded() if full_name(row["name"]) not in ours}
 
 
 class TrialRunner:

@@ -6,6 +6,7 @@ from .jobs import Job
 from .kernel_log import count_oom_kills, oom_kills_since
 from .last_pass import LAST_PASS
 from .live import end_hung_runners
+from .machine import memory
 from .probe import fill_contexts, gather_evidence
 from .processes import environment
 from .server import inspect_server, restart
@@ -39,6 +40,7 @@ def _examine(job: Job, plan: Facts) -> tuple[Facts, Facts]:
 
 def _judge(job: Job, evidence: Facts, earlier_kills: int) -> Facts:
     evidence = evidence | {"oom_kills": oom_kills_since(earlier_kills)}
+    evidence["available_ram_bytes"] = memory()["available_bytes"]
     verdict = job.ask({"kind": "verdict", "evidence": evidence})
     if verdict["problems"]:
         LAST_PASS.unlink(missing_ok=True)

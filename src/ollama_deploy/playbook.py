@@ -140,7 +140,7 @@ def correct(planned: Data, survey: Data, variables: Data, evidence: Data, step: 
     """A smaller plan, after a verification that overflowed. `step` counts the earlier ones."""
     deployment = _deployment(planned)
     overflows = list(find_overflows(deployment, Evidence.model_validate(evidence), step))
-    require_correctable(overflows, parse_settings(variables), step)
+    require_correctable(deployment, overflows, parse_settings(variables), step)
     smaller = step_down(
         deployment,
         overflows,
@@ -148,8 +148,8 @@ def correct(planned: Data, survey: Data, variables: Data, evidence: Data, step: 
     )
     return {
         "planned": {**_with_report(smaller), "refusal": None},
-        "actions": list(step_lines(overflows, deployment.plan, smaller.plan)),
-        "notes": list(step_notes(deployment.plan, smaller.plan)),
+        "actions": list(step_lines(overflows, deployment.plan, smaller.plan, step)),
+        "notes": list(step_notes(deployment, smaller)),
     }
 
 

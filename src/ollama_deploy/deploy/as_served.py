@@ -29,6 +29,7 @@ class ServedName(Frozen):
     modified_at: datetime
     weights: tuple[str, ...]
     parents: tuple[str, ...]
+    tag: str | None = None  # that it was made from; release 0.1.0 did not record that
     parameters: dict[str, Any]
     family: str  # as labelled, which is what Ollama's scheduler goes by
     capabilities: tuple[str, ...]
@@ -90,7 +91,8 @@ def served_choices(record: Record, found: Data) -> Iterator[ServedChoice]:
 def _is_served_for(name: ServedName, choice: ModelChoice, found: Data) -> bool:
     tag = stored_name(choice.tag)
     weights = found["weights"].get(tag, ())
-    is_from_tag = tag in name.parents or any(file in weights for file in name.weights)
+    seems_so = tag in name.parents or any(file in weights for file in name.weights)
+    is_from_tag = name.tag == tag if name.tag else seems_so
     return is_from_tag and name.parameters.get("num_ctx") == choice.context
 
 

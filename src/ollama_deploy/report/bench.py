@@ -55,7 +55,8 @@ def _side_by_side(models: Sequence[tuple[str, ModelFigures]], width: int) -> Ite
         rows.append((f"{host} {model.name}", str(row.depth), *medians))
         charted.append(row.prompt_tokens_per_second if embeds else row.tokens_per_second)
     speeds = ("Vector s", "Embeds", "") if embeds else ("1st token s", "Prompt", "Generates")
-    headings = ("Side by side", "Depth", "Load s", *speeds, format_count(count, "client"))
+    clients = format_count(count, "client") if count else ""
+    headings = ("Side by side", "Depth", "Load s", *speeds, clients)
     yield from _charted(headings, rows, charted, width, indent="")
 
 

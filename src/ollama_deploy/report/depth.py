@@ -24,8 +24,9 @@ def depth_lines(
         yield "Not filled, since clients kept the server busy. Run again at a quieter time."
     if depth:
         share = 100 * depth // planned.context
-        yield f"proved to a depth of {depth} of its {planned.context} tokens ({share}%)"
-    else:
+        beside = f" ({share}%)" if share else ""
+        yield f"proved to a depth of {depth} of its {planned.context} tokens{beside}"
+    elif not (found and found.was_left_to_clients):  # which the summary has said already
         why = "" if found else ": its last pass recorded none"
         yield f"proved to no known depth of its {planned.context} tokens{why}"
 

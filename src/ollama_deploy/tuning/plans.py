@@ -17,6 +17,10 @@ from ollama_deploy.tuning.result import Adjustment, Knob, Tuning, Value, read_tu
 
 _CHOICE_FIELDS = {"batch": "batch", "draft": "draft_num_predict", "mmap": "use_mmap"}
 _DOES_NOT_FIT = "It does not fit with the plan's quants, contexts and slots."
+TUNING_DROPPED = (
+    "What tuning found is dropped, since the hardware, the release or the models' plan has "
+    "changed. To tune again, run with -e ollama_tune=true."
+)
 
 
 def value_of(deployment: Deployment, knob: Knob, model: int) -> Value:
@@ -48,7 +52,10 @@ class Replanner:
         if stored and not self._is_outdone(stored) and (tuned := self._reused(stored)):
             return tuned
         made = self._untuned(stored) if stored else self._decide(self.survey.record)
-        return made.replace(owes_tuning=True, is_in_place=False) if self.settings.tune else made
+        if self.settings.tune:
+            return made.replace(owes_tuning=True, is_in_place=False)
+        is_lost = stored and stored.changes and not self.settings.forget_tuning
+        return made.replace(notes=(*made.notes, TUNING_DROPPED)) if is_lost else made
 
     def changed(self, base: Deployment, changes: Sequence[Adjustment]) -> Deployment:
         """Raises DeployError, with the reason, unless nothing else has to give way."""

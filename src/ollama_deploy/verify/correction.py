@@ -11,11 +11,14 @@ from ollama_deploy.sizing.hardware import Ceiling
 from ollama_deploy.verify.overflow import STEPS, Overflow
 
 
-def require_correctable(overflows: Sequence[Overflow], settings: Settings, step: int) -> None:
+def require_correctable(
+    deployment: Deployment, overflows: Sequence[Overflow], settings: Settings, step: int
+) -> None:
     # With both pinned, all that is left to give up is precision, which is the user's to weigh.
-    pinned = {model.name for model in settings.models if model.context and settings.parallel}
+    wishes = zip(deployment.models, settings.models, strict=True)
+    pinned = {model.serve_as for model, wish in wishes if wish.context and settings.parallel}
     for overflow in overflows:
-        if overflow.model.name in pinned:
+        if overflow.model.serve_as in pinned:
             raise DeployError(
                 f"The `context` of {overflow.model.serve_as} and ollama_parallel are both pinned, "
                 "so the run did not try a smaller plan. Lower one of them, or set it to auto."

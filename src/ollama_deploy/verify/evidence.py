@@ -127,6 +127,7 @@ class Evidence(Frozen):
     differing: tuple[str, ...] = ()  # planned variables that the host found not to be the same text
     firewall: dict[str, tuple[str, ...]] = {}  # the lines of each of our tables, by its name
     start_log: tuple[str, ...] = ()
+    available_ram_bytes: int = 0  # as the host reports it, once the models have been checked
     oom_kills: tuple[str, ...] = ()  # the kernel's line on each, while the models were checked
     hung_tasks: tuple[str, ...] = ()
     models: tuple[ModelEvidence, ...] = ()

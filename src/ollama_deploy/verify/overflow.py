@@ -5,7 +5,7 @@ a host that reports too much memory and a prediction that was too low alike.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ollama_deploy.deploy.deployment import Deployment
@@ -34,7 +34,8 @@ _NO_MEMORY = re.compile(
 )
 _NO_RAM = re.compile(
     r"(?i)OOM killer|oom-kill|bad_alloc|cannot allocate memory|OutOfHostMemory"
-    r"|runtime: out of memory|ggml_aligned_malloc|allocate (CPU|\w+_Host) buffer"
+    r"|runtime: out of memory|pthread_create failed|ggml_aligned_malloc"
+    r"|allocate (CPU|\w+_Host) buffer"
 )
 
 
@@ -74,7 +75,7 @@ def find_overflows(deployment: Deployment, evidence: Evidence, step: int = 0) ->
         if model.device == "gpu" and cause_in(found.log or (), hardware.backend):
             continue  # The GPU is lost or at fault, which no smaller plan cures.
         if found.error:
-            overflow = _failed(model, found, hardware, share, evidence.oom_kills)
+            overflow = _failed(model, found, hardware, share, evidence)
         elif is_alone and offload.is_short_of_room(hardware, model, found):
             overflow = _spilled(model, found, hardware, any(other.resident for other in models))
         if overflow:
@@ -93,14 +94,16 @@ def _failed(
     found: ModelEvidence,
     hardware: Hardware,
     share: float,
-    kills: Sequence[str],
+    evidence: Evidence,
 ) -> Overflow | None:
-    text = "\n".join([found.error or "", *(found.log or ())])
+    kills, text = evidence.oom_kills, "\n".join([found.error or "", *(found.log or ())])
     if refused := _REFUSED.search(text):
         needed_bytes, free_bytes = map(parse_bytes, refused.groups())
         missing_bytes = max(needed_bytes, _planned_bytes(model, of_gpu=False)) - free_bytes
         sign = f"was refused by the server, which found {refused[2]} of RAM free"
-        return Overflow(model, False, missing_bytes, sign, is_the_hosts=True)
+        # A host that admits to as little is only busy, which any later survey sees for itself.
+        is_overstated = evidence.available_ram_bytes > 2 * free_bytes
+        return Overflow(model, False, missing_bytes, sign, is_the_hosts=is_overstated)
     lacked_ram = bool(kills or _NO_RAM.search(text)) or "signal: killed" in str(found.error)
     if not (lacked_ram or _NO_MEMORY.search(text)):
         return None

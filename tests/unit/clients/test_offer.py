@@ -127,3 +127,14 @@ def test_a_host_that_serves_nothing_says_why():
         "Ollama is not running",
         "The record of the deployed plan cannot be read",
     ]
+
+
+def test_a_name_is_paired_with_the_tag_that_it_was_made_from_whatever_its_weights():
+    found = outcome(model("chat"), model("coder", day=9))
+    [serving] = (result["serving"] for result in found.results.values() if "serving" in result)
+    for name, made in serving["served"].items():
+        tag = stored_name(*made["weights"])
+        serving["served"][name] = made | {"tag": tag, "weights": ["shared"]}
+        serving["weights"][tag] = ["shared"]
+
+    assert names(*read_offers([found], 11434, [])) == ["chat", "coder"]

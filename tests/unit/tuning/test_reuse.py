@@ -6,7 +6,7 @@ import pytest
 
 from ollama_deploy.models.description import Blob
 from ollama_deploy.report.tuning import tuning_lines, tuning_notes
-from ollama_deploy.tuning.plans import with_tuning
+from ollama_deploy.tuning.plans import TUNING_DROPPED, with_tuning
 from ollama_deploy.tuning.result import read_tuning
 from ollama_deploy.units import GIB
 from tests.unit.deploy import builders
@@ -98,6 +98,7 @@ def test_it_goes_with_the_release_the_hardware_or_the_model(tuned, host, variabl
 
     assert made.plan.choices() == builders.deployment(host, **MODELS | variables).plan.choices()
     assert (made.record.tuning, made.owes_tuning, made.is_in_place) == (None, is_on, False)
+    assert (TUNING_DROPPED in made.notes) == (not is_on and "forget_tuning" not in variables)
 
 
 def test_it_goes_when_the_tag_has_other_weights(tuned):

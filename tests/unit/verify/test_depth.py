@@ -61,7 +61,7 @@ def test_a_pass_stands_for_any_depth_that_it_reached(proved, depth, is_fast):
 @pytest.mark.parametrize(
     ("proved", "said", "has_hint"),
     [
-        (16, "proved to a depth of 16 of its 8192 tokens (0%)", True),
+        (16, "proved to a depth of 16 of its 8192 tokens", True),
         (7900, "proved to a depth of 7900 of its 8192 tokens (96%)", False),
         (None, "proved to no known depth of its 8192 tokens: its last pass recorded none", True),
     ],

@@ -19,6 +19,7 @@ from tests.unit.verify.server_logs import STARTING, filtered
 
 CPU, CARD = survey(), hosts.host(hosts.xtx())
 NO_CACHE = "ggml_backend_cpu_buffer_type_alloc_buffer: failed to allocate buffer of size {}"
+NO_MEMORY = "ggml_vulkan: vk::Device::allocateMemory: ErrorOutOfDeviceMemory"
 KILLED = (
     "Memory cgroup out of memory: Killed process 21836 (llama-server) total-vm:1610268kB, "
     "anon-rss:{}kB, file-rss:4008kB, shmem-rss:0kB, UID:995 pgtables:1236kB oom_score_adj:0"
@@ -54,7 +55,7 @@ def remembering(host, made, **changes):
 def corrected(host, found, step=0, **variables):
     made = deployment(host, **variables)
     overflows = list(find_overflows(made, found, step))
-    require_correctable(overflows, settings(**variables), step)
+    require_correctable(made, overflows, settings(**variables), step)
     return step_down(
         made, overflows, lambda c: deployment(remembering(host, made, ceiling=c), **variables)
     )
@@ -188,6 +189,23 @@ def test_another_model_gets_the_limit_only_if_the_server_reported_less_memory(fr
     other = deployment(remembering(CARD, smaller), models=["llama3.2:3b"])
 
     assert (other.record.ceiling is not None) == is_kept
+
+
+@pytest.mark.parametrize(("available_bytes", "is_kept"), [(60 * GIB, True), (12 * GIB, False)])
+def test_a_host_that_was_only_busy_holds_no_other_model_to_that(available_bytes, is_kept):
+    error = "model requires more system memory (30.1 GiB) than is available (12.0 GiB)"
+    found = evidence(deployment(CPU), error=error, available_ram_bytes=available_bytes)
+    other = deployment(remembering(CPU, corrected(CPU, found)), models=["llama3.2:3b"])
+
+    assert (other.record.ceiling is not None) == is_kept
+
+
+def test_a_pin_on_another_name_for_the_model_does_not_stop_the_step_down():
+    models = ["qwen3:8b", {"name": "qwen3:8b", "serve_as": "short", "context": 2048}]
+    made = deployment(CARD, models=models, parallel=2)
+    found = evidence(made, NO_MEMORY, error="llama-server process has terminated")
+
+    assert usable(corrected(CARD, found, models=models, parallel=2)) < usable(made)
 
 
 def test_a_host_that_never_overflowed_stores_nothing_of_it():
