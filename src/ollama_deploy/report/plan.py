@@ -30,12 +30,14 @@ def plan_heading(plan: Plan, hardware: Hardware) -> Iterator[str]:
 
 def model_lines(plan: Plan, model: PlannedModel) -> Iterator[str]:
     """Its served name, its setting, the sum of its memory, and then what that comes to."""
-    yield f"served as {model.serve_as}{', resident' if model.resident else ''}"
+    # Names with the same choice have one runner, which stays if any of them is resident.
+    residents = [other.choice() for other in plan.models if other.resident]
+    yield f"served as {model.serve_as}{', resident' if model.choice() in residents else ''}"
     source = f" from {model.tag}" if model.tag != model.name else ""
     yield f"{model.quant}{source}: {phrases.setting_summary(model)}"
     parts = (f"{name} {format_bytes(size)}" for name, size in phrases.memory_parts(model))
     yield f"{' + '.join(parts)} = {format_bytes(model.total_bytes)}"
-    shared = any(other.resident for other in plan.models if other is not model)
+    shared = any(choice != model.choice() for choice in residents)
     yield from phrases.usage_lines(model, shared=shared)
     if speed := phrases.speed_summary(model):
         yield speed
@@ -43,6 +45,12 @@ def model_lines(plan: Plan, model: PlannedModel) -> Iterator[str]:
 
 
 def host_cache_lines(plan: Plan) -> Iterator[str]:
-    if plan.fits and plan.host_caches:
-        budget = format_bytes(plan.host_caches.budget_bytes)
-        yield f"Prompt caches and checkpoints may grow to {budget} of RAM."
+    if not (plan.fits and (caches := plan.host_caches)):
+        return
+    growth = f"may grow to {format_bytes(caches.budget_bytes)} of RAM"
+    if caches.prompt_cache_mib:
+        yield f"Prompt caches and checkpoints {growth}."
+    elif caches.budget_bytes:
+        yield f"Prompt caches are off, to save RAM. Checkpoints {growth}."
+    else:
+        yield "Prompt caches and checkpoints are off, to save RAM."
