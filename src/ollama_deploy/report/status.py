@@ -93,7 +93,17 @@ def _details(host: Entry) -> Iterator[str]:
         model, cause, rival = kind
         at = _local(reloads[kinds.index(kind)]["at"], "%b %d %H:%M")
         when = f"on {at}" if count == 1 else f"{count} times, last on {at}"
-        yield f"Reloaded {model} {when}: {_CAUSES[cause].format(rival)}"
+        why = _CAUSES[cause].format(rival and _in_words(rival, host))
+        yield f"Reloaded {_in_words(model, host)} {when}: {why}"
+
+
+def _in_words(model: str, host: Entry) -> str:
+    """The log has only a digest, which stays if no name has those weights, or none can be read."""
+    if not model.startswith("sha256:"):
+        return model
+    is_gone = host["health"] == "healthy"
+    fate = "has since been removed or replaced" if is_gone else "Ollama does not list now"
+    return f"a model that {fate} (weights {model})"
 
 
 def _age(iso_time: str) -> str:

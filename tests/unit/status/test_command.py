@@ -44,6 +44,12 @@ def test_ansibles_own_inventory_the_target_and_the_limit_choose_the_hosts(hosts,
     assert [host["name"] for host in command("status --json --limit b,c").json["hosts"]] == ["c"]
 
 
+def test_the_variables_of_a_users_own_play_can_be_given_as_a_file(hosts, command):
+    Path("ollama.yml").write_text("ollama_models: [qwen3:8b]\nollama_target: web\n")
+    found = command("status -i hosts --json -e @ollama.yml").json["hosts"]
+    assert [host["name"] for host in found] == ["c"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -102,3 +108,16 @@ def test_long_names_stay_whole_in_80_columns():
 def test_a_preview_that_fails_leaves_the_health_as_it_was_seen():
     entry = host_entry(HostOutcome("a", {"status": {"status": STATUS}}, "No answer."))
     assert (entry["healthy"], entry["drift"], entry["drift_unknown"]) == (True, None, "No answer.")
+
+
+@pytest.mark.parametrize(
+    ("health", "fate"),
+    [("healthy", "has since been removed or replaced"), ("stopped", "Ollama does not list now")],
+)
+def test_weights_that_have_no_name_are_explained(health, fate):
+    reload = {"at": WHEN, "model": "sha256:3304", "cause": "evicted", "evicted_by": "sha256:77ab"}
+    status = STATUS | {"health": health, "reloads": [reload]}
+    line = status_lines([host_entry(HostOutcome("a", {"status": {"status": status}}))], 300)[-1]
+
+    assert line.startswith(f"  Reloaded a model that {fate} (weights sha256:3304) on ")
+    assert line.endswith(f": evicted by a model that {fate} (weights sha256:77ab)")
