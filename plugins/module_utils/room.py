@@ -53,7 +53,9 @@ def is_due(plan: Facts, model: Facts, names: Names, server: Server) -> bool:
     if loaded := find_loaded(server.pid, names, model["stored_serve_as"]):
         is_ours = is_as_planned(model, loaded.row)
         return not is_kept_loaded(loaded.row) if is_ours else _is_abandoned(loaded.row)
-    preloaded = [other["stored_serve_as"] for other in plan["models"] if other["preload"]]
+    # A runner is listed under whichever of its model's names was loaded first.
+    held = {other["load_key"] for other in plan["models"] if other["preload"]}
+    preloaded = [other["stored_serve_as"] for other in plan["models"] if other["load_key"] in held]
     rows = names.api.loaded()
     in_use = [row for row in rows if full_name(row["name"]) in preloaded or not _is_abandoned(row)]
     return has_room(plan, model, in_use)

@@ -105,8 +105,9 @@ def _spare_bytes(planned: PlannedModel, plan: Plan, hardware: Hardware) -> int:
     def shares_memory(other: PlannedModel) -> bool:
         return other.device == planned.device or hardware.unified or other.offload != "none"
 
-    beside = (model for model in plan.models if model.resident or model is planned)
-    taken = sum(model.total_bytes for model in beside if shares_memory(model))
+    # Names for one load share its runner.
+    beside = {m.choice(): m for m in plan.models if m.resident or m is planned}
+    taken = sum(model.total_bytes for model in beside.values() if shares_memory(model))
     return max(int(memory * SHARE_WITHOUT_EVICTING - taken) // GIB * GIB, 0)
 
 

@@ -47,3 +47,10 @@ def test_a_hang_while_drafting_does_not_bar_the_same_load_without():
 
     assert drafting.parameters["draft_num_predict"] == 3
     assert drafting.load_key != plain.load_key
+
+
+def test_a_second_name_for_a_preloaded_model_takes_none_of_the_spare_memory():
+    one = {"name": "qwen3:8b", "context": "8K", "preload": True}
+    alone, twins = (deployment(models=m) for m in ([one], [one, one | {"serve_as": "other"}]))
+
+    assert {model.spare_bytes for model in twins.models} == {alone.models[0].spare_bytes} != {0}
