@@ -9,7 +9,8 @@ from dataclasses import asdict, dataclass
 from .system import Facts
 
 SET_BY_PLAN = ("num_ctx", "num_batch")
-SET_BY_SOME_PLANS = ("num_gpu", "draft_num_predict", "use_mmap")
+SET_BY_SOME_PLANS = ("num_gpu", "main_gpu", "draft_num_predict", "use_mmap")
+_AUTOMATIC = {"num_gpu": -1, "main_gpu": None}  # how a plan undoes a source's own
 # A Modelfile opens with its files. The same words further down are part of a template or licence.
 _FILE_LINES = re.compile(r"(?:#.*\n|\n)*((?:(?:FROM|ADAPTER|DRAFT) .*\n)*)")
 
@@ -114,7 +115,9 @@ class Contents:
         held, inherited = self.parameter_values(), source.parameter_values()
         optional = held.keys() & SET_BY_SOME_PLANS
         changed = {name: held[name] for name in optional if held[name] != inherited.get(name)}
-        return changed if held.keys() >= set(SET_BY_PLAN) and not changed.get("num_gpu") else {}
+        possible = [("num_gpu", 0), *(item for item in _AUTOMATIC.items() if item[0] in inherited)]
+        is_planned = all(item in possible for item in changed.items() if item[0] in _AUTOMATIC)
+        return changed if held.keys() >= set(SET_BY_PLAN) and is_planned else {}
 
 
 def _renderer_in(shown: Facts) -> str:
@@ -135,4 +138,4 @@ def _from_go(text: str) -> object:
     try:
         return ast.literal_eval(text)
     except (SyntaxError, ValueError):
-        return {"true": True, "false": False}.get(text, text)
+        return {"true": True, "false": False, "<nil>": None}.get(text, text)

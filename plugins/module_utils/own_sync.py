@@ -10,7 +10,27 @@ _NO_TEMPLATE = "{{ .Prompt }}"
 _IMPORT_SECONDS = 3600  # without a word from Ollama, which may be copying the weights
 
 
-class StoredSync(ModelSync):
+class OwnSync(ModelSync):
+    """A plan made while no server ran goes by what the ledger remembers of the tag."""
+
+    def _require_planned_files(self) -> None:
+        if self.names.versions(self.tag) and not self._has_planned_files():
+            self.store.remember_shown(self.names)
+            raise HostError(
+                f"{self.model['tag']} now has other files than the plan was made for. "
+                "Run again, to plan for those."
+            )
+
+    def _has_planned_files(self) -> bool:
+        planned = set(self.model["blobs"])
+        return any(planned == set(found.files) for found in self.names.versions(self.tag))
+
+    def _note_in_use(self) -> None:
+        if record := self.store.ledger.served.get(self.served):
+            record["from"] = self.tag
+
+
+class StoredSync(OwnSync):
     """The tag is the user's, so it is only read."""
 
     @staticmethod
@@ -25,6 +45,7 @@ class StoredSync(ModelSync):
                 f"Ollama {self.names.release} does not have {name}, which the plan found. If the "
                 "run changed the release, keep the newer one. Otherwise create the model again."
             )
+        self._require_planned_files()
         if damaged := self._damaged(self.names.files(self.tag)):
             raise HostError(
                 f"{name} is damaged, and no run repairs a `stored` model. Delete "
@@ -37,14 +58,21 @@ class StoredSync(ModelSync):
         for records in (ledger.tags, ledger.served):
             records.pop(self.tag, None)
         self.serving.run(served_origin)
+        self._note_in_use()
 
 
-class FileSync(ModelSync):
+class FileSync(OwnSync):
     """Some releases rewrite a file as they import it, so the ledger says what a tag came from."""
 
     @staticmethod
     def first_actions(model: Facts) -> list[str]:
         return [f"send {file['path']}" for file in model["local"]["files"]]
+
+    def run(self) -> None:
+        if not self.model["local"]["files"]:  # It was planned from the host's copy.
+            self._require_planned_files()
+        super().run()
+        self._note_in_use()
 
     def _tag_origin(self) -> str:
         if self.tag not in self.names:
@@ -67,10 +95,6 @@ class FileSync(ModelSync):
             return bool(record["digest"] == self.model["digest"])
         return self._has_planned_files()
 
-    def _has_planned_files(self) -> bool:
-        planned = set(self.model["blobs"])
-        return any(planned == set(found.files) for found in self.names.versions(self.tag))
-
     def _tag_blobs(self) -> set[str]:
         return self.names.files(self.tag)
 
@@ -88,8 +112,9 @@ class FileSync(ModelSync):
             )
         self._remove_damaged(self._tag_blobs() | self.model["blobs"].keys())
         missing = [file for file in files if not self.store.stamp(file["digest"])]
+        self.job.actions[-1:-1] = [f"send {file['path']}" for file in missing]  # before the import
         for file in missing:
-            self.job.will(f"send {file['path']}")
+            self.job.report(f"send {file['path']}")
             Upload(self.job, self.store, file, self.options["tries"]).run()
             self.store.save_ledger()  # so that it is not hashed again, whatever happens next
         self._make_way_for(self.tag)  # only now, since clients could use it while the files came
@@ -131,8 +156,9 @@ class FileSync(ModelSync):
             self.job.notes.append(
                 f"Ollama rewrote {path} as it imported it. The host keeps only that copy."
             )
-        if made.template == _NO_TEMPLATE and not (made.renderer or self.model["embedding"]):
+        needs_none = made.renderer or self.model["embedding"] or "template" in self.serving.own
+        if made.template == _NO_TEMPLATE and not needs_none:
             self.job.notes.append(
-                f"Ollama {self.names.release} found no chat template for {path}. Unless the option "
-                "`template` gives one, prompts reach the model as they are."
+                f"Ollama {self.names.release} found no chat template for {path}, so prompts reach "
+                f"{self.model['serve_as']} as they are. Give it one with the option `template`."
             )

@@ -1,4 +1,4 @@
-"""Ask a served name as if the user had given it no system prompt, stop words or penalties."""
+"""Ask a served name as if it had no system prompt, messages, stop words or penalties."""
 
 from .system import Facts
 
@@ -7,7 +7,11 @@ def plainly(model: Facts, request: Facts) -> Facts:
     """A request to /api/generate or /api/chat, with what the core has chosen to override."""
     plain = model.get("plain", {})
     request = request | {"options": plain.get("options", {}) | request.get("options", {})}
-    if request.get("raw") or not (system := plain.get("system")):
+    if request.get("raw"):
+        return request
+    if "messages" not in request:  # Any context replaces a name's own messages. A chat has none.
+        request["context"] = []
+    if not (system := plain.get("system")):
         return request
     if "messages" in request:
         return request | {"messages": [{"role": "system", "content": system}, *request["messages"]]}

@@ -1,23 +1,18 @@
-"""What the survey reports of the models that are planned from the host's own copy."""
+"""What the core is told of a model that is planned from the host's own copy."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
 
 from .api import ApiError
 from .contents import Contents
 from .names import Names
-from .store import Store
 from .system import Facts
 
-
-def shown_models(store: Store, names: Names, wanted: Sequence[str]) -> Facts:
-    return {
-        "shown": {name: _show(store, names, name) for name in wanted if name in names},
-        "spellings": sorted(map(names.spelling, names.lasting())),
-    }
+Stamp = Callable[[str], list[int] | None]  # of a blob, by digest
 
 
-def _show(store: Store, names: Names, name: str) -> Facts:
+def show_model(names: Names, name: str, record: Facts, stamp: Stamp) -> Facts:
+    """`record` is the ledger's, of the tag."""
     found: Facts = {"spelling": names.spelling(name)}
     if names.row(name).get("remote_host"):  # Asking about it would leave the host.
         return found | {"is_remote": True}
@@ -28,13 +23,13 @@ def _show(store: Store, names: Names, name: str) -> Facts:
             shown = names.api.call("/api/show", {"model": found["spelling"], "verbose": True}, 120)
     except ApiError as error:
         return found | {"error": str(error)}
-    contents, record = Contents.from_reply(shown), store.ledger.tags.get(name, {})
+    contents = Contents.from_reply(shown)
     is_as_sent = "written" in record and names.still_holds(name, record)
     return found | {
         "details": (shown.get("details") or {}) | {"runner": contents.runner or None},
         "keys": _model_keys(shown),
         "tensors": [[row["name"], row["type"], row["shape"]] for row in shown.get("tensors") or ()],
-        "files": [_file(store, digest, shown["modelfile"]) for digest in contents.files],
+        "files": [_file(stamp, digest, shown["modelfile"]) for digest in contents.files],
         "parameters": contents.parameter_values(),
         "renderer": contents.renderer,
         "capabilities": shown.get("capabilities") or [],
@@ -53,6 +48,6 @@ def _model_keys(shown: Facts) -> Facts:
     }
 
 
-def _file(store: Store, digest: str, modelfile: str) -> Facts:
+def _file(stamp: Stamp, digest: str, modelfile: str) -> Facts:
     command = re.findall(rf"^([A-Z]+) .*{digest[7:]}", modelfile, re.M)[0]
-    return {"digest": digest, "size_bytes": (store.stamp(digest) or [0])[0], "command": command}
+    return {"digest": digest, "size_bytes": (stamp(digest) or [0])[0], "command": command}

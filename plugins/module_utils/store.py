@@ -15,6 +15,7 @@ from pathlib import Path
 
 from .names import Names
 from .progress import Progress
+from .shown_models import show_model
 from .stored import LEDGER_SHAPE, StoredFile
 from .system import Facts, file_stamp, read_json, run
 
@@ -42,6 +43,8 @@ class Ledger:
         self.served: dict[str, Facts] = saved.get("served", {})
         # By name, anyone's: its digest, and the oldest release that has listed it so.
         self.seen: dict[str, Facts] = saved.get("seen", {})
+        # By the tag of a `stored` or `file` model in use: what a server last showed of it.
+        self.shown: dict[str, Facts] = saved.get("shown", {})
         # Its filesystem would not change an owner when last asked, which check mode cannot try.
         self.refuses_chown: bool = saved.get("refuses_chown", False)
 
@@ -162,13 +165,31 @@ class Store:
         ledger = self.ledger
         ledger.listed &= ledger.seen.keys()
         ledger.served = {name: ledger.served[name] for name in ledger.served.keys() & ledger.listed}
+        self.remember_shown(names)
         self.save_ledger()
+
+    def show(self, names: Names, name: str) -> Facts:
+        return show_model(names, name, self.ledger.tags.get(name, {}), self.stamp)
+
+    def remember_shown(self, names: Names) -> None:
+        """Of the tags that served names are made from, so that a plan needs no server."""
+        ledger = self.ledger
+        in_use = {record["from"] for record in ledger.served.values() if "from" in record}
+        ledger.shown = {name: ledger.shown[name] for name in ledger.shown.keys() & in_use}
+        for name in in_use & names.all().keys():
+            state = {"digest": names.all()[name], "release": names.release}
+            state["sent"] = ledger.tags.get(name, {}).get("written", [])
+            if any(ledger.shown.get(name, {}).get(key) != state[key] for key in state):
+                ledger.shown.pop(name, None)
+                if (model := self.show(names, name)).get("files"):
+                    ledger.shown[name] = state | {"model": model}
 
     def save_ledger(self) -> None:
         ledger = self.ledger
         ledger.blobs = {d: stamp for d, stamp in ledger.blobs.items() if self.stamp(d)}
+        content = {key: value for key, value in vars(ledger).items() if value or key != "shown"}
         with self.writing():
-            if self.ledger_file.write(vars(ledger) | {"listed": sorted(ledger.listed)}):
+            if self.ledger_file.write(content | {"listed": sorted(ledger.listed)}):
                 owner = (self.root / "blobs").stat()  # The folder itself may be a shared one.
                 try_chown(self.ledger_file.path, owner.st_uid, owner.st_gid)
 

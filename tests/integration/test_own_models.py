@@ -15,6 +15,7 @@ from tests.integration.support import (
     deploy,
     plan,
     refusal,
+    run_stage,
     stored_names,
     sync_models,
 )
@@ -79,6 +80,8 @@ def test_a_file_is_sent_through_a_cut_link_and_sudos_password(module_lab, server
 
     assert run.rc == 0
     assert "the connection was cut" in run.output
+    did = run.output.partition("What this run did")[2]
+    assert did.index("send /") < did.index(f"import {FILE_TAG}")
     assert pieces(server)[:2] == [0, 3]  # in MiB
     assert "Paris" in answer(server, "My-Model-fit")
     assert stored_names(server) == {FILE_TAG, "My-Model-fit:latest"}
@@ -130,8 +133,11 @@ def test_a_projector_is_imported_with_its_weights(module_lab, server, tmp_path):
 
 
 def test_a_stored_model_is_served_as_made_followed_and_never_pruned(module_lab, server, weights):
-    made = {"model": "Ours", "from": FILE_TAG, "parameters": {"top_k": 7}}
-    server.api("/api/create", made | {"system": "Be brief."})
+    made = {"model": "Ours", "from": FILE_TAG, "parameters": {"top_k": 7, "use_mmap": True}}
+    lands = ("France", "Spain", "Italy", "Peru", "Japan", "France")
+    turns = (("user", "What is the capital of {}?"), ("assistant", "yes"))
+    shots = [{"role": role, "content": text.format(at)} for at in lands for role, text in turns]
+    server.api("/api/create", made | {"system": "Be brief.", "messages": shots})
     stored = {"ollama_models": [{"name": "ours", "stored": True, "context": 2048}]}
     [as_file], [as_stored] = (
         plan(module_lab, server, ollama_models=[entry | {"context": 2048}])["plan"]["models"]
@@ -143,6 +149,8 @@ def test_a_stored_model_is_served_as_made_followed_and_never_pruned(module_lab, 
     assert stored_names(server) == {"Ours:latest", "ours-fit:latest"}
     shown = server.api("/api/show", {"model": "ours-fit"})
     assert (shown["system"], "top_k" in shown["parameters"]) == ("Be brief.", True)
+    assert (shown["messages"], "<nil>" in shown["parameters"]) == (shots, True)
+    assert "Paris" not in answer(server, "ours-fit")
 
     server.api("/api/create", made | {"from": "Ours", "system": "Be kind."})
     ours, planned = digests(server)["Ours:latest"], plan(module_lab, server, **stored)
@@ -152,6 +160,17 @@ def test_a_stored_model_is_served_as_made_followed_and_never_pruned(module_lab, 
     assert digests(server)["Ours:latest"] == ours
     ledger = json.loads(server.read(f"{STORE}/.ollama-deploy.json"))
     assert ledger["listed"] == ["registry.ollama.ai/library/ours-fit:latest"]
+
+
+def test_a_stopped_server_is_planned_from_the_ledger_and_started(module_lab, server):
+    stored = {"ollama_models": [{"name": "ours", "stored": True, "context": 2048}]}
+    running = plan(module_lab, server, **stored)
+    server.run("systemctl stop ollama")
+
+    stopped = plan(module_lab, server, **stored)
+    assert all(stopped[key] == running[key] for key in ("plan", "record", "models"))
+    assert not run_stage(module_lab, server, "server", stopped).get("failed")
+    assert not sync_models(module_lab, server, stopped)["changed"]
 
 
 def test_uninstalling_takes_half_a_file_along(module_lab, server):

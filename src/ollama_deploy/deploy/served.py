@@ -6,7 +6,7 @@ from ollama_deploy.deploy.load_timeout import LoadTimeout
 from ollama_deploy.deploy.questions import TOOL_REQUEST, Question, questions_for, slot_questions_for
 from ollama_deploy.deploy.record import digest
 from ollama_deploy.deploy.storage import ChosenStore
-from ollama_deploy.deploy.tailoring import own_settings, plain_request
+from ollama_deploy.deploy.tailoring import overrides, own_settings, plain_request
 from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.settings import ModelSettings
@@ -32,8 +32,8 @@ class ServedModel(Frozen):
     local: LocalModel | None = None  # if it is not pulled
     serve_as: str
     stored_serve_as: str
-    parameters: dict[str, int | bool]  # the plan's
-    own: dict[str, Any]  # those of `system`, `template`, `parameters` and `family` that are set
+    parameters: dict[str, int | bool | None]  # the plan's, and the overrides of the tag's
+    own: dict[str, Any]  # any `system`, `template`, `parameters`, `family` and `overrides`
     plain: dict[str, Any]  # the `system` and `options` with which our own requests override those
     embedding: bool
     resident: bool
@@ -62,7 +62,10 @@ def serve(
     questions = questions_for(planned.context, parameters, on_gpu=on_gpu)
     together = slot_questions_for(planned.parallel, planned.context, parameters)
     name, scheme = parse_name(planned.tag), "http" if variant.insecure else "https"
-    own = own_settings(wanted, variant, Engine(ollama_version=plan.ollama_version))
+    engine = Engine(ollama_version=plan.ollama_version)
+    undoing = overrides(wanted, planned, variant, engine)
+    own = own_settings(wanted, variant, engine)
+    own |= {key: value for key, value in (("family", label), ("overrides", undoing)) if value}
     return ServedModel(
         tag=planned.tag,
         stored_tag=stored_name(planned.tag),
@@ -75,8 +78,8 @@ def serve(
         local=found.local,
         serve_as=planned.serve_as,
         stored_serve_as=stored_name(planned.serve_as),
-        parameters=planned.parameters,
-        own=own | {"family": label} if label else own,
+        parameters=planned.parameters | undoing,
+        own=own,
         plain=plain_request(wanted),
         embedding=planned.embedding,
         resident=planned.resident,

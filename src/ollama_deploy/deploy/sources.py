@@ -19,6 +19,11 @@ from ollama_deploy.versions import parse_version
 # These releases import weights through llama-quantize, and then copy its output into the store.
 _COPIES_SINCE, _COPIES_BEFORE, _COPIES = (0, 30, 0), (0, 40, 0), 2
 _MOST_LISTED = 30
+_UNITS = {"native": "ollama", "docker": "ollama-compose"}
+
+
+class UnseenVolumeError(DeployError):
+    """What is known of a model may be on a volume that is not mounted yet."""
 
 
 def names_to_show(settings: Settings) -> list[str]:
@@ -31,7 +36,7 @@ def describe_all(
     survey: Survey, settings: Settings, show: Callable[[str], None]
 ) -> list[Description]:
     store, version = choose_store(survey, settings), choose_version(survey, settings)
-    local = [_describe_local(model, survey, store, show) for model in settings.models]
+    local = [_describe_local(model, survey, settings, store, show) for model in settings.models]
     remote = [model for model, found in zip(settings.models, local, strict=True) if not found]
     pulled = iter(_describe_remote(remote, settings, store, version))
     descriptions = [found or next(pulled) for found in local]
@@ -69,15 +74,22 @@ def _describe_remote(
 
 
 def _describe_local(
-    model: ModelSettings, survey: Survey, store: ChosenStore, show: Callable[[str], None]
+    model: ModelSettings,
+    survey: Survey,
+    settings: Settings,
+    store: ChosenStore,
+    show: Callable[[str], None],
 ) -> Description | None:
+    start = f"`systemctl start {_UNITS[settings.route]}`"
     if model.stored:
-        found = _describe_stored(model.stored, store)
+        _require_mounted(survey, f"{model.stored} is to come from the host's store.")
+        found = _describe_stored(model.stored, store, start)
     elif model.file:
         try:
             found = describe_files(model.file, file_tag(model.name), survey.file_folders, show)
         except NoSuchFileError as error:
-            found = _describe_sent(model, store, error)
+            _require_mounted(survey, f"{error} The host's store may have a copy.")
+            found = _describe_sent(model, store, error, start)
     else:
         return None
     quant = found.variants[0].quant
@@ -93,14 +105,27 @@ def _describe_local(
     return found.replace(name=model.name)
 
 
-def _describe_stored(name: str, store: ChosenStore) -> Description:
-    if store.shown is None:
-        raise DeployError(
-            f"{name} is to come from the host's store, but no running Ollama is using "
-            f"{store.path}. Start it (`systemctl start ollama`), or deploy another model first and "
-            "create this one then. For a GGUF on this machine, use `file` in place of `stored`."
+def _require_mounted(survey: Survey, need: str) -> None:
+    if survey.volume and survey.volume.filesystem and not survey.volume.mounted:
+        raise UnseenVolumeError(
+            f"{need} It is on ollama_volume, which is not mounted yet. Run site.yml, without "
+            "--check or --tags, which mounts it."
         )
-    if stored_name(name) not in store.shown:
+
+
+def _is_asleep(store: ChosenStore) -> bool:
+    return store.shown is None or any(shown.is_remembered for shown in store.shown.values())
+
+
+def _describe_stored(name: str, store: ChosenStore, start: str) -> Description:
+    if stored_name(name) not in (store.shown or {}):
+        if _is_asleep(store):
+            raise DeployError(
+                f"{name} is to come from the host's store, but no running Ollama is using "
+                f"{store.path}, and no run has served it from files that are there. Start Ollama "
+                f"({start}), or deploy another model first and create this one then. For a GGUF "
+                "on this machine, use `file` in place of `stored`."
+            )
         there = ", ".join(store.spellings[:_MOST_LISTED]) or "no models"
         more = len(store.spellings) - _MOST_LISTED
         raise BadInputError(
@@ -111,15 +136,17 @@ def _describe_stored(name: str, store: ChosenStore) -> Description:
     return _describe_held(stored_name(name), store, LocalModel(kind="stored"))
 
 
-def _describe_sent(model: ModelSettings, store: ChosenStore, error: NoSuchFileError) -> Description:
+def _describe_sent(
+    model: ModelSettings, store: ChosenStore, error: NoSuchFileError, start: str
+) -> Description:
     """Only for the very paths that were sent, so that a mistyped new one is not overlooked."""
     tag = stored_name(file_tag(model.name))
     written = (model.file,) if isinstance(model.file, str) else model.file
     shown = (store.shown or {}).get(tag)
     if not shown or shown.written != written:
-        is_asleep = store.shown is None and tag in store.tags
-        remedy = "Put it back, or start the host's Ollama, which has a copy."
-        raise BadInputError(f"{error} {remedy if is_asleep else 'Check the path.'}")
+        may_have = not shown and _is_asleep(store) and tag in store.tags
+        remedy = f"Put it back, or start the host's Ollama ({start}), which has a copy."
+        raise BadInputError(f"{error} {remedy if may_have else 'Check the path.'}")
     local = LocalModel(kind="file", digest=store.tags[tag], written=shown.written)
     found = _describe_held(tag, store, local)
     note = f"{model.name} stays as the host was last sent it, and cannot be repaired. {error}"
@@ -139,9 +166,15 @@ def _require_one_source_for_each_tag(descriptions: Sequence[Description]) -> Non
         for variant in found.variants:
             if (first := owners.setdefault(stored_name(variant.tag), found)).local != found.local:
                 raise BadInputError(
-                    f"The entries {first.name} and {found.name} would both keep their model in "
-                    f"{variant.tag}, and take it from different places. Rename or remove one."
+                    f"The entries {_entry(first)} and {_entry(found)} would both keep their model "
+                    f"in {variant.tag}, and take it from different places. Give each a `name` of "
+                    "its own, or remove one."
                 )
+
+
+def _entry(found: Description) -> str:
+    written = found.local.written if found.local else ()
+    return f"{found.name} ({', '.join(written)})" if written else found.name
 
 
 def _require_room_for_copies(

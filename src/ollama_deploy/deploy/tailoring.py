@@ -42,10 +42,57 @@ def plain_request(wanted: ModelSettings) -> dict[str, Any]:
     return {"system": PLAIN_SYSTEM if wanted.system else "", "options": options}
 
 
+def overrides(
+    wanted: ModelSettings, model: PlannedModel, variant: Variant, engine: Engine
+) -> dict[str, int | None]:
+    """What undoes the tag's own parameters, where the load would not be the planned one.
+
+    A name inherits every parameter that it does not set. Ollama reads None as not set.
+    """
+    own, on_gpu = variant.parameters, model.device == "gpu"
+    # From 0.30 any main_gpu holds the model to that card.
+    is_held = engine.uses_llama_server and len(model.gpu_bytes) > 1 and "main_gpu" in own
+    found: dict[str, int | None] = {}
+    if on_gpu and own.get("num_gpu", -1) != -1:
+        found["num_gpu"] = -1
+    if on_gpu and (own.get("main_gpu") or is_held):
+        found["main_gpu"] = None
+    if "use_mmap" in own and (on_gpu or own["use_mmap"]):  # On the CPU it is off anyway.
+        found["use_mmap"] = None
+    # The planner sets this for a head, but knows nothing of a stored model's draft file.
+    if wanted.stored and wanted.draft == 0 and own.get("draft_num_predict"):
+        found["draft_num_predict"] = 0
+    return {name: value for name, value in found.items() if name not in model.parameters}
+
+
+def _unheeded(
+    wanted: ModelSettings, model: PlannedModel, variant: Variant, engine: Engine
+) -> list[str]:
+    """The library's tags set a draft length as a matter of course, and the plan shows its own."""
+    served = model.parameters | overrides(wanted, model, variant, engine)
+    return [
+        f"{name} {str(value).lower()}"
+        for name in (
+            "num_gpu",
+            "main_gpu",
+            "use_mmap",
+            *["draft_num_predict"] * bool(wanted.stored),
+        )
+        if (value := variant.parameters.get(name)) is not None and served.get(name, value) != value
+    ]
+
+
 def tailoring_notes(wanted: Sequence[ModelSettings], planned: Planned) -> Iterator[str]:
     by_file: dict[str, list[tuple[ModelSettings, PlannedModel]]] = {}
+    engine = Engine(ollama_version=planned.version)
     for wish, model in zip(wanted, planned.plan.models, strict=True):
-        by_file.setdefault(planned.variants[model.tag].weights_id, []).append((wish, model))
+        variant = planned.variants[model.tag]
+        by_file.setdefault(variant.weights_id, []).append((wish, model))
+        if unheeded := _unheeded(wish, model, variant, engine):
+            yield (
+                f"{model.tag} sets {', '.join(unheeded)}, but {model.serve_as} follows the plan. "
+                "To change that, use `device`, `offload`, `draft`, ollama_gpus or ollama_tune."
+            )
         tokens = len((wish.system or "").encode()) // BYTES_PER_TOKEN
         if tokens > model.context // 2:
             yield (
@@ -53,12 +100,12 @@ def tailoring_notes(wanted: Sequence[ModelSettings], planned: Planned) -> Iterat
                 f"{format_tokens(model.context)} tokens of context, and Ollama cuts a request that "
                 "does not fit. Raise its `min_context`, or shorten the prompt."
             )
-    has_jinja = Engine(ollama_version=planned.version).uses_llama_server
     for sharing in by_file.values():
         names = " and ".join(model.serve_as for _, model in sharing)
-        if len({wish.parameters.get("num_thread") for wish, _ in sharing}) > 1:
+        merged = ({**planned.variants[m.tag].parameters, **wish.parameters} for wish, m in sharing)
+        if len({parameters.get("num_thread", 0) for parameters in merged}) > 1:
             yield f"{names} share a file, which Ollama reloads at each change of num_thread."
-        if has_jinja and len({bool(wish.template) for wish, _ in sharing}) > 1:
+        if engine.uses_llama_server and len({bool(wish.template) for wish, _ in sharing}) > 1:
             yield (
                 f"{names} share a runner. One that a name with a `template` started formats as "
                 "ChatML the chats of a name that relies on the GGUF's own. Give each a `template`."

@@ -27,6 +27,11 @@ def spell_out(entry: Mapping[str, Any]) -> dict[str, Any]:
     stored = given.get("stored") or False
     with suppress(BadInputError):
         stored = values.parse_flag(stored)
+    if stored is True and not (given.get("name") or "file" in given):
+        raise BadInputError(
+            "An entry with `stored: true` has no name. Write `- stored: MODEL`, with the model's "
+            "name as `ollama list` prints it on the host."
+        )
     _require_one_origin(given, is_stored=bool(stored))
     if "stored" in given:
         given["stored"] = given.get("name") if stored is True else stored or None

@@ -12,6 +12,8 @@ from ollama_deploy.models.description import Blob, Description, LocalFile, Local
 from ollama_deploy.models.gguf import Header
 from ollama_deploy.models.variants import describe_header, read_file_header
 
+_MOST_LISTED = 10
+
 
 class NoSuchFileError(BadInputError):
     """The host may still hold what it was sent."""
@@ -79,6 +81,13 @@ def find_file(text: str, folders: Sequence[str]) -> Path:
 
 
 def _read_whole(path: Path) -> _Gguf:
+    if path.is_dir():
+        inside = ", ".join(sorted(found.name for found in path.glob("*.gguf"))[:_MOST_LISTED])
+        remedy = "Convert its model to GGUF with llama.cpp's convert_hf_to_gguf.py, and name that."
+        raise BadInputError(
+            f"{path} is a folder, and a host is sent GGUF files. "
+            + (f"Name one of those in it: {inside}." if inside else remedy)
+        )
     header, size_bytes = read_file_header(path), path.stat().st_size
     if (parts := header.metadata.get("split.count", 1)) not in (0, 1):
         raise BadInputError(

@@ -15,6 +15,7 @@ from ollama_deploy.models.variants import variant_from_header
 
 # By ggml's name, which has no mix in it: Q4_K, where a file is Q4_K_M.
 _TYPES = {row[0].removesuffix("_M"): row for row in TENSOR_TYPES.values() if row[0]}
+_DRAFT_FILE_TOKENS = 4  # Ollama's, unless the Modelfile gives a number
 
 
 class ShownFile(Blob):
@@ -25,6 +26,7 @@ class ShownModel(Frozen):
     spelling: str
     error: str | None = None  # why the server cannot show it; the rest is then empty
     is_remote: bool = False
+    is_remembered: bool = False  # from the store's ledger, since no server runs
     details: dict[str, Any] = {}
     keys: dict[str, Any] = {}  # without the tokenizer's
     tensors: tuple[tuple[str, str, tuple[int, ...]], ...] = ()  # name, type and shape
@@ -48,12 +50,13 @@ def describe_shown(shown: ShownModel) -> tuple[Variant, list[str]]:
         sizes[file.command] += file.size_bytes
     total_bytes = variant.weights.total_bytes + sizes["ADAPTER"] + sizes["DRAFT"]
     notes = [f"{name} has a draft model, whose weights are counted, but not its cache."]
+    implied = {"draft_num_predict": _DRAFT_FILE_TOKENS} if sizes["DRAFT"] else {}
     return variant.replace(
         weights=variant.weights.replace(total_bytes=total_bytes),
         projector_bytes=sizes["FROM"],
         family=shown.details.get("family") or variant.family,
         capabilities=capabilities.in_order(shown.capabilities) or variant.capabilities,
-        parameters=_as_metadata(shown.parameters),
+        parameters=_as_metadata(implied | shown.parameters),
         renderer=shown.renderer,
         requires=shown.requires,
         runner=shown.details.get("runner"),

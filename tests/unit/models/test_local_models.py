@@ -91,7 +91,7 @@ def test_a_path_may_hold_spaces_and_commas_and_the_served_name_may_be_its_own(we
         ({"file": "https://example.invalid/a.gguf"}, "Found a URL"),
         ({"file": ["a", "b", "c"]}, "llama-gguf-split"),
         ({"name": "a", "file": True}, "where text is needed"),
-        ({"stored": True}, "has no name"),
+        ({"stored": True}, "has no name. Write `- stored: MODEL`"),
         ({"stored": "./a.gguf"}, "the option `file`"),
     ],
     ids=str,
@@ -127,7 +127,7 @@ def test_a_relative_path_must_lead_to_one_file(tmp_path, weights):
         (lambda path: write_gguf(path, keys={"split.count": 3}), "one of 3 parts"),
         (write_projector, "is a vision projector"),
         (lambda path: (path.unlink(), path.symlink_to("gone")), "is a link to gone"),
-        (lambda path: (path.unlink(), path.mkdir()), "is not a regular file"),
+        (lambda path: (path.unlink(), path.mkdir()), "is a folder, and a host is sent GGUF files"),
     ],
 )
 def test_a_file_that_cannot_be_served_is_refused(weights, spoil, message):
@@ -217,7 +217,9 @@ def test_only_the_path_that_was_sent_may_be_gone(weights):
 def test_two_files_cannot_share_a_name():
     write_gguf("other.gguf")
     other = {"name": "mine", "file": "other.gguf", "serve_as": "other"}
-    assert "from different places" in plan("mine.gguf", other)["refusal"]
+    refusal = plan("mine.gguf", other)["refusal"]
+    assert "mine (mine.gguf) and mine (other.gguf)" in refusal
+    assert "from different places. Give each a `name`" in refusal
     assert not plan("mine.gguf", other | {"file": "mine.gguf"})["refusal"]
 
 
@@ -263,6 +265,36 @@ def test_a_missing_stored_model_is_refused_with_what_is_there(weights):
     refusal = plan({"stored": "our"}, **holding(shown(weights)))["refusal"]
     assert "It has Ours:latest. Did you mean 'Ours:latest'?" in refusal
     assert "no running Ollama" in plan({"stored": "ours"})["refusal"]
+
+
+def test_a_stopped_server_is_planned_from_what_it_last_showed(weights):
+    running, stopped = (holding(shown(weights, is_remembered=was)) for was in (False, True))
+    assert plan({"stored": "ours"}, **stopped) == plan({"stored": "ours"}, **running)
+    assert "no running Ollama" in plan({"stored": "ours"}, {"stored": "new"}, **stopped)["refusal"]
+
+
+@pytest.mark.parametrize(("method", "unit"), [("script", "ollama"), ("docker", "ollama-compose")])
+@pytest.mark.parametrize("entry", [{"stored": "ours"}, "gone/mine.gguf"], ids=str)
+def test_a_refusal_names_the_unit_of_the_route(entry, method, unit):
+    host = survey(stores={STORE: store(tags={TAG: "0"})}).model_dump(mode="json")
+    variables = {"ollama_models": [entry], "ollama_install_method": method}
+    assert f"`systemctl start {unit}`" in playbook.describe(variables, host)["refusal"]
+
+
+@pytest.mark.parametrize("entry", [{"stored": "ours"}, "gone.gguf"], ids=str)
+def test_a_volume_must_be_mounted_to_know_of_its_models(entry):
+    volume = {"exists": True, "filesystem": "ext4", "size_bytes": 1 << 40}
+    host = survey(volume=volume, stores={"/mnt/ollama/models": store()}).model_dump(mode="json")
+    variables = {"ollama_models": [entry], "ollama_volume": "/dev/vdb"}
+    assert "not mounted yet" in playbook.describe(variables, host)["refusal"]
+
+
+def test_a_stored_models_draft_file_is_used_unless_draft_is_off(weights):
+    model = shown(weights)
+    model["files"].append({"digest": "sha256:1", "size_bytes": 1000, "command": "DRAFT"})
+    for draft, tokens in (("auto", None), ("off", 0)):
+        [served] = plan({"stored": "ours", "draft": draft}, **holding(model))["models"]
+        assert served["parameters"].get("draft_num_predict") == tokens
 
 
 def test_a_registrys_miss_suggests_the_hosts_model():
