@@ -1,6 +1,8 @@
 ---
 - name: Plan every host first
   ansible.builtin.import_playbook: plan.yml
+  vars:
+    __ollama_will_deploy: "{{ 'all' in ansible_run_tags or 'host' in ansible_run_tags }}"
 
 - name: Deploy and verify Ollama
   hosts: "{{ __ollama_hosts }}"

@@ -24,8 +24,9 @@ def sync_models(job: Job, plan: Facts, checkpoint: Checkpoint) -> None:
                 f"No server at {plan['url']} is using the store {store.root}. "
                 "Run with the `server` tag, which starts one."
             )
+        held = store.ledger.listed | store.ledger.shown.keys()
         for model in plan["models"]:  # Check mode has started no server, so it goes by the ledger.
-            if not {model["stored_tag"], model["stored_serve_as"]} <= store.ledger.listed:
+            if not {model["stored_tag"], model["stored_serve_as"]} <= held:
                 job.actions += [*_kind_of(model).first_actions(model), serving_action(model)]
         return
     use_proxies_of(processes.environment(server.pid))

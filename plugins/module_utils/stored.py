@@ -21,11 +21,14 @@ _NAME_RECORD = {
     **dict.fromkeys(("digest", "fingerprint", "runner", "wording?", "origin?"), str),
     "earlier?": [str],
 }
+# Of a served name: a digest of the user's options, its tag, and that again if no registry has it.
+_ORIGIN = {"own?": str, "tag?": str, "from?": str}
 LEDGER_SHAPE = {
     "blobs": {str: [int]},
     "listed": [str],
     "tags?": {str: {**_NAME_RECORD, "files": [str], "written?": [str]}},
-    "served?": {str: {**_NAME_RECORD, "source": str, "blobs": [str], "own?": str, "tag?": str}},
+    "served?": {str: {**_NAME_RECORD, "source": str, "blobs": [str], **_ORIGIN}},
+    "shown?": {str: {"digest": str, "model": {"spelling": str, "files": [{"digest": str}]}}},
     "seen?": {str: {"digest": str, "release": str}},
     "refuses_chown?": bool,
 }

@@ -13,7 +13,7 @@ from ollama_deploy.deploy.files import FILES, template
 from ollama_deploy.deploy.installation import require_supported
 from ollama_deploy.deploy.planning import DoesNotFitError
 from ollama_deploy.deploy.removal import plan_removal
-from ollama_deploy.deploy.sources import describe_all, names_to_show
+from ollama_deploy.deploy.sources import UnseenVolumeError, describe_all, names_to_show
 from ollama_deploy.deploy.storage import named_store
 from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
@@ -45,6 +45,8 @@ def _refusing(step: Callable[Arguments, Data]) -> Callable[Arguments, Data]:
             return {"refusal": None, **step(*arguments, **named)}
         except DoesNotFitError as error:
             return {"refusal": "\n".join(plan_lines(error.plan, error.hardware, error.notes))}
+        except UnseenVolumeError as error:
+            return {"refusal": str(error), "needs_volume": True}
         except DeployError as error:
             return {"refusal": str(error)}
 

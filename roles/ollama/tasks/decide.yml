@@ -2,6 +2,14 @@
 - name: Survey
   ansible.builtin.import_tasks: survey.yml
 
+- name: Look on the volume for a model that only the host has
+  ansible.builtin.include_tasks: volume_first.yml
+  when:
+    - __ollama_settings.volume is not none and __ollama_settings.names_to_show | default([]) is any
+    - __ollama_will_deploy | default(false) and 'host' in __ollama_stages and not ansible_check_mode
+    - not __ollama_host.survey.volume.mounted | default(false)
+    - lookup('ollama_deploy.core.ollama_describe', __ollama_variables, survey=__ollama_host.survey).needs_volume is defined
+
 - name: Choose the quant, context and slots
   ollama_deploy.core.ollama_answer:
     value: "{{ __ollama_host.survey | ollama_deploy.core.ollama_plan(__ollama_variables, __ollama_described) }}"

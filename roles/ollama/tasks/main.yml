@@ -1,6 +1,8 @@
 ---
 - name: Plan
   ansible.builtin.import_tasks: plan.yml
+  vars:
+    __ollama_will_deploy: true
 
 - name: Deploy
   ansible.builtin.import_tasks: deploy.yml
