@@ -34,5 +34,6 @@ def route_facts(networks: Sequence[str]) -> Facts:
 
 
 def _ip(*arguments: str) -> list[Facts]:
-    """It prints nothing where there is no route."""
-    return list(json.loads(attempt("ip", "-json", *arguments).stdout or "[]"))
+    """It fails where there is no route, as to an IPv6 network from a host without IPv6."""
+    found = attempt("ip", "-json", *arguments)
+    return [] if found.returncode else list(json.loads(found.stdout))
