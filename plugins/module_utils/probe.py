@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -116,7 +117,7 @@ class Prober:
             if not self._is_loaded_as_planned(model):
                 found["load_seconds"] = self._load(model)
                 if self._was_converted(model, began):  # Clients will get the new copy, so try that.
-                    self._unload(model)
+                    self.unload(model)
                     mend_converted(self.job, self.names, self.server, self.plan["store"], model)
                     found["load_seconds"] = self._load(model)
             else:  # This is instant, unless a client has set options that /api/ps does not show.
@@ -146,7 +147,7 @@ class Prober:
                 return {"fill": filler.found | {"was_left_to_clients": True}}
             failure = self._failure(model, error, filler.began)
             with suppress(ApiError):  # A runner that has lost its device fails every later request.
-                self._unload(model)
+                self.unload(model)
             return {"fill": filler.found | failure}
         placement = self._placement(model, filler.began)
         return {"fill": filler.found} | (placement if "log" in placement else {})
@@ -209,9 +210,10 @@ class Prober:
         load(self.job, self.names.api, self.server, model, keep_alive)
         return time.monotonic() - began
 
-    def _unload(self, model: Facts) -> None:
+    def unload(self, model: Facts, before_each_try: Callable[[], None] = lambda: None) -> None:
         deadline = time.monotonic() + TURN_SECONDS
         while (loaded := self._loaded(model)) and time.monotonic() < deadline:
+            before_each_try()
             self.names.unload(loaded.row)
             time.sleep(0.1)
 

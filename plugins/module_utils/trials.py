@@ -16,13 +16,12 @@ from .jobs import Job
 from .loading import NoTurnError
 from .names import Names
 from .probe import Prober
-from .runners import find_loaded
 from .server import inspect_server
 from .store import Store
 from .system import Facts, HostError, without_credentials
 from .timing import Stopwatch, drop_from_page_cache
 from .traffic import Traffic
-from .turns import TURN_SECONDS, ClientWatch, MarkedApi
+from .turns import ClientWatch, MarkedApi
 
 QUIET_SECONDS = 3  # without a client's request, before a model is taken from them
 _INFERENCE = r"/api/(?:generate|chat|embed)|/v1/"
@@ -90,13 +89,13 @@ class Testbed:
 
     def _measure(self, plan: Facts, model: Facts, trial: Facts) -> Facts:
         names = Names(self._api)
-        self._unload(names, model)
+        alone = plan | {"models": [model]}
+        prober = Prober(names, self._server, self._job, alone, self._watch.traffic)
+        # Each trial has a load of its own, since much of the noise is between loads.
+        prober.unload(model, before_each_try=self.require_no_clients)
         if trial["is_cold"]:
             drop_from_page_cache(Store(plan["store"]), names.files(model["stored_serve_as"]))
-        alone = plan | {"models": [model]}
-        [probe] = Prober(names, self._server, self._job, alone, self._watch.traffic).probe_all()[
-            "models"
-        ]
+        [probe] = prober.probe_all()["models"]
         outcome = {"probe": probe}
         if "error" in probe:
             self.wait_for_requests()
@@ -116,16 +115,6 @@ class Testbed:
                     break
         self.require_no_clients()
         return outcome
-
-    def _unload(self, names: Names, model: Facts) -> None:
-        """Each trial has a load of its own, since much of the noise is between loads."""
-        deadline, name = time.monotonic() + TURN_SECONDS, model["stored_serve_as"]
-        while (
-            loaded := find_loaded(self._server.pid, names, name)
-        ) and time.monotonic() < deadline:
-            self.require_no_clients()
-            names.unload(loaded.row)
-            time.sleep(0.1)
 
     def wait_for_requests(self) -> None:
         """A client's, or one of ours that timed out, whose batch the runner still finishes."""

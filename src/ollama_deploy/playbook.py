@@ -126,8 +126,9 @@ def plan_uninstall(survey: Data, variables: Data) -> Data:
 
 
 @_refusing
-def plan_again(planned: Data, survey: Data, variables: Data, **record_changes: object) -> Data:
-    return _with_report(_decide_again(planned, survey, variables, **record_changes))
+def plan_again(planned: Data, survey: Data, variables: Data) -> Data:
+    """The same choices, for a host that now has the planned release."""
+    return _with_report(_decide_again(planned, survey, variables))
 
 
 def _decide_again(planned: Data, survey: Data, variables: Data, **changes: object) -> Deployment:
