@@ -73,7 +73,7 @@ need_venv() {
 
 # Install what the test hosts are built with and run on.
 need_lab() {
-    local packages=(podman runc iptables mmdebstrap debian-archive-keyring openssh-client zstd git gnupg)
+    local packages=(podman runc iptables mmdebstrap debian-archive-keyring openssh-client zstd git gnupg haproxy)
     need_packages "${packages[@]}"
     if ((EUID != 0)); then
         if ! sudo --non-interactive true 2>/dev/null; then

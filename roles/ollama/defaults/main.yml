@@ -34,6 +34,18 @@ ollama_drain_seconds: 300
 ollama_sandbox: auto
 ollama_environment: {}
 
+# Gateway
+ollama_gateway_host: null
+ollama_gateway_keys: {}
+ollama_gateway_admin_keys: {}
+ollama_gateway_name: null
+ollama_gateway_port: 443
+ollama_gateway_ca_dir: null
+ollama_gateway_certificate: null
+ollama_gateway_certificate_key: null
+ollama_relay_address: null
+ollama_relay_port: 11443
+
 # Model store
 ollama_registry: null
 ollama_models_dir: null

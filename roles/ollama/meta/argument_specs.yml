@@ -72,6 +72,19 @@ argument_specs:
           of your own, which the sandbox might break.'}
       ollama_environment: {type: raw, description: 'More environment variables for the server, as C(NAME: value). Settings known to be harmless
           go in the systemd drop-in, the rest in a file that only root can read.'}
+      ollama_gateway_host: {type: str, description: The inventory's host that offers the models at one HTTPS address. It may be one of the Ollama
+          hosts. Unset is no gateway.}
+      ollama_gateway_keys: {type: raw, description: 'A key for each client, as C(NAME: KEY). These may use the models, but not manage them.'}
+      ollama_gateway_admin_keys: {type: raw, description: 'Keys that may also pull, create and delete models, as C(NAME: KEY).'}
+      ollama_gateway_name: {type: str, description: The host name or address that clients use. Unset is the gateway's address for SSH.}
+      ollama_gateway_port: {type: raw, default: 443, description: The port that clients use.}
+      ollama_gateway_ca_dir: {type: str, description: 'The folder on the controller that holds the private authority, and its C(ca.pem) for clients.
+          Unset is C(~/.local/share/ollama-deploy/authorities/HOST), for the gateway''s host.'}
+      ollama_gateway_certificate: {type: str, description: 'A PEM file on the controller with your own certificate and its chain, to show to clients.'}
+      ollama_gateway_certificate_key: {type: str, description: The PEM file with that certificate's private key. Unset looks in the certificate's
+          file.}
+      ollama_relay_address: {type: str, description: The name or address at which the gateway reaches this host. Unset is its address for SSH.}
+      ollama_relay_port: {type: raw, default: 11443, description: 'The port at which the gateway reaches this host, by mutual TLS.'}
       ollama_registry: {type: str, description: The URL of a mirror to use in place of Ollama's registry.}
       ollama_models_dir: {type: str, description: The folder of the model store. Unset keeps it where it is. A change moves no files.}
       ollama_update_models: {type: raw, default: false, description: Pull a model again when the registry has other files under its tag.}

@@ -229,6 +229,30 @@ class Settings(Frozen):
     """More environment variables for the server, as `NAME: value`. Settings known to be
     harmless go in the systemd drop-in, the rest in a file that only root can read."""
 
+    # Group: Gateway
+    gateway_host: Annotated[str | None, _by(values.parse_text)] = None
+    """The inventory's host that offers the models at one HTTPS address. It may be one of the Ollama
+    hosts. Unset is no gateway."""
+    gateway_keys: Annotated[dict[str, str], Field(exclude=True, repr=False)] = {}
+    """A key for each client, as `NAME: KEY`. These may use the models, but not manage them."""
+    gateway_admin_keys: Annotated[dict[str, str], Field(exclude=True, repr=False)] = {}
+    """Keys that may also pull, create and delete models, as `NAME: KEY`."""
+    gateway_name: Annotated[str | None, _by(values.parse_text)] = None
+    """The host name or address that clients use. Unset is the gateway's address for SSH."""
+    gateway_port: Annotated[int, _by(parse_count)] = 443
+    """The port that clients use."""
+    gateway_ca_dir: Annotated[str | None, _by(values.parse_text)] = None
+    """The folder on the controller that holds the private authority, and its `ca.pem` for clients.
+    Unset is `~/.local/share/ollama-deploy/authorities/HOST`, for the gateway's host."""
+    gateway_certificate: Annotated[str | None, _by(values.parse_text)] = None
+    """A PEM file on the controller with your own certificate and its chain, to show to clients."""
+    gateway_certificate_key: Annotated[str | None, _by(values.parse_text)] = None
+    """The PEM file with that certificate's private key. Unset looks in the certificate's file."""
+    relay_address: Annotated[str | None, _by(values.parse_text)] = None
+    """The name or address at which the gateway reaches this host. Unset is its address for SSH."""
+    relay_port: Annotated[int, _by(parse_count)] = 11443
+    """The port at which the gateway reaches this host, by mutual TLS."""
+
     # Group: Model store
     registry: Annotated[str | None, _by(values.parse_url)] = None
     """The URL of a mirror to use in place of Ollama's registry."""
