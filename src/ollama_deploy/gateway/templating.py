@@ -14,7 +14,7 @@ def word(text: object) -> str:
     r"""One argument of a directive, in which HAProxy's parser finds nothing to expand.
 
     >>> print(word("$HOME #1"), word("it's\n"))
-    '$HOME #1' 'it'\x27''\x0a''
+    '$HOME #1' 'it'\x27's'\x0a''
     """
     # Single quotes admit no escape, so they are closed around each one.
     escaped = re.sub(r"['\x00-\x1f\x7f]", lambda found: rf"'\x{ord(found[0]):02x}'", str(text))
