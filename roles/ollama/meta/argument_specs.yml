@@ -62,7 +62,7 @@ argument_specs:
           VM on the same volume need not download it. C(auto) does so when the store is on a mount of its own.'}
       ollama_host: {type: str, description: 'Where to listen. Unset is C(127.0.0.1:11434). Beyond loopback it needs O(ollama_allow_from).'}
       ollama_allow_from: {type: list, elements: str, description: 'Addresses and networks that may connect. With it the server listens on every
-          interface, behind an nftables table that drops everyone else.'}
+          interface, behind an nftables table that drops everyone else. With a gateway it limits only that.'}
       ollama_keep_alive: {type: raw, description: 'How long an idle model stays loaded, such as C(30m), C(1d) or C(forever). Unset keeps a value
           that was set by hand on the host, or else Ollama''s 5 minutes.'}
       ollama_max_queue: {type: raw, description: 'How many requests may wait. Unset keeps a value set by hand, or else Ollama''s 512.'}
@@ -72,11 +72,13 @@ argument_specs:
           of your own, which the sandbox might break.'}
       ollama_environment: {type: raw, description: 'More environment variables for the server, as C(NAME: value). Settings known to be harmless
           go in the systemd drop-in, the rest in a file that only root can read.'}
-      ollama_gateway_host: {type: str, description: The inventory's host that offers the models at one HTTPS address. It may be one of the Ollama
-          hosts. Unset is no gateway.}
-      ollama_gateway_keys: {type: raw, description: 'A key for each client, as C(NAME: KEY). These may use the models, but not manage them.'}
+      ollama_gateway_host: {type: str, description: 'The inventory''s host that offers the models at one HTTPS address. It may be one of the Ollama
+          hosts. Unset is no gateway, and so is C(false), which lets the other variables here stay.'}
+      ollama_gateway_keys: {type: raw, description: 'A key for each client, as C(NAME: KEY). These may use the models, but not manage them. A
+          key has 16 to 512 characters, and C(openssl rand -hex 24) makes one. At most 1,000.'}
       ollama_gateway_admin_keys: {type: raw, description: 'Keys that may also pull, create and delete models, as C(NAME: KEY).'}
-      ollama_gateway_name: {type: str, description: The host name or address that clients use. Unset is the gateway's address for SSH.}
+      ollama_gateway_name: {type: str, description: 'The host name or address that clients use. Unset is the gateway''s address for SSH, or the
+          name in your own certificate if that does not cover the address.'}
       ollama_gateway_port: {type: raw, default: 443, description: The port that clients use.}
       ollama_gateway_ca_dir: {type: str, description: 'The folder on the controller that holds the private authority, and its C(ca.pem) for clients.
           Unset is C(~/.local/share/ollama-deploy/authorities/HOST), for the gateway''s host.'}

@@ -8,6 +8,7 @@ from ollama_deploy.errors import BadInputError, DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.bind import Bind, parse_bind
 from ollama_deploy.inventory.extras import DECIDED_BY_PLAN
+from ollama_deploy.inventory.gateway import require_behind
 from ollama_deploy.inventory.meaning import same_setting
 from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.inventory.values import ollama_duration, seconds_to_ollama
@@ -55,8 +56,16 @@ def choose_bind(survey: Survey, settings: Settings) -> Bind:
             return by_hand
         return Bind(address="0.0.0.0", port=(by_hand or Bind()).port)
     if by_hand and by_hand.is_private:
+        if settings.gateway_host:
+            require_behind(by_hand, settings.gateway_port, settings.relay_port)
         return by_hand
     found = survey.hand_set["OLLAMA_HOST"]  # With nothing set, the bind is private.
+    if settings.gateway_host:
+        raise DeployError(
+            f"{found.file} sets {_written(found)}, which would let clients go around the gateway "
+            f"with no key. To close it, set ollama_host: {Bind(port=(by_hand or Bind()).port)}. "
+            "Those who connect to it now then need the gateway's address and a key."
+        )
     raise DeployError(
         f"{found.file} sets {_written(found)}, which opens a server with no authentication "
         "to the network. To keep it open, list who may connect in ollama_allow_from. To close it, "

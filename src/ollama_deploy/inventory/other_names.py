@@ -11,7 +11,12 @@ PREFIX = "ollama_"
 # Our way to set a thing, and the names that other Ollama roles give it, less the prefix.
 _USUAL_NAMES = {
     "ollama_host, such as 127.0.0.1:8080": "port bind bind_address listen_address listen_port",
-    "ollama_allow_from": "allowed_hosts allowed_ips allowed_networks",
+    "ollama_allow_from": "allowed_hosts allowed_ips allowed_networks gateway_allow_from",
+    "ollama_gateway_host": "gateway gateway_enabled",
+    "ollama_gateway_keys": "api_keys gateway_api_keys gateway_tokens gateway_clients",
+    "ollama_gateway_name": "gateway_address gateway_domain gateway_hostname gateway_url",
+    "ollama_gateway_certificate": "gateway_cert gateway_cert_file gateway_tls_cert",
+    "ollama_gateway_certificate_key": "gateway_cert_key gateway_key_file gateway_tls_key",
     "ollama_models": "pull_models models_to_pull default_models",
     "`name` on a model in ollama_models": "name",
     "`context` on a model in ollama_models": "num_ctx context_size",
@@ -73,7 +78,7 @@ def review_names(
 def require_no_results(variables: Mapping[str, object]) -> None:
     """A `register` hides the inventory's value, so ignoring it could silently lose a setting."""
     for name, value in variables.items():
-        if isinstance(value, Mapping) and "changed" in value:
+        if isinstance(value, Mapping) and isinstance(value.get("changed"), bool):
             raise BadInputError(
                 f"{name} is a setting of ollama-deploy, but it holds the result of a task. Rename "
                 f"that task's `register`, or list {name} in ollama_ignore_variables to use the "

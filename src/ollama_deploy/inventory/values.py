@@ -210,7 +210,7 @@ def parse_network(value: object) -> str:
     if network.prefixlen == 0 or "%" in str(network):
         raise BadInputError(
             f"{quoted(value)} does not limit who may connect, and Ollama has no authentication. "
-            "List the networks that need it."
+            "List the networks that need it. With a gateway, list none to let every key in."
         )
     return str(network)
 

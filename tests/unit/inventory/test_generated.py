@@ -9,7 +9,8 @@ import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.inventory.settings import VARIABLES, ModelSettings, parse_settings
+from ollama_deploy.inventory.model_settings import ModelSettings
+from ollama_deploy.inventory.settings import VARIABLES, parse_settings
 
 PROJECT = Path(__file__).parents[3]
 DEFAULTS = yaml.safe_load((PROJECT / "roles/ollama/defaults/main.yml").read_text())
@@ -21,6 +22,7 @@ VALUES = [
     "localhost:8080", "192.0.2.0/24", ["192.0.2.7"], "0,1", "[0, 1]", [0, 1], [1, "50%"],
     "qwen3:8b", {"name": "qwen3:8b"}, ["a", {"name": "b", "quant": ["q8_0"], "context": "8k"}],
     {"HF_TOKEN": "x", "OLLAMA_ORIGINS": ["a://b"]}, "{HF_TOKEN: x}",
+    {"laptop": "0123456789abcdef"}, "ci=0123456789abcdef", [{"ci": 1234567890123456}],
 ]  # fmt: skip
 
 

@@ -3,8 +3,9 @@ import re
 import pytest
 
 from ollama_deploy.errors import BadInputError
+from ollama_deploy.inventory.model_settings import ModelSettings
 from ollama_deploy.inventory.other_names import EQUIVALENTS
-from ollama_deploy.inventory.settings import VARIABLES, ModelSettings
+from ollama_deploy.inventory.settings import VARIABLES
 from tests.unit.deploy.builders import settings
 
 # Names from public Ollama roles, usual names for a `register`, and other words close to ours.
