@@ -4,3 +4,5 @@ plugin_routing:
   modules:
     ollama_install:
       action_plugin: ollama_deploy.core.ollama_step
+    ollama_proxy:
+      action_plugin: ollama_deploy.core.ollama_step

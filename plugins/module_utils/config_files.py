@@ -24,15 +24,10 @@ def write_files(job: Job, files: list[Facts], before_change: Callable[[], None])
     for file in files:
         path, text, mode = Path(file["path"]), file["text"], 0o600 if file["secret"] else 0o644
         before = read_text(path) if path.exists() else None
-        if before == text and (text is None or _owner_and_mode(path) == (0, mode)):
+        if before == text and (text is None or owner_and_mode(path) == (0, mode)):
             continue
         needs_restart |= file["restarts"]
-        job.diffs.append(
-            {"prepared": f"{path} changes. It may hold secrets, so its text is not shown."}
-            if file["secret"]
-            else {"before": without_secrets(before or "", text or ""), "after": text or ""}
-            | dict.fromkeys(("before_header", "after_header"), str(path))
-        )
+        job.diffs.append(describe_change(path, before, text, is_hidden=file["secret"]))
         if not job.will(f"{'remove' if text is None else 'write'} {path}"):
             continue
         if text and file["check"]:
@@ -43,6 +38,21 @@ def write_files(job: Job, files: list[Facts], before_change: Callable[[], None])
         else:
             write_file(path, text, mode)
     return needs_restart
+
+
+def describe_change(
+    path: Path,
+    before: str | None,
+    after: str | None,
+    *,
+    is_hidden: bool = False,
+    may_be_edited: bool = True,
+) -> Facts:
+    if is_hidden:
+        return {"prepared": f"{path} changes. It may hold secrets, so its text is not shown."}
+    before, after = before or "", after or ""
+    texts = {"before": without_secrets(before, after) if may_be_edited else before, "after": after}
+    return texts | dict.fromkeys(("before_header", "after_header"), str(path))
 
 
 def without_secrets(before: str, after: str) -> str:
@@ -60,7 +70,7 @@ def without_secrets(before: str, after: str) -> str:
     )
 
 
-def _owner_and_mode(path: Path) -> tuple[int, int]:
+def owner_and_mode(path: Path) -> tuple[int, int]:
     return path.stat().st_uid, stat.S_IMODE(path.stat().st_mode)
 
 

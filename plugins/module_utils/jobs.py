@@ -32,7 +32,12 @@ from .system import (
 WATCH_SECONDS = 10
 SILENT_SECONDS = 3 * WATCH_SECONDS  # after which a run counts as dead, if another is waiting
 ANSWER_SECONDS = 300  # after which it counts as dead anyway, if the work cannot go on without it
-JOB_OPTIONS = {"job": {"type": "str"}, "answer": {"type": "json", "no_log": True}}
+JOB_OPTIONS: Facts = {"job": {"type": "str"}, "answer": {"type": "json", "no_log": True}}
+STEP_OPTIONS = JOB_OPTIONS | {
+    "step": {"type": "str", "required": True},
+    # As one text, so that no_log hides the secrets in it without masking every other value too.
+    "options": {"type": "json", "no_log": True},
+}
 
 
 class Job(Progress):
@@ -78,8 +83,10 @@ def new_generation() -> Iterator[None]:
         start_generation()
 
 
-def run_as_job(module: Any, work: Callable[[Job], Facts | None]) -> None:
-    if module.check_mode:
+def run_as_job(
+    module: Any, work: Callable[[Job], Facts | None], *, only_reads: bool = False
+) -> None:
+    if module.check_mode or only_reads:
         result = Job(check_mode=True).outcome(work)
     elif os.geteuid() != 0:
         result = {"failed": True, "msg": f"This task needs root. {BECOME_ROOT}, and run again."}

@@ -48,6 +48,26 @@ CHECKPOINT_SHAPE = {
     "server_changed?": bool,
     "run_id?": str,
 }
+MEMBER_SHAPE = {
+    **dict.fromkeys(("host", "address", "version"), str),
+    "port": int,
+    "models": [
+        {
+            **dict.fromkeys(("name", "tag", "weights", "quant"), str),
+            **dict.fromkeys(("context", "slots", "load_seconds"), int),
+            "capabilities?": [str],
+            "listing?": dict,
+        }
+    ],
+}
+ROSTER_SHAPE = {
+    **dict.fromkeys(("name", "authority"), str),
+    **{key: [str] for key in ("allow_from?", "clients?", "admins?")},
+    "port": int,
+    "has_own_certificate?": bool,
+    "members?": [MEMBER_SHAPE],
+}
+PROXY_RECEIPT_SHAPE = {"files": {str: str}, "ports": [int]}
 
 # What to tell the user of the damaged files that this process has met, by path.
 damage_notes: dict[Path, str] = {}
@@ -73,7 +93,7 @@ class StoredFile:
                 f"A newer ollama-deploy wrote {self.path} (format {found}), and this one reads "
                 f"only format {FORMAT}. Upgrade ollama-deploy."
             )
-        if found == FORMAT and _has_shape(content, self.shape):
+        if found == FORMAT and has_shape(content, self.shape):
             return dict(content)
         damage = f"{self.path} is damaged: it is cut short, or is not what ollama-deploy wrote."
         if self.remedy:
@@ -89,17 +109,17 @@ class StoredFile:
         return True
 
 
-def _has_shape(value: object, shape: Any) -> bool:
+def has_shape(value: object, shape: Any) -> bool:
     if isinstance(shape, list):
-        return isinstance(value, list) and all(_has_shape(item, shape[0]) for item in value)
+        return isinstance(value, list) and all(has_shape(item, shape[0]) for item in value)
     if not isinstance(shape, dict):
         return isinstance(value, shape)
     if not isinstance(value, dict):
         return False
     if str in shape:
-        return all(_has_shape(item, shape[str]) for item in value.values())
+        return all(has_shape(item, shape[str]) for item in value.values())
     return all(
-        _has_shape(value[name], inner) if (name := key.rstrip("?")) in value else key != name
+        has_shape(value[name], inner) if (name := key.rstrip("?")) in value else key != name
         for key, inner in shape.items()
     )
 

@@ -10,6 +10,7 @@ from .belongings import Belongings, model_files, server_files
 from .boot import request_boot
 from .drain import drained
 from .firewall import sync_firewall
+from .haproxy_removal import remove as remove_proxy
 from .install import UNIT
 from .jobs import Job, new_generation
 from .ownership import newer_folders_in_use
@@ -36,6 +37,7 @@ def uninstall(
             "the kernel and Mesa stay as they are."
         )
     with nullcontext() if job.check_mode else new_generation():
+        remove_proxy(job, "relay", removal["drain_seconds"])
         is_unsafe_to_start = _restore_release(job, Store(removal["store"]))
         _remove_server(job, removal, leave_stopped=removal["leave_stopped"] or is_unsafe_to_start)
         if volume:

@@ -29,7 +29,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import boot, nvidia_setup, transaction, uninstall, volume
-from ..module_utils.jobs import JOB_OPTIONS, Job, run_as_job
+from ..module_utils.jobs import STEP_OPTIONS, Job, run_as_job
 from ..module_utils.ownership import ensure_account
 from ..module_utils.packages import install_packages
 
@@ -53,12 +53,7 @@ STEPS: dict[str, Callable[..., Any]] = {
 
 
 def main() -> None:
-    # As one text, so that no_log hides the secrets in it without masking every other value too.
-    arguments = {
-        "step": {"type": "str", "required": True},
-        "options": {"type": "json", "no_log": True},
-    }
-    module = AnsibleModule(arguments | JOB_OPTIONS, supports_check_mode=True)
+    module = AnsibleModule(STEP_OPTIONS, supports_check_mode=True)
     step, options = STEPS[module.params["step"]], json.loads(module.params["options"] or "{}")
     run_as_job(module, lambda job: step(job, **options))
 

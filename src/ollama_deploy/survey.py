@@ -203,6 +203,7 @@ class Survey(Frozen):
     unmounted: tuple[str, ...] = ()
     volume: Volume | None = None
     record: dict[str, Any] | None = None
+    proxies: tuple[Literal["gateway", "relay"], ...] = ()  # those that are installed
     speeds: dict[str, dict[str, Any]] = {}  # by served name, as last measured
     usage: dict[str, Any] = {}  # gathered only for `status`
     notes: tuple[str, ...] = ()  # on stored files that are damaged, and can be made again

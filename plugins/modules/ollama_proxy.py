@@ -1,0 +1,50 @@
+#!/usr/bin/python
+"""The steps for a gateway or a relay, apart from ollama_step so that other runs never pack them."""
+
+DOCUMENTATION = r"""
+module: ollama_proxy
+short_description: Look at, set up or remove a host's gateway or relay
+description:
+  - Internal to the roles C(ollama_deploy.core.ollama) and C(ollama_deploy.core.gateway).
+  - A step that changes the host holds its lock, and goes on if the SSH connection drops.
+author: The ollama-deploy maintainers (!UNKNOWN)
+options:
+  step: {description: "One of V(look), V(set_up) and V(remove).", type: str, required: true}
+  options: {description: The arguments of the step's function., type: json}
+  job: {description: Set by the action plugin., type: str}
+  answer: {description: Set by the action plugin., type: json}
+"""
+
+EXAMPLES = r"""
+- name: Look at the gateway
+  ollama_deploy.core.ollama_proxy:
+    step: look
+    options: {role: gateway, port: 443}
+"""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.haproxy_look import look
+from ..module_utils.haproxy_removal import remove
+from ..module_utils.haproxy_setup import set_up
+from ..module_utils.jobs import STEP_OPTIONS, run_as_job
+
+STEPS: dict[str, Callable[..., Any]] = {
+    "look": lambda _job, **options: look(**options),
+    "set_up": set_up,
+    "remove": remove,
+}
+
+
+def main() -> None:
+    module = AnsibleModule(STEP_OPTIONS, supports_check_mode=True)
+    name, options = module.params["step"], json.loads(module.params["options"] or "{}")
+    run_as_job(module, lambda job: STEPS[name](job, **options), only_reads=name == "look")
+
+
+if __name__ == "__main__":
+    main()
