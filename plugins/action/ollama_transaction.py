@@ -8,8 +8,7 @@ from ..plugin_utils.core import from_core
 from ..plugin_utils.sender import Sender
 from ..plugin_utils.variables import ollama_variables
 from . import ollama_step
-
-MODULE = "ollama_deploy.core.ollama_step"
+from .ollama_step import MODULE
 
 
 class ActionModule(ollama_step.ActionModule):
@@ -43,6 +42,7 @@ class ActionModule(ollama_step.ActionModule):
             "release": self._plan_again,
             "overflow": self._correct,
             "tuning": self._tune,
+            "turn": super().answer,
         }
         return answers[question["kind"]](question)
 

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from .api import Api, ApiError
+from .drain import Drain
 from .firewall import make_way_for_older_rules, sync_firewall
 from .layout import DROP_IN
 from .names import COPY_PREFIX, Names
@@ -21,15 +22,13 @@ from .ownership import folders_in_use, newer_folders_in_use
 from .preload_unit import sync_preloader
 from .provenance import keep_edits
 from .release import Release
-from .server import Server, current_server, inspect_server, names_at, other_route, restart, retire
+from .server import current_server, inspect_server, names_at, other_route, restart, retire
 from .service import changed_since_start, restored_mark
 from .store import Store, sparing_downloads
 from .stored import CHECKPOINT_FOLDER as FOLDER
 from .stored import CHECKPOINT_INDEX as INDEX
 from .system import Facts, read_text, run, write_file
 from .unit_files import read_unit
-
-Drain = Callable[[Server], AbstractContextManager[None]]
 
 NO_PRUNING = """
 # Added by ollama-deploy: this release would delete the files of models that a newer one wrote.
@@ -45,6 +44,7 @@ class Checkpoint:
         self._files, self._route, self._url, self._store = files, route, url, store
         self._index = INDEX.read()
         self._is_due = not self._index
+        self.is_inherited = self.has_server_change  # from a dead run, or from a trial
 
     @property
     def has_server_change(self) -> bool:

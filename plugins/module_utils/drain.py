@@ -6,7 +6,7 @@ import math
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from . import processes
 from .api import Api
@@ -14,6 +14,8 @@ from .jobs import Job
 from .server import Server
 from .system import command_environment
 from .traffic import Traffic
+
+Drain = Callable[[Server], AbstractContextManager[None]]
 
 STUCK_SECONDS = 60  # Requests on which nothing has been done for this long will never end.
 # With no file descriptor to spare, Ollama accepts no connection and starts no request, while its

@@ -72,7 +72,11 @@ WantedBy=multi-user.target
 
 
 def ensure_release(
-    job: Job, wanted: Facts, before_change: Callable[[], None], kept: KeptRelease | None = None
+    job: Job,
+    wanted: Facts,
+    before_change: Callable[[], None],
+    kept: KeptRelease | None = None,
+    before_swap: Callable[[], None] = lambda: None,
 ) -> bool:
     """Returns whether it was replaced. The previous one stays until the caller discards it."""
     unit, release = read_unit(), Release.current()
@@ -99,7 +103,7 @@ def ensure_release(
             # Beside the install and not in /tmp, which is often a small tmpfs.
             (folder := release.prefix / "ollama-download-new").mkdir()
             try:
-                _replace(job, release, wanted, folder, kept)
+                _replace(job, release, wanted, folder, kept, before_swap)
             finally:
                 shutil.rmtree(folder)
     if not job.check_mode:
@@ -136,7 +140,12 @@ def _shortcoming(found: Facts, wanted: Facts) -> str | None:
 
 
 def _replace(
-    job: Job, release: Release, wanted: Facts, folder: Path, kept: KeptRelease | None
+    job: Job,
+    release: Release,
+    wanted: Facts,
+    folder: Path,
+    kept: KeptRelease | None,
+    before_swap: Callable[[], None],
 ) -> None:
     version, script = wanted["version"], None
     if copy := kept and kept.open_checked(job):
@@ -151,6 +160,7 @@ def _replace(
         if wanted["method"] == "script":
             download(job, wanted["script_url"], script := folder / "install.sh")
 
+    before_swap()  # A server whose files are gone cannot load a model.
     # If an earlier run did not finish, the last release known to work is the one set aside.
     release.restore()
     before = release.facts()

@@ -14,6 +14,7 @@ from .layout import RUN_DIR
 from .names import Names
 from .ownership import is_ready
 from .preload_unit import preloader_state
+from .relay_state import RelayState
 from .release import Release, leftovers
 from .secrecy import salted_hash
 from .server import Server, inspect_server, other_route
@@ -40,8 +41,9 @@ def remember_pass(plan: Facts, server: Server, names: Names, findings: Facts) ->
 
 
 def standing_pass(server: Server, names: Names) -> Facts | None:
+    """None for a host that is out of its gateway, since only a verification brings it back."""
     passed = read_json(LAST_PASS)
-    if passed and passed["host"] == _fingerprint(server, names, passed):
+    if passed and not RelayState().is_out and passed["host"] == _fingerprint(server, names, passed):
         return {key: passed[key] for key in ("plan", "models", "secrets") if key in passed}
     return None
 

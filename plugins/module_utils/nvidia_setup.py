@@ -2,12 +2,15 @@
 
 import json
 import re
+from contextlib import nullcontext
 
 from .install import download
 from .jobs import Job
 from .machine import installed_packages
 from .nvidia import DOCKER_CONFIG, NEW_DRIVER, TOOLKIT_KEY, TOOLKIT_SOURCE, docker_config
 from .packages import UNATTENDED, install_packages, update_lists
+from .relay import away_for_restart
+from .server import current_server
 from .system import Facts, HostError, attempt, excerpt, proxies, run, write_file
 
 DRIVER_OPTION = "native.cgroupdriver="
@@ -15,12 +18,17 @@ CGROUPFS = f"{DRIVER_OPTION}cgroupfs"
 
 
 def prepare_nvidia(
-    job: Job, driver: Facts | None, toolkit: Facts | None, cgroupfs: bool, wait_seconds: int
+    job: Job,
+    driver: Facts | None,
+    toolkit: Facts | None,
+    cgroupfs: bool,
+    wait_seconds: int,
+    drain_seconds: float = 0,
 ) -> None:
     if driver:
         _install_driver(job, driver, wait_seconds)
     if toolkit:
-        _set_up_docker(job, toolkit, cgroupfs, wait_seconds)
+        _set_up_docker(job, toolkit, cgroupfs, wait_seconds, drain_seconds)
 
 
 def _install_driver(job: Job, install: Facts, wait_seconds: int) -> None:
@@ -48,7 +56,9 @@ def _install_driver(job: Job, install: Facts, wait_seconds: int) -> None:
     write_file(NEW_DRIVER, f"{driver}\n")
 
 
-def _set_up_docker(job: Job, toolkit: Facts, cgroupfs: bool, wait_seconds: int) -> None:
+def _set_up_docker(
+    job: Job, toolkit: Facts, cgroupfs: bool, wait_seconds: int, drain_seconds: float
+) -> None:
     """Under cgroupfs, a `systemctl daemon-reload` does not take the GPU from a container."""
     if (url := toolkit["repository"]) and job.will(f"add the package source {url}"):
         install_packages(job, ["ca-certificates"], wait_seconds)
@@ -62,7 +72,10 @@ def _set_up_docker(job: Job, toolkit: Facts, cgroupfs: bool, wait_seconds: int) 
     needs_runtime = "nvidia" not in (config.get("runtimes") or ())
     needs_driver = cgroupfs and CGROUPFS not in (config.get("exec-opts") or ())
     if (needs_runtime or needs_driver or toolkit["install"]) and job.will("restart Docker"):
-        _configure_docker(needs_runtime, needs_driver)
+        with (
+            away_for_restart(job, drain_seconds) if current_server().in_container else nullcontext()
+        ):
+            _configure_docker(needs_runtime, needs_driver)
 
 
 def _configure_docker(add_runtime: bool, use_cgroupfs: bool) -> None:

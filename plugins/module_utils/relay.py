@@ -14,7 +14,8 @@ from urllib.parse import urlsplit
 from .drain import drained
 from .jobs import Job
 from .relay_state import HOLDING, LEAVING, SERVING, UNVERIFIED, RelayState
-from .server import Server, current_server
+from .server import START_SECONDS, Server, current_server
+from .system import Facts
 
 NOTICE_SECONDS = 1.5  # three of the gateway's checks
 LEASE_SECONDS = 30  # for which a hold outlasts the last sign of the process that wants it
@@ -104,6 +105,16 @@ class Relay:
                 time.sleep(NOTICE_SECONDS)
             self.has_stepped_out, self.was_serving = False, True
 
+    def await_return(self) -> None:
+        """After a restart that is not ours. The next host's turn must not begin before then."""
+        deadline = time.monotonic() + START_SECONDS
+        while self._is_used and time.monotonic() < deadline:
+            if self.state.reaches_ollama():
+                time.sleep(NOTICE_SECONDS)
+                return
+            self._job.advance("waiting for Ollama and its relay to start", 0)
+            time.sleep(0.2)
+
     def leave(self) -> None:
         """Nothing is held, since the relay is about to stop too. It will start as unverified."""
         if self._is_used:
@@ -119,10 +130,10 @@ class Relay:
 
     def _follow_ollama(self) -> None:
         """A run may have moved it to another port. Until it is found, the host would look dead."""
-        if url := current_server().url():
+        if self.state.is_running() and (url := current_server().url()):
             where, deadline = urlsplit(url), time.monotonic() + _FIND_SECONDS
             self.state.pass_to(str(where.hostname), where.port or 80)
-            while self.state.misses_ollama() and time.monotonic() < deadline:
+            while not self.state.reaches_ollama() and time.monotonic() < deadline:
                 time.sleep(0.02)
 
 
@@ -143,6 +154,29 @@ class _Lease:
         while not self._is_over.wait(LEASE_SECONDS / 10):
             with suppress(OSError):
                 relay.set(state, LEASE_SECONDS)
+
+
+@contextmanager
+def away_for_restart(job: Job, drain_seconds: float) -> Iterator[None]:
+    """For a restart outside a transaction. The host is unverified until the next one."""
+    with Relay(job, drain_seconds) as relay:
+        was_running = relay.state.reaches_ollama()
+        relay.clear_the_way()
+        yield
+        if was_running:
+            relay.await_return()
+
+
+def before_reboot(job: Job, drain_seconds: float) -> Facts:
+    """Like every step, it begins only when no other run is using the host."""
+    with Relay(job, drain_seconds) as relay:
+        was_serving_clients = relay.step_aside() and relay.state.reaches_ollama()
+        relay.leave()
+    return {"was_serving_clients": was_serving_clients}
+
+
+def await_return(job: Job) -> None:
+    Relay(job, drain_seconds=0).await_return()
 
 
 def step_out_for_good(job: Job, drain_seconds: float) -> None:

@@ -13,6 +13,7 @@ set for a while ends by itself, whatever becomes of the process that set it.
 
 from __future__ import annotations
 
+import re
 import socket
 import time
 from contextlib import suppress
@@ -59,8 +60,11 @@ class RelayState:
     def is_running(self) -> bool:
         return bool(self._tell("show info"))
 
-    def misses_ollama(self) -> bool:
-        return ",DOWN" in self._tell("show stat ollama 4 -1")
+    def reaches_ollama(self) -> bool:
+        """By a check that has passed: before its first, HAProxy takes a server to be up."""
+        return bool(
+            re.search(r"^ollama,ollama,.*,UP,.*L7OK", self._tell("show stat"), re.MULTILINE)
+        )
 
     def _tell(self, commands: str) -> str:
         """A relay that is not running has nothing to be told, and must not stop a repair."""

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .api import Api
-from .drain import drained
+from .drain import Drain
 from .firewall import sync_firewall
 from .jobs import Job
 from .last_pass import files_read_at_start
@@ -43,21 +43,21 @@ def run_server(
     before_change: Callable[[], None],
     *,
     is_outdated: bool,
-    drain_seconds: float,
+    drain: Drain,
 ) -> None:
     """Looking at the host, unlike a handler, also finds a restart that a dead run still owes."""
     server, rival = inspect_server(route), inspect_server(other_route(route))
     reason = _reason_to_start(job, server, api, managed, is_outdated)
     if rival.in_use and job.will(f"stop and disable {rival.unit}"):
         before_change()
-        with drained(job, rival, drain_seconds):
+        with drain(rival):
             retire(rival)
     if not server.enabled and job.will(f"enable {server.unit}"):
         before_change()
         run("systemctl", "enable", server.unit)
     if reason and job.will(f"{'restart' if server.pid else 'start'} Ollama, since {reason}"):
         before_change()
-        with drained(job, server, drain_seconds):
+        with drain(server):
             run("systemctl", "daemon-reload")
             restart(route, api)
     # The unit loads the rules as it starts; this catches a change to them since.

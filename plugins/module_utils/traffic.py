@@ -13,6 +13,7 @@ from .server import Server
 from .system import run
 
 CONTAINER_PORT = 11434
+_CHECK_BYTES = len("OPTIONS * HTTP/1.0\r\n\r\n")  # with which a relay sees that the server is up
 _BRIEF_REPLY_MS = 200  # a reply that goes on for longer is a stream
 _LONGEST_PAUSE_MS = 2000  # between two pieces of a stream
 _GLANCE_SECONDS = 0.3  # by which time a stream that has just begun shows as one
@@ -60,8 +61,8 @@ class Traffic:
 def read_request(connection: str) -> Request | None:
     """From a line of `ss`, which leaves out any figure that is zero."""
     figures = {name: int(value) for name, value in re.findall(r"(\w+):(\d+)\b", connection)}
-    if not (figures.get("ino") and figures.get("bytes_received")):  # not yet accepted, or unused
-        return None
+    if not figures.get("ino") or figures.get("bytes_received", 0) <= _CHECK_BYTES:
+        return None  # not yet accepted, or not used by a client
     heard_ms, spoke_ms = figures.get("lastrcv", 0), figures.get("lastsnd", 0)
     is_waiting = heard_ms < spoke_ms or not figures.get("bytes_sent")
     is_streaming = spoke_ms < _LONGEST_PAUSE_MS and heard_ms - spoke_ms > _BRIEF_REPLY_MS

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import re
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 from .api import Api
 from .checkpoint import Checkpoint, discard_copies
 from .config_files import write_files
-from .drain import drained
 from .hangs import forget_load
 from .install import ensure_image, ensure_release
 from .jobs import Job, new_generation
@@ -22,8 +20,9 @@ from .names import Names
 from .ownership import ensure_account, prepare_store
 from .preload import preload, release_holds, set_up_preloader
 from .prune import prune
+from .relay import Relay
 from .secrecy import has_hash, hide
-from .server import Server, inspect_server, names_at
+from .server import inspect_server, names_at
 from .service import run_server
 from .serving import serving_action
 from .speeds import remember_speeds
@@ -38,16 +37,17 @@ from .verdicts import reach_verdict
 def transact(job: Job, plan: Facts, stages: list[str], generation: str, only_verify: bool) -> Facts:
     """`generation` is the survey's. If another run has had the host since, the plan is stale."""
     if job.check_mode:
-        return run_and_tune(Transaction(job, plan), [] if only_verify else stages)
+        transaction = Transaction(job, plan, Relay(job, plan["drain_seconds"]))
+        return run_and_tune(transaction, [] if only_verify else stages)
     if generation != read_text(GENERATION):
         return {"stale": True}
-    with new_generation():
-        transaction = Transaction(job, plan)
+    with new_generation(), Relay(job, plan["drain_seconds"]) as relay:
+        transaction = Transaction(job, plan, relay)
         if only_verify:
             return transaction.only_verify()
         # Committing would bless a server that this run has neither set up nor verified.
         if transaction.checkpoint.has_server_change and not {"server", "verify"} & {*stages}:
-            state = transaction.checkpoint.roll_back(transaction.drained)
+            state = transaction.roll_back()
             job.actions.append(f"An earlier run did not finish, and was rolled back: {state}.")
             return {"stale": True}
         return run_and_tune(transaction, stages)
@@ -55,13 +55,13 @@ def transact(job: Job, plan: Facts, stages: list[str], generation: str, only_ver
 
 def undo(job: Job, plan: Facts, cause: str) -> None:
     """For a transaction whose process was killed, and so could not roll itself back."""
-    with new_generation():
-        raise Transaction(job, plan).rolled_back(cause)
+    with new_generation(), Relay(job, plan["drain_seconds"]) as relay:
+        raise Transaction(job, plan, relay).rolled_back(cause)
 
 
 class Transaction:
-    def __init__(self, job: Job, plan: Facts) -> None:
-        self.job, self.plan, self.api = job, plan, Api(plan["url"])
+    def __init__(self, job: Job, plan: Facts, relay: Relay) -> None:
+        self.job, self.plan, self.relay, self.api = job, plan, relay, Api(plan["url"])
         hide(plan["secrets"])
         self.where = plan["route"], plan["url"], plan["store"]
         self.checkpoint = Checkpoint(list(map(Path, plan["managed_paths"])), *self.where)
@@ -82,11 +82,16 @@ class Transaction:
             self._after_commit(stages)
         except Exception as error:
             raise HostError(f"{explain(error)}\nThe run's other changes are kept.") from error
+        finally:
+            if self.findings is not None:
+                self.relay.step_in()
         return self._result()
 
     def only_verify(self) -> Facts:
         """Always questions the models, and neither restarts, commits nor rolls back."""
         self._verify(stages=[])
+        if not self.checkpoint.has_server_change:
+            self.relay.step_in()
         return self._result()
 
     def ask(self, kind: str, **facts: object) -> Facts:
@@ -99,10 +104,21 @@ class Transaction:
         """Put another plan in place. The checkpoint is still the one from before the first."""
         self.plan = plan
         self._set_up_server()
-        sync_models(self.job, self.plan, self.checkpoint)
+        self._sync_models()
 
-    def drained(self, server: Server) -> AbstractContextManager[None]:
-        return drained(self.job, server, self.plan["drain_seconds"])
+    def go_back(self) -> str | None:
+        """Returns how the server now stands, or None if there was nothing to undo."""
+        if self.checkpoint.has_server_change and self.relay.state.is_out:
+            self.relay.clear_the_way()  # The release's files go back before the server stops.
+        return self.checkpoint.roll_back(self.relay.drained)
+
+    def roll_back(self) -> str | None:
+        """Go back for good. The gateway may use the host again if it did before the change."""
+        self.relay.forgo_turn()
+        was_trusted = self.relay.was_serving or self.checkpoint.is_inherited
+        if (state := self.go_back()) and was_trusted:
+            self.relay.step_in()
+        return state
 
     def rolled_back(self, cause: str) -> HostError:
         """Go back, and return the error to end with."""
@@ -111,7 +127,7 @@ class Transaction:
         served = [m for m in self.plan["models"] if serving_action(m) in self.job.actions]
         new = [m for m in served if m["stored_serve_as"] not in self.checkpoint.saved_names]
         try:
-            state = self.checkpoint.roll_back(self.drained)
+            state = self.roll_back()
         except Exception as error:
             return HostError(f"{cause}\nThe rollback failed too{_news(explain(error), cause)}")
         if not state:
@@ -127,12 +143,16 @@ class Transaction:
         if "server" in stages:
             self._set_up_server()
         if "models" in stages:
-            sync_models(self.job, self.plan, self.checkpoint)
+            self._sync_models()
         if verifies:
             # Without an action only the ledger can have changed, which is no reason to load again.
             self.findings = self._standing_findings() if self.job.actions else earlier
             if self.findings is None or self.plan["owes_fill"]:
                 self._verify(stages)
+
+    def _sync_models(self) -> None:
+        with self.relay.holding_briefly():
+            sync_models(self.job, self.plan, self.checkpoint)
 
     def _standing_findings(self) -> Facts | None:
         names = self.plan["looks_healthy"] and names_at(*self.where)
@@ -158,7 +178,7 @@ class Transaction:
         if plan["route"] == "docker":
             if is_outdated and not job.check_mode:  # The files name the release.
                 before_install()
-        elif ensure_release(job, installation, before_install, self.kept):
+        elif ensure_release(job, installation, before_install, self.kept, self.relay.clear_the_way):
             is_outdated = True
             # The name of the release's ROCm directory is known only now.
             if installation["rocm"] and not job.check_mode:
@@ -172,19 +192,20 @@ class Transaction:
             read_at_start,
             before_change,
             is_outdated=is_outdated,
-            drain_seconds=plan["drain_seconds"],
+            drain=self.relay.drained,
         )
         set_up_preloader(job, any(model["preload"] for model in plan["models"]), before_change)
 
     def _verify(self, stages: list[str]) -> None:
         """With no stages it changes nothing. A smaller plan needs both the server and models."""
-        verdict, step = reach_verdict(self.job, self.plan, may_restart=bool(stages)), 0
+        verdict, step = reach_verdict(self.job, self.plan, self.relay, may_restart=bool(stages)), 0
         if self.is_on_trial and verdict["unchecked"]:
             raise NoTurnError
         may_step_down = {"server", "models"} <= {*stages} and not self.is_on_trial
         while verdict["has_overflowed"] and may_step_down:
             self._step_down(step, verdict["problems"])
-            verdict, step = reach_verdict(self.job, self.plan, may_restart=False), step + 1
+            verdict = reach_verdict(self.job, self.plan, self.relay, may_restart=False)
+            step += 1
         if verdict["problems"]:
             raise HostError("\n".join(verdict["problems"]))
         for model in self.plan["models"]:

@@ -35,6 +35,7 @@ def run_and_tune(transaction: Transaction, stages: list[str]) -> Facts:
         return result
     were_loaded = _loaded_names(transaction)
     result = TrialRunner(transaction, stages).run() or result
+    transaction.relay.step_in()  # for when tuning was put off before it began
     if gone := sorted(were_loaded - _loaded_names(transaction)):
         job.notes.append(f"Tuning unloaded {', '.join(gone)}, until a client next asks.")
     return result
@@ -49,6 +50,7 @@ def _loaded_names(transaction: Transaction) -> set[str]:
 class TrialRunner:
     def __init__(self, passed: Transaction, stages: list[str]) -> None:
         self._passed, self._job, self._stages = passed, passed.job, stages
+        self._relay = passed.relay
         self._backend = passed.plan["record"].get("backend")  # that the server now runs on
         self._testbed = Testbed(self._job, passed.plan)
         self._has_begun, self._spoiled = False, 0
@@ -76,6 +78,9 @@ class TrialRunner:
     def _try_all(self) -> Facts:
         step, asked_at = self._passed.ask("tuning"), time.monotonic()
         if step["trial"]:
+            # A client that no other host can serve still comes first, so requests are not held.
+            if self._relay.step_aside():
+                self._testbed.wait_for_requests()
             self._testbed.require_quiet()
         try:
             while step["trial"]:
@@ -94,7 +99,9 @@ class TrialRunner:
                 self._testbed.require_no_clients()
                 self._has_begun = True
                 LAST_PASS.unlink(missing_ok=True)  # A trial may leave the GPU in any state.
-                return self._switch_backend(plan) or self._testbed.measure(plan, trial)
+                failure = self._switch_backend(plan)
+                self._relay.let_hold_lapse()
+                return failure or self._testbed.measure(plan, trial)
             except NoTurnError:
                 self._spoiled += 1
                 if self._spoiled > MOST_SPOILED_TRIALS:
@@ -118,7 +125,7 @@ class TrialRunner:
         """This also takes away any libraries that were installed for a trial."""
         plan = self._passed.plan
         transaction, self._backend = self._transaction(plan), plan["record"].get("backend")
-        if transaction.checkpoint.roll_back(transaction.drained):
+        if transaction.go_back():
             self._job.actions.append(f"go back to {self._backend} after the trials")
             self._testbed = Testbed(self._job, plan)
 
@@ -132,4 +139,4 @@ class TrialRunner:
     def _transaction(self, plan: Facts) -> Transaction:
         """Each takes over the checkpoint of the one before. The models were pulled by the first."""
         pulling = plan["pulling"] | {"update": False, "full_check": False}
-        return type(self._passed)(self._job, plan | {"pulling": pulling})
+        return type(self._passed)(self._job, plan | {"pulling": pulling}, self._relay)

@@ -28,7 +28,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import boot, nvidia_setup, transaction, uninstall, volume
+from ..module_utils import boot, nvidia_setup, relay, transaction, uninstall, volume
 from ..module_utils.jobs import STEP_OPTIONS, Job, run_as_job
 from ..module_utils.ownership import ensure_account
 from ..module_utils.packages import install_packages
@@ -44,7 +44,8 @@ STEPS: dict[str, Callable[..., Any]] = {
     "prepare": prepare,
     "prepare_nvidia": nvidia_setup.prepare_nvidia,
     "request_boot": boot.request_boot,
-    "wait_for_other_runs": lambda job: None,
+    "before_reboot": relay.before_reboot,
+    "await_return": relay.await_return,
     "mount_volume": volume.mount_volume,
     "transact": transaction.transact,
     "undo": transaction.undo,

@@ -1,10 +1,7 @@
 ---
-- name: Wait until no other run is using the host
-  ollama_deploy.core.ollama_step:
-    step: wait_for_other_runs
-
 - name: Reboot
-  ansible.builtin.reboot:
+  ollama_deploy.core.ollama_reboot:
+    drain_seconds: "{{ __ollama_settings.drain_seconds }}"
     msg: ollama-deploy is rebooting for the GPU
     boot_time_command: "{{ __ollama_settings.boot_time_command }}"
   register: __ollama_reboot

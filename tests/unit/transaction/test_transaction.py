@@ -10,6 +10,7 @@ from ansible_collections.ollama_deploy.core.plugins.module_utils import (
     checkpoint,
     config_files,
     jobs,
+    relay,
     transaction,
     verdicts,
 )
@@ -49,7 +50,7 @@ def host(tmp_path, monkeypatch, put_release):
         host.restarts += 1
         return server
 
-    def run_server(*arguments, is_outdated, drain_seconds):
+    def run_server(*arguments, is_outdated, drain):
         server.run_id += " restarted" * is_outdated
 
     def nothing(*arguments, **options):
@@ -73,13 +74,12 @@ def host(tmp_path, monkeypatch, put_release):
         transaction: {
             "GENERATION": tmp_path / "generation",
             "run_server": run_server,
-            "drained": lambda *arguments: nullcontext(),
             "RECORD": replace(transaction.RECORD, path=host.record),
             **dict.fromkeys((*unneeded.split(), "preload"), nothing),
         },
+        relay: {"drained": lambda *arguments: nullcontext()},
         verdicts: {
             "restart": restart,
-            "drained": lambda *arguments: nullcontext(),
             "LAST_PASS": tmp_path / "last-pass",
             "gather_evidence": lambda *arguments, **options: {},
             "end_hung_runners": nothing,

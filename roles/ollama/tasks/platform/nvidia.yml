@@ -7,4 +7,5 @@
       toolkit: "{{ __ollama.platform.tasks.docker | default(none) }}"
       cgroupfs: "{{ __ollama_settings.docker_cgroupfs }}"
       wait_seconds: "{{ __ollama_settings.boot_wait_seconds }}"
+      drain_seconds: "{{ __ollama_settings.drain_seconds }}"
   register: __ollama_gpu
