@@ -13,6 +13,7 @@ from .system import attempt, read_text
 
 BINARY = Path("/usr/sbin/haproxy")
 MAIN_FILE = "haproxy.cfg"
+STATE_FILE = "state.txt"  # A run writes only the first. Then it is relay_state.py's.
 _STORED = {"gateway": ("roster.json", ROSTER_SHAPE), "relay": ("member.json", MEMBER_SHAPE)}
 
 
@@ -69,7 +70,7 @@ class ProxyService:
         return {path.name: read_text(path) for path in paths if path.exists()}
 
     def generation(self) -> str:
-        return text_digest(json.dumps(self.own_files(), sort_keys=True))
+        return text_digest(json.dumps(self.own_files() | {STATE_FILE: ""}, sort_keys=True))
 
 
 def installed_proxies(root: Path = Path("/")) -> list[str]:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from .config_files import describe_change, owner_and_mode
-from .haproxy import BINARY, MAIN_FILE, ProxyService, text_digest
+from .haproxy import BINARY, MAIN_FILE, STATE_FILE, ProxyService, text_digest
 from .jobs import Job
 from .system import Facts, HostError, attempt, excerpt, read_text, write_file
 
@@ -24,18 +24,16 @@ class ProxyFiles:
         self.receipt = proxy.receipt.read()
         present = (name for name in files if (self.folder / name).exists())
         self.before = proxy.own_files() | {name: read_text(self.folder / name) for name in present}
-        names = sorted(self.before.keys() | files.keys())
+        names = sorted((self.before.keys() | files.keys()) - ({STATE_FILE} & self.before.keys()))
         self.changed = [name for name in names if self.before.get(name) != files.get(name)]
 
     @property
-    def maps(self) -> dict[Path, str]:
-        return {
-            self.folder / name: self.files[name] for name in self.files if name.endswith(".map")
-        }
+    def maps(self) -> dict[str, str]:
+        return {name: text for name, text in self.files.items() if name.endswith(".map")}
 
-    def read_at_start(self) -> set[Path]:
-        named = (name for name in self.files if f"{self.folder / name}" in self.files[MAIN_FILE])
-        return {self.folder / name for name in (MAIN_FILE, *named)}
+    def read_at_start(self) -> set[str]:
+        named = {name for name in self.files if name in self.files[MAIN_FILE]}
+        return (named | {MAIN_FILE}) - {STATE_FILE}
 
     def require_accepted(self, binary: Path = BINARY) -> None:
         """In a draft of the folder, which is in RAM as it holds private keys."""

@@ -14,7 +14,8 @@ from .holders import name_holders
 from .machine import operating_system
 from .system import Facts, read_text
 
-CREDENTIAL_FILES = {"authority": "ca.pem", "client_bundle": "client.pem"}
+CREDENTIAL_FILES = {"authority": "ca.crt", "client_bundle": "client.pem"}
+_PEM = (".pem", ".crt")
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTIFICATE-----")
 
 
@@ -51,7 +52,7 @@ def look(
 
 def public_certificates(files: dict[str, str]) -> dict[str, str]:
     """Of each bundle, the certificate and its chain."""
-    found = {name: _CERTIFICATE.findall(files[name]) for name in files if name.endswith(".pem")}
+    found = {name: _CERTIFICATE.findall(files[name]) for name in files if name.endswith(_PEM)}
     return {name: "\n".join([*chain, ""]) for name, chain in found.items() if chain}
 
 

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import math
+import time
+
 from .belongings import Belongings
 from .haproxy import ProxyService, installed_proxies
 from .haproxy_package import disown_haproxy
-from .haproxy_unit import unit_text
+from .haproxy_workers import Workers
 from .jobs import Job
-from .system import attempt, run, write_file
+from .system import attempt, run
+
+FLUSH_SECONDS = 0.2  # for the last bytes of a reply that has just ended
 
 
 def remove(job: Job, role: str, drain_seconds: float) -> None:
@@ -31,12 +36,18 @@ def remove(job: Job, role: str, drain_seconds: float) -> None:
 
 
 def _stop(job: Job, proxy: ProxyService, seconds: float) -> None:
-    write_file(proxy.unit_file, unit_text(proxy, stop_seconds=seconds))
-    run("systemctl", "disable", proxy.unit)  # which also has systemd read it
-    waiting = "waiting for the requests in progress to end"
-    job.attempt(waiting, "systemctl", "stop", proxy.unit)
-    if run("systemctl", "show", "--value", "--property=Result", proxy.unit).strip() == "timeout":
+    """Negative seconds are no limit. `systemctl stop` has its own, and waits for idle clients."""
+    workers = Workers(proxy.run_dir)
+    deadline = time.monotonic() + (seconds if seconds >= 0 else math.inf)
+    attempt("systemctl", "kill", "--signal=SIGUSR1", proxy.unit)  # which closes the port
+    while (is_busy := workers.are_busy()) and time.monotonic() < deadline:
+        job.advance("waiting for the requests in progress to end", 0)
+        time.sleep(0.1)
+    if is_busy:
         job.notes.append(
             f"The {proxy.role} was stopped with requests in progress, which had outlasted "
             "ollama_drain_seconds."
         )
+    time.sleep(FLUSH_SECONDS)
+    attempt("systemctl", "kill", "--signal=SIGTERM", proxy.unit)
+    run("systemctl", "disable", "--now", proxy.unit)

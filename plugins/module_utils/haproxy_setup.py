@@ -50,8 +50,8 @@ def set_up(
         change.keep()
     outdated = list(workers.outdated(change.maps))
     if outdated and job.will("give the running workers the new keys"):
-        for pid, path in outdated:
-            workers.replace_map(pid, path, change.maps[path])
+        for copy in outdated:
+            workers.replace_map(*copy)
     return {}
 
 
@@ -78,10 +78,11 @@ def _require_room(proxy: ProxyService, change: ProxyFiles) -> None:
 
 def _reason_to_reload(change: ProxyFiles, workers: Workers, serving: int) -> str | None:
     """Looking at the worker's age also finds a reload that an interrupted run still owes."""
-    paths = sorted(change.read_at_start() - (workers.maps(serving) & change.maps.keys()))
-    if any(path.name in change.changed for path in paths):
+    names = change.read_at_start() - (workers.maps(serving).keys() & change.maps.keys())
+    if names.intersection(change.changed):
         return "its files changed"
     started_at = processes.started_at(serving)
+    paths = (change.folder / name for name in sorted(names))
     newer = (path for path in paths if path.stat().st_ctime > started_at)
     return next((f"{path} changed after it started" for path in newer), None)
 

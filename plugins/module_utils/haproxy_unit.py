@@ -1,15 +1,19 @@
 """The systemd unit of a gateway or a relay."""
 
 from .haproxy import BINARY, MAIN_FILE, ProxyService
-from .layout import OUR_UNIT_MARK
+from .layout import COMPOSE_UNIT, OUR_UNIT_MARK, UNIT
 
-STOP_SECONDS = 30
+# At shutdown a relay's requests end before Ollama stops. A gateway has other hosts to serve at boot.
+_AFTER = {
+    "gateway": ("network-online.target",),
+    "relay": ("network-online.target", UNIT, COMPOSE_UNIT),
+}
 _UNIT = """\
 {mark}. The next run undoes any edit here.
 [Unit]
 Description=Ollama's {proxy.role} (HAProxy)
 Wants=network-online.target
-After=network-online.target
+After={after}
 StartLimitIntervalSec=0
 
 [Service]
@@ -21,7 +25,7 @@ ExecReload=/bin/kill -USR2 $MAINPID
 # SIGUSR1 closes the port, and lets the requests in progress end.
 KillSignal=SIGUSR1
 KillMode=mixed
-TimeoutStopSec={stop_seconds}
+TimeoutStopSec=30
 SuccessExitStatus=143
 Restart=always
 RestartSec=1
@@ -58,12 +62,6 @@ WantedBy=multi-user.target
 """
 
 
-def unit_text(proxy: ProxyService, stop_seconds: float = STOP_SECONDS) -> str:
-    """Negative seconds are no limit. To systemd, so is 0."""
-    return _UNIT.format(
-        mark=OUR_UNIT_MARK,
-        proxy=proxy,
-        binary=BINARY,
-        main=proxy.config_dir / MAIN_FILE,
-        stop_seconds="infinity" if stop_seconds < 0 else max(stop_seconds, 1),
-    )
+def unit_text(proxy: ProxyService) -> str:
+    main, after = proxy.config_dir / MAIN_FILE, " ".join(_AFTER[proxy.role])
+    return _UNIT.format(mark=OUR_UNIT_MARK, proxy=proxy, binary=BINARY, main=main, after=after)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from .processes import is_running
 from .system import Facts, HostError
 
 ANSWER_SECONDS = 5
@@ -28,6 +29,10 @@ class Workers:
 
     def pids(self) -> list[int]:
         return self._processes()[1]
+
+    def are_busy(self) -> bool:
+        """With a client's request. A connection that is only kept alive has none."""
+        return any("proto=tcp" in self._tell(pid, "show sess") for pid in self.pids())
 
     def servers(self) -> Facts:
         """By backend. Requests that wait for any of its servers are in the backend's own queue."""
@@ -51,23 +56,29 @@ class Workers:
             if count not in (None, reloads):  # The master is silent while it reads the files.
                 if not (new := set(pids).difference(old)):
                     return False
-                if self.serving() in new:
+                is_listening = ("Stopping: 0" in self._tell(pid, "show info") for pid in old)
+                if self.serving() in new and not any(is_listening):
                     return True
             time.sleep(0.02)
         return False
 
-    def maps(self, pid: int) -> set[Path]:
-        listed = re.findall(r"^-?\d+ \((/.*?)\) ", self._tell(pid, "show map"), re.MULTILINE)
-        return set(map(Path, listed))
+    def maps(self, pid: int) -> dict[str, str]:
+        """By file name, what it calls each. None if it has ended, which one that is silent has not."""
+        deadline = time.monotonic() + ANSWER_SECONDS
+        while not (listed := self._tell(pid, "show map")).startswith("# id") and is_running(pid):
+            if time.monotonic() > deadline:
+                raise _keeps_old_keys(pid, "does not answer")
+            time.sleep(0.02)
+        return {Path(path).name: path for path in re.findall(r"(?m)^-?\d+ \((.*?)\) ", listed)}
 
-    def outdated(self, maps: dict[Path, str]) -> Iterator[tuple[int, Path]]:
-        """Each worker's copy of a map that differs from that text."""
-        for pid in self.pids() if maps else ():
-            for path in sorted(self.maps(pid) & maps.keys()):
-                if self._rows(pid, path) != _rows_of(maps[path]):
-                    yield pid, path
+    def outdated(self, maps: dict[str, str]) -> Iterator[tuple[int, str, str]]:
+        """Each worker's copy of a map that differs from its text, as `replace_map` takes it."""
+        for pid in filter(None, {self.serving(), *self.pids()}) if maps else ():
+            for name, path in self.maps(pid).items():
+                if name in maps and self._rows(pid, path) != _rows_of(maps[name]):
+                    yield pid, path, maps[name]
 
-    def replace_map(self, pid: int, path: Path, text: str) -> None:
+    def replace_map(self, pid: int, path: str, text: str) -> None:
         """A request sees all the old rows or all the new."""
         rows = _rows_of(text)
         if version := re.search(r"created: (\d+)", self._tell(pid, f"prepare map {path}")):
@@ -78,13 +89,10 @@ class Workers:
                 )
             if self._rows(pid, f"@{version[1]} {path}") == rows:
                 self._tell(pid, f"commit {target}")
-        if self._rows(pid, path) != rows and pid in self.pids():
-            raise HostError(
-                f"HAProxy's worker {pid} did not take the new {path}, so a removed key may still "
-                "work there. Run again, or restart the service, which cuts its clients."
-            )
+        if self._rows(pid, path) != rows and self.maps(pid):
+            raise _keeps_old_keys(pid, f"did not take the new {path}")
 
-    def _rows(self, pid: int, which: Path | str) -> list[str]:
+    def _rows(self, pid: int, which: str) -> list[str]:
         return re.findall(r"^0x\w+ (.*)", self._tell(pid, f"show map {which}"), re.MULTILINE)
 
     def _processes(self) -> tuple[int | None, list[int]]:
@@ -110,6 +118,13 @@ class Workers:
                     return reply.read()
         except OSError:
             return ""
+
+
+def _keeps_old_keys(pid: int, cause: str) -> HostError:
+    return HostError(
+        f"HAProxy's worker {pid} {cause}, so a removed key may still work there. Run again. If it "
+        "recurs, run `systemctl restart ollama-gateway`, which cuts the requests in progress."
+    )
 
 
 def _rows_of(text: str) -> list[str]:
