@@ -3,7 +3,7 @@
 from .haproxy import BINARY, MAIN_FILE, ProxyService
 from .layout import COMPOSE_UNIT, OUR_UNIT_MARK, UNIT
 
-# At shutdown a relay's requests end before Ollama stops. A gateway has other hosts to serve at boot.
+# At shutdown a relay's requests end before Ollama stops. A gateway waits for no Ollama.
 _AFTER = {
     "gateway": ("network-online.target",),
     "relay": ("network-online.target", UNIT, COMPOSE_UNIT),

@@ -63,7 +63,7 @@ class Workers:
         return False
 
     def maps(self, pid: int) -> dict[str, str]:
-        """By file name, what it calls each. None if it has ended, which one that is silent has not."""
+        """By file name, what it calls each. One that is silent may still serve, so that fails."""
         deadline = time.monotonic() + ANSWER_SECONDS
         while not (listed := self._tell(pid, "show map")).startswith("# id") and is_running(pid):
             if time.monotonic() > deadline:
