@@ -9,7 +9,7 @@ from ollama_deploy.deploy.storage import ChosenStore
 from ollama_deploy.deploy.tailoring import overrides, own_settings, plain_request
 from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
-from ollama_deploy.inventory.settings import ModelSettings
+from ollama_deploy.inventory.model_settings import ModelSettings
 from ollama_deploy.models.description import Description, LocalModel
 from ollama_deploy.models.names import parse_name, stored_name
 from ollama_deploy.sizing.engines import Engine

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ollama_deploy.errors import DeployError
-from ollama_deploy.inventory.settings import ModelSettings
+from ollama_deploy.inventory.model_settings import ModelSettings
 from ollama_deploy.models.description import Variant
 from ollama_deploy.platforms import Planned
 from ollama_deploy.sizing.engines import Engine
@@ -15,6 +15,7 @@ BYTES_PER_TOKEN = 4  # of English prose
 PLAIN_SYSTEM = "You are a helpful assistant."  # An empty one would mean the name's own.
 # Questions name their own temperature and length, which leaves these to change an answer.
 _PLAIN_OPTIONS = {"stop": [], "repeat_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0}
+PLAIN_FOR_ANY_NAME: dict[str, Any] = {"system": PLAIN_SYSTEM, "options": _PLAIN_OPTIONS}
 
 
 def own_settings(wanted: ModelSettings, variant: Variant, engine: Engine) -> dict[str, Any]:
@@ -37,7 +38,7 @@ def own_settings(wanted: ModelSettings, variant: Variant, engine: Engine) -> dic
 def plain_request(wanted: ModelSettings) -> dict[str, Any]:
     """What a request of ours must carry, so that the user's wishes do not change its answer."""
     if wanted.stored:  # Its Modelfile may hold any of them.
-        return {"system": PLAIN_SYSTEM, "options": _PLAIN_OPTIONS}
+        return PLAIN_FOR_ANY_NAME
     options = {name: value for name, value in _PLAIN_OPTIONS.items() if name in wanted.parameters}
     return {"system": PLAIN_SYSTEM if wanted.system else "", "options": options}
 
