@@ -14,8 +14,15 @@
   tags: ["{{ __ollama_tags }}"]
   tasks:
     - name: Deploy
-      ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: deploy, rolespec_validate: false}
+      ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: serve, rolespec_validate: false}
       vars:
         __ollama_tagged_stages: >-
           {{ __ollama_tags if 'all' in ansible_run_tags
              else __ollama_tags | select('in', ansible_run_tags) or __ollama_tags }}
+
+- name: Update any gateway that the hosts above did not
+  hosts: "{{ __ollama_gateways }}"
+  vars_files: [vars/selection.yml]
+  gather_facts: false
+  tags: [gateway]
+  roles: [ollama_deploy.core.gateway]

@@ -15,3 +15,18 @@
 
     - name: Uninstall
       ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: uninstall, rolespec_validate: false}
+
+    - name: Leave the gateway
+      ansible.builtin.include_role: {name: ollama_deploy.core.gateway, tasks_from: uninstall, rolespec_validate: false}
+      vars:
+        __ollama_is_member: true
+      when: __ollama_settings.gateway_host is not none
+
+- name: Remove any gateway that the hosts above did not
+  hosts: "{{ __ollama_gateways }}"
+  vars_files: [vars/selection.yml]
+  gather_facts: false
+  tags: [gateway]
+  tasks:
+    - name: Uninstall
+      ansible.builtin.import_role: {name: ollama_deploy.core.gateway, tasks_from: uninstall, rolespec_validate: false}

@@ -8,7 +8,7 @@
   gather_facts: false
   tasks:
     - name: Verify
-      ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: deploy, rolespec_validate: false}
+      ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: serve, rolespec_validate: false}
       vars:
         __ollama_tagged_stages: [verify]
         __ollama_only_verify: true

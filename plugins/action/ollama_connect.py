@@ -14,6 +14,8 @@ from ..plugin_utils.core import from_core
 ARGUMENTS = {
     "wait_seconds": {"type": "int", "default": 300},
     "accept_host_key": {"type": "bool", "default": False},
+    "address": {"type": "dict", "default": {}},
+    "returns_refusal": {"type": "bool", "default": False},
 }
 
 
@@ -42,12 +44,17 @@ class AnsibleShell:
 class ActionModule(ActionBase):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        variables = task_vars or {}
-        arguments = self.validate_argument_spec(ARGUMENTS)[1]
-        login = self._login(variables["inventory_hostname"])
+        variables, arguments = task_vars or {}, self.validate_argument_spec(ARGUMENTS)[1]
+        name = self._task.delegate_to or variables["inventory_hostname"]
+        variables = variables.get("ansible_delegated_vars", {}).get(name, variables)
+        for option, value in arguments.pop("address").items():
+            self._connection.set_option(option, value)
+        returns_refusal, login = arguments.pop("returns_refusal"), self._login(name)
         shell = AnsibleShell(self, login["name"], login.get("ssh_args"))
         request = {"login": login, **arguments, **self._play_settings(variables)}
         outcome = from_core("ssh.contact", "first_contact")(shell, request)
+        if outcome["refusal"] and returns_refusal:
+            return {"changed": False, "refusal": outcome["refusal"]}
         if outcome["refusal"]:
             status = "unreachable" if outcome["unreachable"] else "failed"
             return {status: True, "msg": outcome["refusal"]}

@@ -4,14 +4,13 @@ import gc
 import os
 import threading
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-from ansible import context
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils.core import COLLECTION, from_core
+from ..plugin_utils.core import from_core
+from ..plugin_utils.folders import file_folders
 
 
 def _load_core() -> None:
@@ -41,16 +40,5 @@ class ActionModule(ActionBase):
         super().run(tmp, task_vars)
         result = dict(self._execute_module(task_vars=task_vars))
         if "survey" in result:  # Everything that plans is given a survey, but not these variables.
-            result["survey"]["file_folders"] = _file_folders(task_vars or {})
+            result["survey"]["file_folders"] = file_folders(task_vars or {})
         return result
-
-
-def _file_folders(variables: dict[str, Any]) -> list[str]:
-    """`playbook_dir` follows an import into this collection, so the command line is asked too."""
-    named = (Path(text).absolute() for text in context.CLIARGS.get("args") or ())
-    folders = [path.parent for path in named if os.path.isfile(path)]
-    searched = map(Path, variables.get("ansible_search_path", ()))
-    ours = (COLLECTION / "roles", COLLECTION / "playbooks")
-    folders += [path for path in searched if not any(map(path.resolve().is_relative_to, ours))]
-    folders += map(Path, filter(None, [variables.get("inventory_dir")]))
-    return [*(str(path / sub) for path in folders for sub in ("files", "")), os.getcwd()]

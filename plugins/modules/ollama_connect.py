@@ -22,6 +22,14 @@ options:
     description: Whether to replace this host's entry in C(known_hosts) if ssh rejects its key.
     type: bool
     default: false
+  address:
+    description: Options of the connection that replace those from the variables.
+    type: dict
+    default: {}
+  returns_refusal:
+    description: Whether to return a failure as C(refusal), and not fail.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""

@@ -87,7 +87,7 @@ def check_settings(variables: Data, needs_models: bool) -> Data:
 @_refusing
 def describe(variables: Data, survey: Data, show: Callable[[str], None] = lambda _: None) -> Data:
     settings, host = parse_settings(variables), Survey.model_validate(survey)
-    require_supported(host)
+    require_supported(host.system)
     descriptions = describe_all(host, settings, show)
     return {"models": [description.model_dump(mode="json") for description in descriptions]}
 

@@ -5,4 +5,4 @@
     __ollama_will_deploy: true
 
 - name: Deploy
-  ansible.builtin.import_tasks: deploy.yml
+  ansible.builtin.import_tasks: serve.yml

@@ -32,6 +32,16 @@
     msg: "{{ __ollama_removal.notes + __ollama_removed.notes }}"
   when: __ollama_removed.stale is undefined and __ollama_removal.notes + __ollama_removed.notes != []
 
+- name: Remove a gateway on this host that no host names
+  vars:
+    ansible_pipelining: true
+    ansible_become: "{{ __ollama_contact.become }}"
+    ansible_become_method: "{{ __ollama_contact.become_method }}"
+    ansible_become_user: root
+  ollama_deploy.core.ollama_relay:
+    survey: "{{ __ollama_host.survey }}"
+  when: __ollama_removed.stale is undefined and 'gateway' in __ollama_host.survey.proxies
+
 - name: Start over, since another run has changed the host
   ansible.builtin.include_tasks: uninstall.yml
   when: __ollama_removed.stale is defined

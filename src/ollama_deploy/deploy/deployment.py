@@ -125,7 +125,7 @@ class Deployment(Frozen):
 
 def decide(survey: Survey, settings: Settings, descriptions: Sequence[Description]) -> Deployment:
     """Raises DeployError for whatever can be known to fail."""
-    require_supported(survey)
+    require_supported(survey.system)
     bind, store = choose_bind(survey, settings), choose_store(survey, settings)
     _require_able_to_start(survey, settings, bind)
     require_no_obstacles(survey, settings, store.path)

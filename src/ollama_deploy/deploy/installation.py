@@ -9,7 +9,7 @@ from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.sizing.hardware import Backend
-from ollama_deploy.survey import Survey
+from ollama_deploy.survey import Survey, System
 from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION
 
 UBUNTU_RELEASES = ("22.04", "24.04", "26.04")
@@ -30,8 +30,7 @@ class Installation(Frozen):
     notes: tuple[str, ...] = ()
 
 
-def require_supported(survey: Survey) -> None:
-    system = survey.system
+def require_supported(system: System) -> None:
     ubuntu = system.id == "ubuntu" and system.version in UBUNTU_RELEASES
     # Debian's testing and unstable have no number.
     debian = system.id == "debian" and int(system.version or OLDEST_DEBIAN) >= OLDEST_DEBIAN

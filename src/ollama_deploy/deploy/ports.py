@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from ollama_deploy.errors import DeployError
 from ollama_deploy.inventory.bind import Bind, plain_address
 from ollama_deploy.survey import Listener
 
@@ -17,6 +18,16 @@ def port_conflicts(bind: Bind, listeners: Iterable[Listener]) -> list[str]:
         if _overlaps(bind, found)
     }
     return list(messages.values())
+
+
+def require_free_port(port: int, listeners: Iterable[Listener], variable: str) -> None:
+    """For the gateway or a relay, which listen on every address."""
+    for found in listeners:
+        if found.port == port:
+            raise DeployError(
+                f"Port {port} is held by {_holder(found)}. {_how_to_stop(found)}, or set "
+                f"{variable} to a free port."
+            )
 
 
 def port_notes(bind: Bind, listeners: Iterable[Listener]) -> tuple[str, ...]:

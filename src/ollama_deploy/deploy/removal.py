@@ -21,7 +21,7 @@ class Removal(Frozen):
 
 
 def plan_removal(survey: Survey, settings: Settings) -> Removal:
-    require_supported(survey)
+    require_supported(survey.system)
     record = read_record(survey)
     store = record.store if record else named_store(settings) or survey.current_store
     notes = []

@@ -25,10 +25,14 @@ from ollama_deploy.verify.speed import speed_warning
 LONG_LOAD_SECONDS = 5
 
 
-def outcome_lines(outcome: Mapping[str, Any], *, was_checked: bool) -> list[str]:
-    is_preview, actions = outcome["check_mode"], list(dict.fromkeys(outcome["actions"]))
+def action_lines(actions: list[str], is_preview: bool) -> list[str]:
     heading = "A real run would:" if is_preview else "What this run did:"
-    lines = [heading, *(f"  {action}" for action in actions)] if actions else []
+    return [heading, *(f"  {action}" for action in dict.fromkeys(actions))] if actions else []
+
+
+def outcome_lines(outcome: Mapping[str, Any], *, was_checked: bool) -> list[str]:
+    is_preview = outcome["check_mode"]
+    lines = action_lines(outcome["actions"], is_preview)
     if not was_checked:
         why = "check mode loads no model" if is_preview else "the run's tags left that out"
         lines.append(f"Nothing was verified, since {why}.")

@@ -1,0 +1,63 @@
+"""What the inventory and the run so far say of each host, for the core's gateway/membership.py."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .core import from_core, plain
+from .variables import read_keys
+
+GATEWAY_HOST = "ollama_gateway_host"
+
+
+def gateway_named_by(variables: Mapping[str, Any]) -> str | None:
+    if GATEWAY_HOST.removeprefix("ollama_") in (checked := variables.get("__ollama_settings", {})):
+        return checked["gateway_host"] and str(checked["gateway_host"])
+    return from_core("gateway_steps", "gateway_named")(variables.get(GATEWAY_HOST)) or None
+
+
+def inventory_hosts(gateway: str, templar: Any, task_vars: dict[str, Any]) -> list[dict[str, Any]]:
+    defaults, hostvars = from_core("gateway_steps", "variable_defaults")(), task_vars["hostvars"]
+
+    def read(host: str) -> dict[str, Any]:
+        own = hostvars.raw_get(host)
+        return _values(templar.copy_with_new_env(available_variables=own), own, defaults)
+
+    # A play's own variables are not in `hostvars`, yet they are meant for hosts outside --limit too.
+    mine = read(task_vars["inventory_hostname"])
+    of_play = {
+        name: value
+        for name, value in _values(templar, task_vars, defaults).items()
+        if value not in (mine.get(name), defaults[name]) and not name.startswith("ollama_relay")
+    }
+    hosts = []
+    for name in task_vars["groups"]["all"]:
+        own = hostvars[name]
+        is_in_run = "__ollama_settings" in own
+        named = gateway_named_by(of_play if GATEWAY_HOST in of_play and not is_in_run else own)
+        hosts.append(host := {"name": name, "gateway": named})
+        if gateway in (name, named):
+            serves = is_in_run or "ollama_models" in own
+            host |= {"variables": read(name) | of_play, "serves": serves, **_progress(name, own)}
+    return hosts
+
+
+def _progress(name: str, own: Mapping[str, Any]) -> dict[str, Any]:
+    """What the run has learned of a host, if it has got that far with it."""
+    login = {"host": own.get("ansible_host"), "connection": own.get("ansible_connection", "ssh")}
+    live = own.get("__ollama_host", {}).get("survey", {}).get("server", {}).get("live") or {}
+    return {
+        "login": own.get("__ollama_contact", {}).get("login") or {"name": name, **login},
+        "ollama_port": own.get("__ollama", {}).get("bind", {}).get("port"),
+        "loaded": [model["serve_as"] for model in live.get("models", ())],
+        "joined": own.get("__ollama_relay", {}).get("member"),
+    }
+
+
+def _values(templar: Any, variables: Mapping[str, Any], names: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: read_keys(templar, name, variables[name])
+        if name.endswith("_keys")
+        else plain(templar.template(variables[name]))
+        for name in names
+        if name in variables
+    }

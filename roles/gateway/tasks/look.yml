@@ -1,0 +1,6 @@
+---
+- name: Look
+  ansible.builtin.import_tasks: ask.yml
+  vars:
+    __ollama_is_member: true
+    __ollama_gateway_step: "{{ 'visit' if __ollama_is_visit | default(false) else 'review' }}"

@@ -1,0 +1,5 @@
+---
+- name: Leave
+  ansible.builtin.import_tasks: ask.yml
+  vars:
+    __ollama_gateway_step: leave
