@@ -27,6 +27,9 @@ class ActionModule(ActionBase):
             variables = ollama_variables(self._templar, task_vars or {})
             if survey := arguments.get("remove_from"):
                 answer = from_core("playbook", "plan_uninstall")(survey, variables)
+            elif planned := arguments.get("own_plan"):
+                state = planned, arguments["survey"], variables
+                answer = from_core("playbook", "plan_as_agreed")(*state, arguments["verdict"])
             else:
                 answer = from_core("playbook", "check_settings")(
                     variables, arguments["needs_models"]

@@ -7,7 +7,7 @@ description:
   - A pure function of the host, the inventory and the models' descriptions. It makes every
     decision of a run, and every refusal that can be known before the first change.
 author: The ollama-deploy maintainers (!UNKNOWN)
-positional: variables, described
+positional: variables, described, agreed
 options:
   _input:
     description: The C(survey) from M(ollama_deploy.core.ollama_survey).
@@ -21,6 +21,10 @@ options:
     description: The result of the P(ollama_deploy.core.ollama_describe#lookup) lookup.
     type: dict
     required: true
+  agreed:
+    description: For the role. The weights that the host has agreed on with others behind a gateway.
+    type: list
+    elements: dict
 """
 
 EXAMPLES = r"""

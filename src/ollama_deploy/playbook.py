@@ -17,6 +17,10 @@ from ollama_deploy.deploy.sources import UnseenVolumeError, describe_all, names_
 from ollama_deploy.deploy.storage import named_store
 from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
+from ollama_deploy.gateway.agreement import agree
+from ollama_deploy.gateway.agreement.offers import Offer, make_offer
+from ollama_deploy.gateway.agreement.terms import Term, explaining, limited, limits_of
+from ollama_deploy.gateway.roster import Member
 from ollama_deploy.inventory.settings import VARIABLES, parse_settings
 from ollama_deploy.models.description import Description
 from ollama_deploy.platforms import gpu_packages
@@ -24,6 +28,7 @@ from ollama_deploy.report.correction import step_lines, step_notes
 from ollama_deploy.report.deployment import measured_bytes, outcome_lines, summary_lines
 from ollama_deploy.report.plan import plan_lines
 from ollama_deploy.report.tuning import tuning_lines, tuning_notes
+from ollama_deploy.sizing.plan import Plan
 from ollama_deploy.survey import Survey
 from ollama_deploy.tuning.plans import Replanner
 from ollama_deploy.tuning.tuner import Tuner
@@ -34,6 +39,9 @@ from ollama_deploy.verify.overflow import find_overflows
 from ollama_deploy.verify.problems import find_problems, restart_reason
 
 Data = Mapping[str, Any]
+Agreed = (
+    list[Data] | None
+)  # gateway/agreement/terms.py; None until the hosts behind a gateway have agreed
 Arguments = ParamSpec("Arguments")
 _DONE_BY_FIRST_PLAN = {"ollama_forget_overflow": False, "ollama_forget_tuning": False}
 
@@ -93,16 +101,60 @@ def describe(variables: Data, survey: Data, show: Callable[[str], None] = lambda
 
 
 @_refusing
-def plan_deployment(survey: Data, variables: Data, described: Data) -> Data:
-    return _with_report(_decide(survey, variables, described))
+def plan_deployment(survey: Data, variables: Data, described: Data, agreed: Agreed = None) -> Data:
+    planner = _planner(survey, variables, described, agreed)
+    deployment = _decide(planner, agreed)
+    planned = _with_report(deployment, agreed)
+    if not planner.settings.gateway_host:
+        return planned
+    offer = make_offer(deployment, planner.survey, planner.settings, planner.descriptions)
+    return {**planned, "offer": offer.model_dump_json()}  # Ansible need not walk a text.
 
 
-def _decide(survey: Data, variables: Data, described: Data) -> Deployment:
+def agree_on_weights(offers: Data, settled: Data, members: list[Data], waiting: list[str]) -> Data:
+    """The verdict for each host behind one gateway. `settled` has the final plans of some."""
+    made = {host: Offer.model_validate_json(text) for host, text in offers.items()}
+    final = {host: made.pop(host).replace(plan=Plan(**plan)) for host, plan in settled.items()}
+    verdicts = agree(made, map(Member.model_validate, members), final, waiting)
+    return {host: verdict.model_dump(mode="json") for host, verdict in verdicts.items()}
+
+
+@_refusing
+def plan_as_agreed(planned: Data, survey: Data, variables: Data, verdict: Data | None) -> Data:
+    if verdict is None:
+        raise DeployError(
+            "This host was planned after the others behind its gateway had agreed on their "
+            "weights. Give the play `strategy: linear`, which is Ansible's default."
+        )
+    if verdict["refusal"]:
+        raise DeployError(verdict["refusal"])
+    offer, agreed = Offer.model_validate_json(planned["offer"]), verdict["terms"]
+    deployment = _deployment(planned)
+    if not offer.keeps_to(limits_of(_terms(agreed)), offer.plan):
+        described = {"refusal": None, "models": offer.descriptions}
+        deployment = _decide(_planner(survey, variables, described, agreed), agreed)
+    return {**_with_report(deployment, agreed), "offer": planned["offer"]}
+
+
+def _terms(agreed: Agreed) -> list[Term]:
+    return [Term.model_validate(term) for term in agreed or ()]
+
+
+def _planner(survey: Data, variables: Data, described: Data, agreed: Agreed) -> Replanner:
     if described["refusal"]:
         raise DeployError(described["refusal"])
     descriptions = [Description.model_validate(model) for model in described["models"]]
-    host = Survey.model_validate(survey)
-    deployment = Replanner(host, parse_settings(variables), descriptions).deployment()
+    host, settings = Survey.model_validate(survey), parse_settings(variables)
+    if agreed:
+        models = [model.request() for model in settings.models]
+        descriptions = limited(models, descriptions, limits_of(_terms(agreed)))
+    return Replanner(host, settings, descriptions)
+
+
+def _decide(planner: Replanner, agreed: Agreed) -> Deployment:
+    host = planner.survey
+    with explaining(_terms(agreed)):
+        deployment = planner.deployment()
     if problems := live_problems(
         deployment, Evidence(**host.server.live) if host.server.live else None
     ):
@@ -113,10 +165,11 @@ def _decide(survey: Data, variables: Data, described: Data) -> Deployment:
     return deployment
 
 
-def _with_report(deployment: Deployment) -> Data:
-    notes = deployment.notes + tuning_notes(deployment)
+def _with_report(deployment: Deployment, agreed: Agreed) -> Data:
+    shared = [term.note for term in _terms(agreed)]
+    notes = (*shared, *deployment.notes, *tuning_notes(deployment))
     report = plan_lines(deployment.plan, deployment.platform.hardware, notes)
-    return {**deployment.model_dump(mode="json"), "report": "\n".join(report)}
+    return {**deployment.model_dump(mode="json"), "report": "\n".join(report), "agreed": agreed}
 
 
 @_refusing
@@ -128,14 +181,15 @@ def plan_uninstall(survey: Data, variables: Data) -> Data:
 @_refusing
 def plan_again(planned: Data, survey: Data, variables: Data) -> Data:
     """The same choices, for a host that now has the planned release."""
-    return _with_report(_decide_again(planned, survey, variables))
+    return _with_report(_decide_again(planned, survey, variables), planned["agreed"])
 
 
 def _decide_again(planned: Data, survey: Data, variables: Data, **changes: object) -> Deployment:
     """Within a transaction: the plan that the next run would make, if it found this record."""
     now = {**survey, "record": {**planned["record"], **changes}}
     variables = {**variables, **_DONE_BY_FIRST_PLAN}
-    return _decide(now, variables, describe(variables, now))
+    agreed = planned["agreed"]
+    return _decide(_planner(now, variables, describe(variables, now), agreed), agreed)
 
 
 @_refusing
@@ -150,7 +204,7 @@ def correct(planned: Data, survey: Data, variables: Data, evidence: Data, step: 
         lambda ceiling: _decide_again(planned, survey, variables, ceiling=ceiling),
     )
     return {
-        "planned": {**_with_report(smaller), "refusal": None},
+        "planned": {**_with_report(smaller, planned["agreed"]), "refusal": None},
         "actions": list(step_lines(overflows, deployment.plan, smaller.plan, step)),
         "notes": list(step_notes(deployment, smaller)),
     }
@@ -158,15 +212,14 @@ def correct(planned: Data, survey: Data, variables: Data, evidence: Data, step: 
 
 def start_tuning(planned: Data, survey: Data, variables: Data) -> Callable[[Data, Data], Data]:
     """Returns what gives the next step, from the survey as it now is and the host's report."""
-    variables = {**variables, **_DONE_BY_FIRST_PLAN}
-    models = [Description.model_validate(each) for each in describe(variables, survey)["models"]]
-    replanner = Replanner(Survey.model_validate(survey), parse_settings(variables), models)
+    variables, agreed = {**variables, **_DONE_BY_FIRST_PLAN}, planned["agreed"]
+    replanner = _planner(survey, variables, describe(variables, survey), agreed)
     tuner = Tuner(replanner, _deployment(planned))
 
     @_refusing
     def next_step(survey: Data, report: Data) -> Data:
         deployment, trial, is_changed = tuner.step(Survey.model_validate(survey), report)
-        planned = {**_with_report(deployment), "refusal": None}
+        planned = {**_with_report(deployment, agreed), "refusal": None}
         return {"planned": planned, "trial": trial, "is_changed": is_changed}
 
     return next_step

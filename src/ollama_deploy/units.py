@@ -1,7 +1,7 @@
 """Sizes, counts, rates and prices, read as people type them and printed as they expect them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -138,6 +138,15 @@ def format_count(count: int, noun: str) -> str:
     ('1 slot', '4 slots')
     """
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def format_list(words: Iterable[str], last: str = "and") -> str:
+    """
+    >>> format_list("a"), format_list("ab"), format_list("abc", "or")
+    ('a', 'a and b', 'a, b or c')
+    """
+    listed = list(words)
+    return f" {last} ".join(filter(None, [", ".join(listed[:-1]), *listed[-1:]]))
 
 
 def _quantity(value: object, units: Mapping[str, int]) -> Decimal | None:

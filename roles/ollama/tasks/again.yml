@@ -10,6 +10,7 @@
   ansible.builtin.set_fact:
     __ollama_settings: "{{ __ollama_settings | combine({'round': __ollama_settings.round | default(1) + 1}) }}"
     __ollama_last_report: "{{ __ollama.report }}"
+    __ollama_agreed: "{{ __ollama.agreed }}"
     __ollama_has_just_rebooted: "{{ __ollama_reboot | default({}) is changed }}"
     __ollama_prepared: {}
     __ollama_gpu: {}

@@ -12,11 +12,16 @@
 
 - name: Choose the quant, context and slots
   ollama_deploy.core.ollama_answer:
-    value: "{{ __ollama_host.survey | ollama_deploy.core.ollama_plan(__ollama_variables, __ollama_described) }}"
+    value: "{{ __ollama_host.survey | ollama_deploy.core.ollama_plan(__ollama_variables, __ollama_described, __ollama_terms) }}"
   register: __ollama
   vars:
     __ollama_described: >-
       {{ lookup('ollama_deploy.core.ollama_describe', __ollama_variables, survey=__ollama_host.survey) }}
+    __ollama_terms: "{{ none if __ollama_is_first_plan | default(false) else __ollama_agreed }}"
+
+- name: Agree on weights with the other hosts behind the gateway
+  ansible.builtin.include_tasks: agree.yml
+  when: __ollama_settings.gateway_host is not none and __ollama.agreed is none
 
 - name: Show the plan
   ansible.builtin.debug:

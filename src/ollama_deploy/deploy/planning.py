@@ -43,17 +43,17 @@ def plan_on(
     store: ChosenStore,
 ) -> PlatformPlan:
     installation = choose_installation(survey, settings, platform.hardware.backend, store)
-    request = _build_request(survey, settings, installation.version)
+    request = build_request(survey, settings, installation.version)
     inputs, last = inputs_digest(request, platform.hardware), read_record(survey)
     if local := [found.local.digest for found in descriptions if found.local]:
         inputs = digest(inputs, local)  # Other files may be quite another model.
     deployed = last.choices if last and last.inputs == inputs else None
-    situation = _describe_situation(descriptions, settings, store, installation, deployed)
+    situation = describe_situation(descriptions, settings, store, installation, deployed)
     planned = _choose_plan(request, descriptions, platform, store, situation)
     return PlatformPlan(installation, planned, inputs, deployed)
 
 
-def _build_request(survey: Survey, settings: Settings, version: str) -> PlanRequest:
+def build_request(survey: Survey, settings: Settings, version: str) -> PlanRequest:
     by_hand = survey.hand_set_flag("OLLAMA_SCHED_SPREAD")
     return PlanRequest(
         models=tuple(model.request() for model in settings.models),
@@ -93,7 +93,7 @@ def _choose_plan(
     )
 
 
-def _describe_situation(
+def describe_situation(
     descriptions: Sequence[Description],
     settings: Settings,
     store: ChosenStore,

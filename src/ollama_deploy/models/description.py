@@ -148,6 +148,7 @@ class Description(Frozen):
     sources: tuple[str, ...] = ()  # the tags of the variants that the user offered
     moved: tuple[str, ...] = ()  # tags that a host holds, and that the registry has since changed
     local: LocalModel | None = None
+    agreed: tuple[str, ...] = ()  # if any, the only `weights_id`s that a plan may take
     notes: tuple[str, ...] = ()
 
 

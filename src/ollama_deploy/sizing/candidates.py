@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ollama_deploy.errors import BadInputError
+from ollama_deploy.errors import BadInputError, DeployError
 from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.quants import bits_per_weight, known_quant, nominal_bits
 from ollama_deploy.models.request import ModelRequest
@@ -35,7 +35,7 @@ class Candidates:
         explained = {v.tag for v in allowed} | {tag for tag, _ in self.excluded}
         unused = (tag for tag in description.sources if tag not in explained)
         self.excluded += [(tag, _why_unused(request, description)) for tag in unused]
-        allowed = _as_drafting_allows(request, description, allowed, engine)
+        allowed = _as_drafting_allows(request, description, _agreed(description, allowed), engine)
         hindrances = {variant.tag: _hindrance(variant, engine, situation) for variant in allowed}
         # If none can be had, all stay, and the search fails with the reason.
         if usable := [variant for variant in allowed if not hindrances[variant.tag]]:
@@ -75,6 +75,23 @@ def usual_draft_tokens(model: SizedModel, hardware: Hardware) -> int:
     """The measurements are of built-in heads, so a draft file keeps its tag's own number."""
     own = model.own_draft_tokens if model.variant.draft else 0
     return own or draft_tokens_for(hardware)
+
+
+def allowed_variants(
+    request: ModelRequest, description: Description, engine: Engine
+) -> list[Variant]:
+    """The files that the request leaves open, whether or not they fit."""
+    return _as_drafting_allows(request, description, _allowed(request, description)[0], engine)
+
+
+def _agreed(description: Description, allowed: list[Variant]) -> list[Variant]:
+    agreed = description.agreed
+    if kept := [variant for variant in allowed if not agreed or variant.weights_id in agreed]:
+        return kept
+    raise DeployError(
+        f"The files of {description.name} have changed since this host agreed on its weights with "
+        "the others behind its gateway. Run again."
+    )
 
 
 def _as_drafting_allows(

@@ -73,18 +73,18 @@ def _plan(
     return chosen.replace(environment=server_environment(chosen, hardware.backend))
 
 
-def _served_name(model: ModelRequest) -> str:
+def served_name(model: ModelRequest) -> str:
     return model.serve_as or default_serve_as(model.name)
 
 
 def _check_served_names(models: Sequence[ModelRequest]) -> None:
     if not models:
         raise BadInputError("There are no models to plan. Name at least one, such as qwen3:8b.")
-    names = Counter(stored_name(_served_name(model)) for model in models)
+    names = Counter(stored_name(served_name(model)) for model in models)
     for model in models:
-        if names[stored_name(_served_name(model))] > 1:
+        if names[stored_name(served_name(model))] > 1:
             raise BadInputError(
-                f"Two models would be served as '{_served_name(model)}'. "
+                f"Two models would be served as '{served_name(model)}'. "
                 "List the model once, or give each entry its own serve_as."
             )
 
@@ -131,7 +131,7 @@ def _planned(problem: Problem, outcome: Outcome, kept: Choices | None, index: in
         **dict(estimate_of(load)),
         **dict(Speed() if outcome.shortfall else speed),
         name=request.name,
-        serve_as=_served_name(request),
+        serve_as=served_name(request),
         resident=request.resident,
         embedding=model.variant.embedding,
         capabilities=model.variant.capabilities,

@@ -4,10 +4,18 @@ from collections.abc import Callable, Sequence
 
 from ollama_deploy.models.description import Description
 from ollama_deploy.models.names import default_serve_as
+from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.plan import Plan
 from ollama_deploy.sizing.request import PlanRequest, Situation
 
 Planner = Callable[[PlanRequest, Sequence[Description], Situation], Plan]
+
+
+def first_twins(models: Sequence[ModelRequest], descriptions: Sequence[Description]) -> list[int]:
+    """For each entry, the index of the first that is like it."""
+    unnamed = (model.replace(serve_as=None, resident=False) for model in models)
+    wishes = list(zip(unnamed, descriptions, strict=True))
+    return list(map(wishes.index, wishes))
 
 
 def plan_twins_once(
@@ -15,11 +23,9 @@ def plan_twins_once(
 ) -> Plan:
     """The runner is resident if any of its names is. Each name keeps the flag that it was given,
     which is part of a deployed host's fingerprint."""
-    unnamed = (model.replace(serve_as=None, resident=False) for model in request.models)
-    wishes = list(zip(unnamed, descriptions, strict=True))
-    firsts = list(map(wishes.index, wishes))
+    firsts = first_twins(request.models, descriptions)
     distinct, deployed = sorted(set(firsts)), situation.deployed
-    if len(distinct) == len(wishes):
+    if len(distinct) == len(firsts):
         return solve(request, descriptions, situation)
 
     residents = {firsts[index] for index, model in enumerate(request.models) if model.resident}
