@@ -16,6 +16,7 @@ from ollama_deploy.clients.models import OfferedModel
 from ollama_deploy.clients.offer import Offer
 
 UNCHECKED_KEY = "ollama"  # Clients insist on a key, and Ollama reads none.
+KEY_VARIABLE = "OLLAMA_API_KEY"  # holds a gateway's key, which is never printed
 _INT32_MAX = 2**31 - 1
 
 

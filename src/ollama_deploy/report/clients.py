@@ -12,6 +12,8 @@ from ollama_deploy.report.plain import wrapped
 from ollama_deploy.ssh.login import forward_command
 from ollama_deploy.units import format_tokens
 
+CLIENTS_HINT = "Settings for your clients: ollama-deploy clients -i INVENTORY"
+
 
 def host_lines(offers: Iterable[Offer]) -> Iterator[str]:
     """Never wrapped, since some hold a command to paste."""
@@ -51,4 +53,4 @@ def connection_lines(
         lead = "From elsewhere, connect" if found else "Connect"
         yield f"{lead} with: ollama-deploy tunnel {login['name']} -i INVENTORY"
         yield f"  or with: {command}"
-    yield "Settings for your clients: ollama-deploy clients -i INVENTORY"
+    yield CLIENTS_HINT

@@ -40,6 +40,7 @@ def summary_lines(
     evidence: Evidence | None,
     login: Mapping[str, Any],
     network: Mapping[str, Any] | None = None,
+    gateway_host: str | None = None,
 ) -> list[str]:
     """With no evidence, the host's last pass still stands."""
     hardware, version = deployment.platform.hardware, deployment.installation.version
@@ -66,6 +67,8 @@ def summary_lines(
         if found and (warning := speed_warning(planned, found.speed_alone or 0, last)):
             lines += wrapped([f"WARNING: {warning}"])
     lines += [*depth_hint(deployment, depths), *wrapped(_preload_hint(deployment, probed))]
+    if gateway_host:
+        return [*lines, f"Clients reach it through the gateway on {gateway_host}."]
     return [*lines, *connection_lines(deployment, login, network or {})]
 
 
