@@ -10,15 +10,18 @@ from .haproxy import ProxyService, installed_proxies
 from .haproxy_package import disown_haproxy
 from .haproxy_workers import Workers
 from .jobs import Job
+from .relay import step_out_for_good
 from .system import attempt, run
 
 FLUSH_SECONDS = 0.2  # for the last bytes of a reply that has just ended
 
 
-def remove(job: Job, role: str, drain_seconds: float) -> None:
-    proxy, first = ProxyService(role), len(job.actions)
+def remove_proxy(job: Job, role: str, drain_seconds: float) -> None:
+    proxy = ProxyService(role)
     if not proxy.is_installed:
         return
+    if role == "relay":
+        step_out_for_good(job, drain_seconds)
     if installed_proxies() == [role]:
         disown_haproxy(job)
     if proxy.has_our_unit and job.will(f"stop and disable {proxy.unit}"):
@@ -28,7 +31,6 @@ def remove(job: Job, role: str, drain_seconds: float) -> None:
     # The receipt is last, so that a second try can still tell what is ours.
     ours = Belongings([*paths, proxy.receipt.path], [proxy.config_dir, proxy.run_dir])
     ours.announce(job)
-    job.diffs.append({"prepared": "\n".join(job.actions[first:])})
     if not job.check_mode:
         ours.remove()
         run("systemctl", "daemon-reload")

@@ -10,7 +10,7 @@ from .belongings import Belongings, model_files, server_files
 from .boot import request_boot
 from .drain import drained
 from .firewall import sync_firewall
-from .haproxy_removal import remove as remove_proxy
+from .haproxy_removal import remove_proxy
 from .install import UNIT
 from .jobs import Job, new_generation
 from .ownership import newer_folders_in_use

@@ -29,9 +29,15 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.haproxy_look import look
-from ..module_utils.haproxy_removal import remove
+from ..module_utils.haproxy_removal import remove_proxy
 from ..module_utils.haproxy_setup import set_up
-from ..module_utils.jobs import STEP_OPTIONS, run_as_job
+from ..module_utils.jobs import STEP_OPTIONS, Job, run_as_job
+
+
+def remove(job: Job, role: str, drain_seconds: float) -> None:
+    remove_proxy(job, role, drain_seconds)
+    job.diffs.append({"prepared": "\n".join(job.actions)})
+
 
 STEPS: dict[str, Callable[..., Any]] = {
     "look": lambda _job, **options: look(**options),
