@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 
 from . import processes, stored
@@ -40,6 +41,11 @@ def look(
         "has_ipv6": bool(read_text("/proc/net/if_inet6")),
         "port_holders": port_holders(proxy, port),
         "certificates": public_certificates(files),
+        "map_digests": {
+            name: hashlib.sha256(text.encode()).hexdigest()
+            for name, text in files.items()
+            if name.endswith(".map")
+        },
         "servers": Workers(proxy.run_dir).servers(),
         "members": ask_members(members or [], credentials or installed),
         "notes": list(stored.damage_notes.values()),

@@ -48,7 +48,7 @@ def _progress(name: str, own: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "login": own.get("__ollama_contact", {}).get("login") or {"name": name, **login},
         "ollama_port": own.get("__ollama", {}).get("bind", {}).get("port"),
-        "loaded": [model["serve_as"] for model in live.get("models", ())],
+        "loaded": [served for runner in live.get("loaded", ()) for served in runner["names"]],
         "joined": own.get("__ollama_relay", {}).get("member"),
     }
 

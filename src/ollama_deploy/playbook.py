@@ -46,7 +46,7 @@ Arguments = ParamSpec("Arguments")
 _DONE_BY_FIRST_PLAN = {"ollama_forget_overflow": False, "ollama_forget_tuning": False}
 
 
-def _refusing(step: Callable[Arguments, Data]) -> Callable[Arguments, Data]:
+def refusing(step: Callable[Arguments, Data]) -> Callable[Arguments, Data]:
     @functools.wraps(step)
     def attempt(*arguments: Arguments.args, **named: Arguments.kwargs) -> Data:
         try:
@@ -78,7 +78,7 @@ def is_our_variable(name: str) -> bool:
     return name in VARIABLES
 
 
-@_refusing
+@refusing
 def check_settings(variables: Data, needs_models: bool) -> Data:
     settings = parse_settings(variables, needs_models=needs_models)
     return {
@@ -92,7 +92,7 @@ def check_settings(variables: Data, needs_models: bool) -> Data:
     }
 
 
-@_refusing
+@refusing
 def describe(variables: Data, survey: Data, show: Callable[[str], None] = lambda _: None) -> Data:
     settings, host = parse_settings(variables), Survey.model_validate(survey)
     require_supported(host.system)
@@ -100,7 +100,7 @@ def describe(variables: Data, survey: Data, show: Callable[[str], None] = lambda
     return {"models": [description.model_dump(mode="json") for description in descriptions]}
 
 
-@_refusing
+@refusing
 def plan_deployment(survey: Data, variables: Data, described: Data, agreed: Agreed = None) -> Data:
     planner = _planner(survey, variables, described, agreed)
     deployment = _decide(planner, agreed)
@@ -119,7 +119,7 @@ def agree_on_weights(offers: Data, settled: Data, members: list[Data], waiting: 
     return {host: verdict.model_dump(mode="json") for host, verdict in verdicts.items()}
 
 
-@_refusing
+@refusing
 def plan_as_agreed(planned: Data, survey: Data, variables: Data, verdict: Data | None) -> Data:
     if verdict is None:
         raise DeployError(
@@ -172,13 +172,13 @@ def _with_report(deployment: Deployment, agreed: Agreed) -> Data:
     return {**deployment.model_dump(mode="json"), "report": "\n".join(report), "agreed": agreed}
 
 
-@_refusing
+@refusing
 def plan_uninstall(survey: Data, variables: Data) -> Data:
     settings = parse_settings(variables, needs_models=False)
     return plan_removal(Survey.model_validate(survey), settings).model_dump(mode="json")
 
 
-@_refusing
+@refusing
 def plan_again(planned: Data, survey: Data, variables: Data) -> Data:
     """The same choices, for a host that now has the planned release."""
     return _with_report(_decide_again(planned, survey, variables), planned["agreed"])
@@ -192,7 +192,7 @@ def _decide_again(planned: Data, survey: Data, variables: Data, **changes: objec
     return _decide(_planner(now, variables, describe(variables, now), agreed), agreed)
 
 
-@_refusing
+@refusing
 def correct(planned: Data, survey: Data, variables: Data, evidence: Data, step: int) -> Data:
     """A smaller plan, after a verification that overflowed. `step` counts the earlier ones."""
     deployment = _deployment(planned)
@@ -216,7 +216,7 @@ def start_tuning(planned: Data, survey: Data, variables: Data) -> Callable[[Data
     replanner = _planner(survey, variables, describe(variables, survey), agreed)
     tuner = Tuner(replanner, _deployment(planned))
 
-    @_refusing
+    @refusing
     def next_step(survey: Data, report: Data) -> Data:
         deployment, trial, is_changed = tuner.step(Survey.model_validate(survey), report)
         planned = {**_with_report(deployment, agreed), "refusal": None}
