@@ -26,6 +26,8 @@ class ActionModule(ollama_step.ActionModule):
             Display().warning(f"[{self.variables['inventory_hostname']}] {line}")
         if result.get("failed") or result.get("stale"):
             return result
+        if self.planned is not arguments["deployment"]:
+            result["planned"] = self.planned  # for the relay, which tells the gateway of it
         conclude = from_core("playbook", "conclude")
         outcome = result | {"check_mode": check_mode, "network": self.survey["network"]}
         return result | dict(conclude(self.planned, outcome, self.evidence, arguments["login"]))
