@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from .core import from_core
+from ansible.errors import AnsibleError, AnsibleUndefinedVariable
+
+from .core import from_core, plain
 from .go_templates import read_models
 
 
@@ -13,6 +15,22 @@ def ollama_variables(templar: Any, task_vars: dict[str, Any]) -> dict[str, Any]:
     def read(name: str) -> Any:
         if name == "ollama_models":
             return read_models(templar, task_vars)
+        if name in ("ollama_gateway_keys", "ollama_gateway_admin_keys"):
+            return read_keys(templar, name, task_vars[name])
         return templar.template(task_vars[name]) if is_ours(name) else None
 
     return {name: read(name) for name in task_vars if name.lower().startswith("ollama_")}
+
+
+def read_keys(templar: Any, name: str, value: Any) -> Any:
+    """Ansible's own error would quote the lines around the fault, with the keys on them."""
+    try:
+        return plain(templar.template(value))
+    except AnsibleUndefinedVariable:
+        remedy = "It uses a variable that is not defined. Check its name, and the vault's file."
+    except AnsibleError:
+        remedy = (
+            "If it is vaulted, give the vault's password. If it uses a lookup, check that. If a "
+            "key holds {{, {% or {#, put `!unsafe` before it."
+        )
+    raise AnsibleError(f"{name} cannot be read. {remedy}")
