@@ -28,7 +28,7 @@ ADMIN_KEY = "admin-0123456789abcdefghij"
 
 
 def until(condition):
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + 8
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never came about"
         time.sleep(0.01)
@@ -81,6 +81,7 @@ class RunningGateway(ExitStack):
         command = [HAPROXY, "-W", "-f", self.folder / "haproxy.cfg"]
         self.master = self.enter_context(subprocess.Popen(command, stdout=log, stderr=log))
         self.callback(self.master.terminate)
+        self.callback(lambda: print(self.log))  # which pytest shows with a failure
         until(lambda: self.master.poll() is not None or self.worker())
         assert self.master.poll() is None, self.log
         return self
@@ -120,6 +121,10 @@ class RunningGateway(ExitStack):
         )
         self.callback(connection.close)
         return connection
+
+    def connect_raw(self, tls=None):
+        plain = socket.create_connection(("127.0.0.1", self.port), timeout=30)
+        return (tls or self.tls).wrap_socket(plain, server_hostname="127.0.0.1")
 
     def send(self, call, body=None, *, key=KEYS["laptop"], headers=(), connection=None):
         """The connection, on which the response is yet to be read."""

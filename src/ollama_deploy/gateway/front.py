@@ -61,6 +61,7 @@ def render_gateway(
     rows = {label: openai_row(pool) for label, pool, _ in backends}
     return {
         "haproxy.cfg": configuration,
+        "gateway.lua": render("gateway.lua", refusals=REFUSALS),
         "ca.crt": credentials.authority,
         "server.pem": credentials.server_bundle,
         "client.pem": credentials.client_bundle,
