@@ -25,6 +25,7 @@ KEYS = {
     "webui": "q?#%41,;\"'\\$HOME&0123456789abcdef",
 }
 ADMIN_KEY = "admin-0123456789abcdefghij"
+STEADY = {"inter 500ms": "inter 1m"}  # A busy machine may miss a quick check.
 
 
 def until(condition):
@@ -113,7 +114,26 @@ class RunningGateway(ExitStack):
 
     def await_state(self, **states):
         for host, state in states.items():
-            until(lambda h=host, s=state: self.figure("verdicts", h, "status") == s)
+            until(lambda h=host, s=state: self.figure(f"verdict.{h}", h, "status") == s)
+
+    def await_queue(self, backend, length):
+        until(lambda: self.figure(backend, "BACKEND", "qcur") == str(length))
+
+    def release(self):
+        for relay in self.relays.values():
+            relay.release.set()
+
+    def settle(self):
+        """End every stream, and have every host serve."""
+        self.release()
+        until(lambda: not self.is_relaying())
+        for relay in self.relays.values():
+            relay.health = 200
+            relay.release.clear()
+
+    def is_relaying(self):
+        rows = csv.DictReader(self.tell("show stat -1 2 -1").splitlines())
+        return any(row["scur"] not in (None, "0") for row in rows)
 
     def connect(self, **options):
         connection = http.client.HTTPSConnection(

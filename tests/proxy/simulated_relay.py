@@ -94,8 +94,8 @@ class _Handler(BaseHTTPRequestHandler):
     def hold(self, line, seen):
         if self.headers["X-Hold"] != "silently":
             self.begin_stream(line)
-        while not self.server.release.is_set():
-            if select.select([self.connection], [], [], 0.02)[0]:
+        while not self.server.release.wait(0.3):
+            if select.select([self.connection], [], [], 0)[0]:
                 self.server.hung_up.append(seen)
                 self.close_connection = True
                 return

@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from ollama_deploy.gateway.refusals import MAX_BODY_MIB, REFUSALS
-from tests.proxy.running_gateway import ADMIN_KEY, KEYS, RunningGateway, until
+from tests.proxy.running_gateway import ADMIN_KEY, KEYS, STEADY, RunningGateway, until
 from tests.proxy.simulated_relay import served
 
 KEY, LIMIT = KEYS["laptop"], MAX_BODY_MIB << 20
@@ -23,7 +23,7 @@ def gateway():
     with RunningGateway() as gateway:
         gateway.add("big", served("both:1b", context=65536), served("first:latest"))
         gateway.add("small #2", served("both:1b", listing=LISTING), served(HUGGING))
-        yield gateway.start(edits={"inter 500ms": "inter 1m"})  # which a busy machine may miss
+        yield gateway.start(edits=STEADY)
 
 
 def assert_refused(response, refusal):
@@ -64,7 +64,14 @@ def test_a_key_whose_slashes_the_ollama_command_has_tidied_is_taken(gateway):
     "key", [None, "wrong", KEY[:-1], KEY.upper(), hashlib.sha256(KEY.encode()).hexdigest()]
 )
 def test_nothing_is_told_without_a_valid_key(gateway, key):
-    for call in ("GET /", "GET /metrics", "GET /api/tags", "OPTIONS /api/chat", "GET /k/", "GET /x"):
+    for call in (
+        "GET /",
+        "GET /metrics",
+        "GET /api/tags",
+        "OPTIONS /api/chat",
+        "GET /k/",
+        "GET /x",
+    ):
         response = gateway.call(call, key=key)
         assert_refused(response, "no_key")
         assert response.headers["WWW-Authenticate"] == "Bearer"

@@ -29,6 +29,10 @@ class RelayLink(NamedTuple):
     def identity(self) -> str:
         return relay_identity(self.member.host)
 
+    @property
+    def slots(self) -> int:
+        return sum(model.slots for model in self.member.models) or 1
+
 
 class PoolBackend(NamedTuple):
     label: str

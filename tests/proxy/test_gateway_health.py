@@ -1,4 +1,4 @@
-"""Slots, queues, health and reloads, through the real HAProxy and simulated relays."""
+"""Hosts that step out or die, and reloads, through the real HAProxy and simulated relays."""
 
 import json
 import threading
@@ -7,40 +7,29 @@ from pathlib import Path
 
 import pytest
 
-from ollama_deploy.gateway.refusals import MAX_QUEUE, REFUSALS
-from tests.proxy.running_gateway import ADMIN_KEY, KEYS, RunningGateway, until
+from ollama_deploy.gateway.refusals import REFUSALS
+from tests.proxy.running_gateway import ADMIN_KEY, KEYS, STEADY, RunningGateway, until
 from tests.proxy.simulated_relay import served
 
 POOL = "m:latest"
-QUICKLY = {
-    f"queue ge {MAX_QUEUE}": "queue ge 2",
-    "inter 3s fastinter 1s downinter 1s fall 4": "inter 1s fastinter 50ms fall 4",
-    "backup check inter 1s": "backup check inter 100ms",
-}
+PATIENCE = "inter 3s fastinter 1s downinter 1s fall 4"
+QUICKLY = {PATIENCE: "inter 500ms fastinter 20ms fall 4", "check inter 1s": "check inter 100ms"}
 
 
 @pytest.fixture(scope="module")
 def running():
     with RunningGateway() as gateway:
-        gateway.add("a", served(POOL), served("wide:latest", slots=100))
-        gateway.add("b", served(POOL, context=9999), served("wide:latest", slots=100))
+        for host in "ab":
+            gateway.add(host, served(POOL), served("wide:latest", slots=100))
         yield gateway.start(edits=QUICKLY)
 
 
 @pytest.fixture
 def gateway(running):
     running.await_state(a="UP", b="UP")
+    until(lambda: running.figure(POOL, "none", "status") == "NOLB")
     yield running
-    release(running)
-    until(lambda: running.figure(POOL, "BACKEND", "scur") == "0")
-    for relay in running.relays.values():
-        relay.health = 200
-        relay.release.clear()
-
-
-def release(gateway):
-    for relay in gateway.relays.values():
-        relay.release.set()
+    running.settle()
 
 
 def set_health(gateway, **statuses):
@@ -50,74 +39,6 @@ def set_health(gateway, **statuses):
     gateway.await_state(**{host: states[status] for host, status in statuses.items()})
 
 
-def await_queue(gateway, length):
-    until(lambda: gateway.figure(POOL, "BACKEND", "qcur") == str(length))
-
-
-def outcome(connection):
-    try:
-        return str(connection.getresponse().status)
-    except ConnectionError:
-        return "closed"
-
-
-def test_requests_beyond_the_slots_wait_in_a_bounded_queue(gateway):
-    streams = [gateway.stream("m") for _ in range(2)]
-    assert {stream.host for stream in streams} == {"a", "b"}
-    waiting = [gateway.hold("m") for _ in range(2)]
-    await_queue(gateway, 2)
-    assert REFUSALS["queue_full"][1] in gateway.call("POST /api/chat", {"model": "m"}).text
-    assert gateway.seen("POST /api/show", {"model": "m"})["host"] == "a"
-    release(gateway)
-    for response in (*streams, *(connection.getresponse() for connection in waiting)):
-        assert response.read().endswith(b"done\n")
-
-
-def test_a_client_that_hangs_up_leaves_the_queue_and_stops_its_generation(gateway):
-    relays = gateway.relays.values()
-    before = sum(len(relay.hung_up) for relay in relays)
-    generating = [gateway.hold("m", how) for how in ("silently", "after a line")]
-    until(lambda: gateway.figure(POOL, "BACKEND", "scur") == "2")
-    generating[1].sock.recv(9999)
-    queued = gateway.hold("m")
-    await_queue(gateway, 1)
-    queued.close()
-    await_queue(gateway, 0)
-    for connection in generating:
-        connection.close()
-    until(lambda: sum(len(relay.hung_up) for relay in relays) == before + 2)
-
-
-def test_a_client_keeps_its_host_unless_that_means_waiting(gateway):
-    first = gateway.chat("m")
-    assert {gateway.chat("m") for _ in range(4)} == {first}
-    stream = gateway.stream("m")
-    assert stream.host == first
-    second = gateway.chat("m")
-    assert second != first
-    release(gateway)
-    stream.read()
-    assert {gateway.chat("m") for _ in range(4)} == {second}
-
-
-def test_a_new_client_goes_to_the_least_busy(gateway):
-    busy = {gateway.stream("wide").host for _ in range(3)}
-    assert len(busy) == 1
-    assert gateway.chat("wide", key=KEYS["ci"]) not in busy
-
-
-def test_connections_to_a_relay_are_used_again(gateway):
-    assert len({gateway.seen("GET /api/ps")["port"] for _ in range(5)}) < 5
-
-
-def test_200_streams_arrive_whole_in_modest_memory(gateway):
-    streams = [gateway.stream("wide", key=ADMIN_KEY) for _ in range(200)]
-    status = Path(f"/proc/{gateway.worker()}/status").read_text()
-    release(gateway)
-    assert {stream.read() for stream in streams} == {b"done\n"}
-    assert int(status.partition("VmHWM:")[2].split()[0]) < 200 * 1024
-
-
 @pytest.mark.parametrize("health", [404, None], ids=["stepped out", "too busy to answer"])
 def test_a_host_that_is_not_serving_keeps_its_streams_and_gets_no_new_ones(gateway, health):
     stream = gateway.stream("wide")
@@ -125,7 +46,7 @@ def test_a_host_that_is_not_serving_keeps_its_streams_and_gets_no_new_ones(gatew
     assert stream.host not in {gateway.chat("wide"), gateway.chat("m")}
     assert gateway.seen("POST /api/show", {"model": "m"})["host"] != stream.host
     assert gateway.seen("POST /api/pull", {}, key=ADMIN_KEY)["host"] == "a"
-    release(gateway)
+    gateway.release()
     assert stream.read() == b"done\n"
 
 
@@ -137,9 +58,9 @@ def test_where_none_serves_a_host_that_stepped_out_is_asked(gateway):
 
 def test_when_all_are_gone_no_request_is_left_waiting(gateway):
     waiting = [gateway.hold("m", "silently") for _ in range(4)]
-    await_queue(gateway, 2)
+    gateway.await_queue(POOL, 2)
     set_health(gateway, a=503, b=503)
-    assert sorted(map(outcome, waiting)) == ["503", "503", "closed", "closed"]
+    assert sorted(each.getresponse().status for each in waiting) == [502, 502, 503, 503]
     for path in ("/api/chat", "/api/show"):
         response = gateway.call(f"POST {path}", {"model": "m"})
         assert (response.status, json.loads(response.text)["error"]) == REFUSALS["unavailable"]
@@ -148,18 +69,20 @@ def test_when_all_are_gone_no_request_is_left_waiting(gateway):
 def test_a_host_that_falls_silent_loses_its_streams_in_the_end():
     with RunningGateway() as gateway:
         gateway.add("a", served(POOL))
-        gateway.start(edits=QUICKLY | {"timeout check 3s": "timeout check 100ms"})
+        gateway.start(
+            edits=QUICKLY | {"timeout check 3s": "timeout check 100ms", "check 1s": "check 100ms"}
+        )
         waiting = gateway.hold("m", "silently")
         until(lambda: gateway.relays["a"].requests)
         gateway.relays["a"].health = None
-        assert outcome(waiting) == "closed"
+        assert waiting.getresponse().status == 502
 
 
 def test_a_silent_generation_outlasts_the_clients_timeouts_but_not_its_own():
     with RunningGateway() as gateway:
         gateway.add("a", served(POOL))
         short = {"client 60s": "client 1s", "server 5619s": "server 1500ms"}
-        gateway.start(edits=QUICKLY | short)
+        gateway.start(edits=STEADY | short)
         response = gateway.hold("m", "silently").getresponse()
         assert (response.status, json.load(response)["error"]) == REFUSALS["timeout"]
 
@@ -188,7 +111,7 @@ def test_a_reload_loses_nothing_and_uses_no_host_that_is_not_serving():
         finally:
             has_ended.set()
         assert set().union(*(client.result() for client in clients)) <= {"c", "d"}
-        release(gateway)
+        gateway.release()
         assert stream.read() == b"done\n"
         stream.close()
         idle.close()
