@@ -1,0 +1,118 @@
+"""Hosts that step out or die, and reloads, through the real HAProxy and simulated relays."""
+
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from ollama_deploy.gateway.refusals import REFUSALS
+from tests.proxy.running_gateway import ADMIN_KEY, KEYS, STEADY, RunningGateway, until
+from tests.proxy.simulated_relay import served
+
+POOL = "m:latest"
+PATIENCE = "inter 3s fastinter 1s downinter 1s fall 4"
+QUICKLY = {PATIENCE: "inter 500ms fastinter 20ms fall 4", "check inter 1s": "check inter 100ms"}
+
+
+@pytest.fixture(scope="module")
+def running():
+    with RunningGateway() as gateway:
+        for host in "ab":
+            gateway.add(host, served(POOL), served("wide:latest", slots=100))
+        yield gateway.start(edits=QUICKLY)
+
+
+@pytest.fixture
+def gateway(running):
+    running.await_state(a="UP", b="UP")
+    until(lambda: running.figure(POOL, "none", "status") == "NOLB")
+    yield running
+    running.settle()
+
+
+def set_health(gateway, **statuses):
+    for host, status in statuses.items():
+        gateway.relays[host].health = status
+    states = {200: "UP", 404: "NOLB", 503: "DOWN", None: "NOLB"}
+    gateway.await_state(**{host: states[status] for host, status in statuses.items()})
+
+
+@pytest.mark.parametrize("health", [404, None], ids=["stepped out", "too busy to answer"])
+def test_a_host_that_is_not_serving_keeps_its_streams_and_gets_no_new_ones(gateway, health):
+    stream = gateway.stream("wide")
+    set_health(gateway, **{stream.host: health})
+    assert stream.host not in {gateway.chat("wide"), gateway.chat("m")}
+    assert gateway.seen("POST /api/show", {"model": "m"})["host"] != stream.host
+    assert gateway.seen("POST /api/pull", {}, key=ADMIN_KEY)["host"] == "a"
+    gateway.release()
+    assert stream.read() == b"done\n"
+
+
+def test_where_none_serves_a_host_that_stepped_out_is_asked(gateway):
+    set_health(gateway, a=503, b=404)
+    assert gateway.chat("m") == gateway.seen("POST /api/show", {"model": "m"})["host"] == "b"
+    assert gateway.call("GET /host/a/api/ps", key=ADMIN_KEY).status == 503
+
+
+def test_when_all_are_gone_no_request_is_left_waiting(gateway):
+    waiting = [gateway.hold("m", "silently") for _ in range(4)]
+    gateway.await_queue(POOL, 2)
+    set_health(gateway, a=503, b=503)
+    assert sorted(each.getresponse().status for each in waiting) == [502, 502, 503, 503]
+    for path in ("/api/chat", "/api/show"):
+        response = gateway.call(f"POST {path}", {"model": "m"})
+        assert (response.status, json.loads(response.text)["error"]) == REFUSALS["unavailable"]
+
+
+def test_a_host_that_falls_silent_loses_its_streams_in_the_end():
+    with RunningGateway() as gateway:
+        gateway.add("a", served(POOL))
+        gateway.start(
+            edits=QUICKLY | {"timeout check 3s": "timeout check 100ms", "check 1s": "check 100ms"}
+        )
+        waiting = gateway.hold("m", "silently")
+        until(lambda: gateway.relays["a"].requests)
+        gateway.relays["a"].health = None
+        assert waiting.getresponse().status == 502
+
+
+def test_a_silent_generation_outlasts_the_clients_timeouts_but_not_its_own():
+    with RunningGateway() as gateway:
+        gateway.add("a", served(POOL))
+        short = {"client 60s": "client 1s", "server 5619s": "server 1500ms"}
+        gateway.start(edits=STEADY | short)
+        response = gateway.hold("m", "silently").getresponse()
+        assert (response.status, json.load(response)["error"]) == REFUSALS["timeout"]
+
+
+def test_a_reload_loses_nothing_and_uses_no_host_that_is_not_serving():
+    with RunningGateway() as gateway, ThreadPoolExecutor() as threads:
+        for host, health in {"a": 404, "b": 503, "c": 200, "d": 200}.items():
+            gateway.add(host, served(POOL, slots=9)).health = health
+        gateway.add("impostor", served(POOL), identity="c")
+        gateway.add("refusing", served(POOL)).stop()
+        gateway.start()
+        stream, idle, has_ended = gateway.stream("m"), gateway.connect(), threading.Event()
+        gateway.chat("m", connection=idle)
+
+        def keep_asking(key):
+            hosts = set()
+            while not has_ended.is_set():
+                hosts.add(gateway.chat("m", key=key))
+            return hosts
+
+        clients = [threads.submit(keep_asking, key) for key in KEYS.values()]
+        try:
+            old = gateway.reload()
+            assert gateway.chat("m") in "cd"
+            assert gateway.chat("m", connection=idle) in "cd"
+        finally:
+            has_ended.set()
+        assert set().union(*(client.result() for client in clients)) <= {"c", "d"}
+        gateway.release()
+        assert stream.read() == b"done\n"
+        stream.close()
+        idle.close()
+        until(lambda: not Path(f"/proc/{old}").exists())
