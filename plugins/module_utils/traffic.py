@@ -61,7 +61,7 @@ class Traffic:
 def read_request(connection: str) -> Request | None:
     """From a line of `ss`, which leaves out any figure that is zero."""
     figures = {name: int(value) for name, value in re.findall(r"(\w+):(\d+)\b", connection)}
-    if not figures.get("ino") or figures.get("bytes_received", 0) <= _CHECK_BYTES:
+    if not figures.get("ino") or figures.get("bytes_received", 0) in (0, _CHECK_BYTES):
         return None  # not yet accepted, or not used by a client
     heard_ms, spoke_ms = figures.get("lastrcv", 0), figures.get("lastsnd", 0)
     is_waiting = heard_ms < spoke_ms or not figures.get("bytes_sent")

@@ -79,8 +79,8 @@ def render_relay(
         # A reply of HAProxy's own must fit in one buffer, beside room for its headers.
         buffer_bytes=(len(description) + 4096) // _BUFFER_BYTES * _BUFFER_BYTES + _BUFFER_BYTES,
         retry_ms=RETRY_MS,
-        crash_seconds=CRASH_SECONDS,
-        hold_seconds=INSTALL_SECONDS + load_seconds,
+        crash_tries=round(CRASH_SECONDS * 1000 / RETRY_MS),
+        hold_tries=round((INSTALL_SECONDS + load_seconds) * 1000 / RETRY_MS),
         reply_seconds=REPLY_SECONDS + load_seconds,
     )
     return {

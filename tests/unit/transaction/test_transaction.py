@@ -50,8 +50,9 @@ def host(tmp_path, monkeypatch, put_release):
         host.restarts += 1
         return server
 
-    def run_server(*arguments, is_outdated, drain):
-        server.run_id += " restarted" * is_outdated
+    def run_server(job, *arguments, is_outdated, drain):
+        with drain(server) if is_outdated and not job.check_mode else nullcontext():
+            server.run_id += " restarted" * is_outdated
 
     def nothing(*arguments, **options):
         return None
@@ -85,7 +86,7 @@ def host(tmp_path, monkeypatch, put_release):
             "end_hung_runners": nothing,
         },
         # Whoever runs the tests stands in for root.
-        config_files: {"_owner_and_mode": lambda path: (0, os.stat(path).st_mode & 0o777)},
+        config_files: {"owner_and_mode": lambda path: (0, os.stat(path).st_mode & 0o777)},
     }.items():
         for name, stand_in in stand_ins.items():
             monkeypatch.setattr(module, name, stand_in)

@@ -10,6 +10,7 @@ LINE = "0 0 127.0.0.1:11434 127.0.0.1:53268 uid:995 ino:{ino} sk:1 <-> ts rtt:0.
     ("figures", "is_streaming"),
     [
         pytest.param("lastsnd:900 lastrcv:900", None, id="opened and never used"),
+        pytest.param("bytes_received:22 lastsnd:1 lastrcv:0", None, id="a check by the relay"),
         pytest.param("bytes_received:216 lastsnd:900 lastrcv:900", False, id="first request"),
         pytest.param("bytes_sent:9 bytes_received:9 lastsnd:8000 lastrcv:5000", False, id="next"),
         pytest.param("bytes_sent:9 bytes_received:9 lastrcv:5000", True, id="stream"),
