@@ -8,7 +8,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 from .drain import drained
@@ -30,21 +30,15 @@ class Relay:
         self._job, self._drain_seconds, self.state = job, drain_seconds, state or RelayState()
         self._is_used = self.state.is_installed and not job.check_mode
         self.was_serving = not self.state.is_out
-        self.has_stepped_out = self._has_turn = False
+        self._is_out = self._has_turn = False
         self._lease: _Lease | None = None
 
     def __enter__(self) -> Relay:
         return self
 
     def __exit__(self, *_failure: object) -> None:
-        if self.has_stepped_out:
+        if self._is_out:
             self._let_pass(UNVERIFIED)
-
-    def take_turn(self) -> None:
-        """Hosts that share a name step out one at a time. The controller keeps the order."""
-        while self._is_used and not self._has_turn:
-            question = {"kind": "turn", "names": self.state.served_names()}
-            self._has_turn = not self._job.ask(question)["wait"]
 
     def forgo_turn(self) -> None:
         """For a rollback, which can wait for nobody."""
@@ -52,10 +46,10 @@ class Relay:
 
     def step_aside(self) -> bool:
         """The gateway then sends only what no other host can serve. False if there is none."""
-        if self._is_used and not self.has_stepped_out:
-            self.take_turn()
+        if self._is_used and not self._is_out:
+            self._take_turn()
             self._job.report("stepping out of the gateway")
-            self.has_stepped_out = True
+            self._is_out = True
             self.state.set(UNVERIFIED)
             time.sleep(NOTICE_SECONDS)
         return self._is_used
@@ -95,15 +89,13 @@ class Relay:
             self.hold()
 
     def step_in(self) -> None:
-        if self._is_used and self.state.is_out:
-            if not self.has_stepped_out:
-                self._job.actions.append("return the host to the gateway")
+        if self._is_out:
             self._let_pass(SERVING)
-            if (
-                self.has_stepped_out
-            ):  # The next host's turn must not begin before the gateway knows.
-                time.sleep(NOTICE_SECONDS)
-            self.has_stepped_out, self.was_serving = False, True
+            time.sleep(NOTICE_SECONDS)  # The next host must not leave before the gateway knows.
+        elif self._is_used and not self.was_serving:
+            self._job.actions.append("return the host to the gateway")
+            self._let_pass(SERVING)
+        self._is_out, self.was_serving = False, True
 
     def await_return(self) -> None:
         """After a restart that is not ours. The next host's turn must not begin before then."""
@@ -121,7 +113,13 @@ class Relay:
             self.clear_the_way()
             self.let_hold_lapse()
             self.state.set(LEAVING, LEAVE_SECONDS, at_start=UNVERIFIED)
-            self.has_stepped_out = False
+            self._is_out = False
+
+    def _take_turn(self) -> None:
+        """Hosts that share a name step out one at a time. The controller keeps the order."""
+        while not self._has_turn:
+            question = {"kind": "turn", "names": self.state.served_names()}
+            self._has_turn = not self._job.ask(question)["wait"]
 
     def _let_pass(self, state: str) -> None:
         self._follow_ollama()
@@ -152,8 +150,7 @@ class _Lease:
 
     def _renew(self, relay: RelayState, state: str) -> None:
         while not self._is_over.wait(LEASE_SECONDS / 10):
-            with suppress(OSError):
-                relay.set(state, LEASE_SECONDS)
+            relay.set(state, LEASE_SECONDS)
 
 
 @contextmanager

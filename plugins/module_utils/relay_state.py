@@ -49,7 +49,8 @@ class RelayState:
     def set(self, state: str, seconds: int | None = None, *, at_start: str | None = None) -> None:
         """For that long, or else for good. `at_start` is for a relay that starts later."""
         entry = f"0:{int(time.time()) + seconds if seconds else ''} {state}"
-        write_file(self.file, f"0: {at_start}\n" if at_start else f"{entry}\n", 0o600)
+        with suppress(OSError):  # A full disk must not stop a rollback.
+            write_file(self.file, f"0: {at_start}\n" if at_start else f"{entry}\n", 0o600)
         if version := self._tell(f"prepare map {self.file}").partition("created: ")[2].strip():
             self._tell(f"add map @{version} {self.file} {entry}; commit map @{version} {self.file}")
 
