@@ -34,7 +34,7 @@ def describe_member(
 
     A planned name that the host does not list, as after a run with tags, is left out.
     """
-    rows = {}
+    rows: dict[str, dict[str, Any]] = {}
     for listing in listings:
         with suppress(DeployError):  # another program's name, which no plan could have
             rows.setdefault(stored_name(listing["name"]), dict(listing))
