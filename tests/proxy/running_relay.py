@@ -37,6 +37,10 @@ def until(condition):
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
+    def setup(self):
+        super().setup()
+        self.server.links.append(self.connection)
+
     def do_OPTIONS(self):
         self.send_response(200)
         self.end_headers()
@@ -71,6 +75,7 @@ class SimulatedOllama(ThreadingHTTPServer):
     def __init__(self, port=0):
         super().__init__(("127.0.0.1", port), _Handler)
         self.paths, self.may_finish, self.was_hung_up_on = [], threading.Event(), threading.Event()
+        self.links = []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def handle_error(self, *_):
@@ -80,6 +85,9 @@ class SimulatedOllama(ThreadingHTTPServer):
         self.may_finish.set()
         self.shutdown()
         self.server_close()
+        for link in self.links:  # as the end of a process does
+            with suppress(OSError):
+                link.shutdown(socket.SHUT_RDWR)
 
 
 class RunningRelay(ExitStack):
@@ -122,7 +130,8 @@ class RunningRelay(ExitStack):
     def start(self):
         main, master = self.folder / "haproxy.cfg", self.folder / "master.sock"
         self.master = subprocess.Popen(
-            [HAPROXY, "-W", "-dR", "-f", main, "-S", master], start_new_session=True
+            ["prlimit", "--nofile=4096", HAPROXY, "-W", "-dR", "-f", main, "-S", master],
+            start_new_session=True,
         )
         self.callback(self.stop)
         until(lambda: self.state.reaches_ollama() and self.workers.pids())

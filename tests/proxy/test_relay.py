@@ -72,7 +72,7 @@ def test_a_request_of_any_size_arrives_as_one_from_this_host(relay):
     headers = {"Host": "gateway.example", "Origin": "https://webui.example"}
     seen = answer(relay.send(body=bytes(20 << 20), headers=headers))
     assert (seen["size"], seen["headers"]["host"]) == (20 << 20, "localhost")
-    assert ("origin" in seen["headers"], seen["headers"]["connection"]) == (False, "close")
+    assert "origin" not in seen["headers"]
 
 
 def test_a_clients_hang_up_reaches_ollama_before_its_first_token(relay):
@@ -161,6 +161,14 @@ def test_requests_that_meet_a_crash_are_served_once_ollama_is_back(relay):
     relay.await_knock("crash")
     relay.start_ollama(relay.ollama.server_port)
     assert [answer(first)["size"], answer(second)["size"], relay.health()] == [2, 2, 200]
+
+
+def test_an_idle_connection_to_the_ollama_before_a_restart_fails_no_request(relay):
+    answer(link := relay.send())
+    relay.ollama.stop()
+    relay.start_ollama(relay.ollama.server_port)
+    until(lambda: relay.health() == 200)
+    assert answer(relay.send(link=link))["size"] == 2
 
 
 def test_nothing_waits_for_ever_for_an_ollama_that_stays_down(unstarted, monkeypatch):

@@ -13,7 +13,7 @@ from ollama_deploy.gateway.templating import render
 from ollama_deploy.inventory.bind import Bind, plain_address
 from ollama_deploy.models.names import stored_name
 
-CONNECTIONS = 2000
+CONNECTIONS = 600  # more than Ollama queues, and few enough for a limit of 4096 open files
 RETRY_MS = 250
 CRASH_SECONDS = 15  # systemd starts a crashed Ollama after 3, and it then looks for its GPUs
 INSTALL_SECONDS = 3 * 3600  # a drain, and the longest that the install script may take
