@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
@@ -44,8 +45,8 @@ class ProxyFiles:
         if checked.returncode:
             raise HostError(
                 f"HAProxy refuses the {self.proxy.role}'s new files, so none was written. It said:"
-                f"\n{alerts(checked.stdout.replace(draft, str(self.folder)))}\nThey need the "
-                f"distribution's {binary}, 2.4 or later. If it is that, report this as a bug."
+                f"\n{alerts(checked.stdout.replace(draft, str(self.folder)))}\nRemove that cause, "
+                f"and run again. {binary} must be the distribution's, 2.4 or later."
             )
 
     def write(self, job: Job) -> None:
@@ -99,9 +100,9 @@ class ProxyFiles:
 
 
 def alerts(output: str) -> str:
-    """What HAProxy said of its failure, without the notices that come with it."""
-    said = "\n".join(dict.fromkeys(line for line in output.splitlines() if "[ALERT]" in line))
-    return excerpt(said or output) or "nothing"
+    """What HAProxy said of its own failure, without its notices and its news of other hosts."""
+    found = re.findall(r"\[ALERT\](?!.*no server available).*", output)
+    return excerpt("\n".join(dict.fromkeys(found)) or output) or "nothing"
 
 
 def _digests(files: dict[str, str]) -> Facts:

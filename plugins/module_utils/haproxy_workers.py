@@ -13,7 +13,7 @@ from pathlib import Path
 from .processes import is_running
 from .system import Facts, HostError
 
-ANSWER_SECONDS = 5
+ANSWER_SECONDS = 10
 RELOAD_SECONDS = 60
 ROWS_PER_COMMAND = 20  # A command must fit in one buffer, of 16 KB by default.
 
