@@ -60,7 +60,8 @@ def port_holders(proxy: ProxyService, port: int) -> list[Facts]:
     """Others that listen on it."""
     sockets = [found | {"ours": False} for found in processes.listeners() if found["port"] == port]
     # In a container, even root may not see a worker's sockets.
-    may_be_ours = port in proxy.receipt.read().get("ports", ()) and proxy.is_active()
+    ports = proxy.receipt.read().get("ports") or [port] * proxy.has_our_unit  # if that is lost
+    may_be_ours = port in ports and proxy.is_active()
     return [
         found
         for found in name_holders(sockets)
