@@ -25,10 +25,14 @@ from ollama_deploy.verify.speed import speed_warning
 LONG_LOAD_SECONDS = 5
 
 
-def outcome_lines(outcome: Mapping[str, Any], *, was_checked: bool) -> list[str]:
-    is_preview, actions = outcome["check_mode"], list(dict.fromkeys(outcome["actions"]))
+def action_lines(actions: list[str], is_preview: bool) -> list[str]:
     heading = "A real run would:" if is_preview else "What this run did:"
-    lines = [heading, *(f"  {action}" for action in actions)] if actions else []
+    return [heading, *(f"  {action}" for action in dict.fromkeys(actions))] if actions else []
+
+
+def outcome_lines(outcome: Mapping[str, Any], *, was_checked: bool) -> list[str]:
+    is_preview = outcome["check_mode"]
+    lines = action_lines(outcome["actions"], is_preview)
     if not was_checked:
         why = "check mode loads no model" if is_preview else "the run's tags left that out"
         lines.append(f"Nothing was verified, since {why}.")
@@ -40,6 +44,7 @@ def summary_lines(
     evidence: Evidence | None,
     login: Mapping[str, Any],
     network: Mapping[str, Any] | None = None,
+    gateway_host: str | None = None,
 ) -> list[str]:
     """With no evidence, the host's last pass still stands."""
     hardware, version = deployment.platform.hardware, deployment.installation.version
@@ -66,6 +71,8 @@ def summary_lines(
         if found and (warning := speed_warning(planned, found.speed_alone or 0, last)):
             lines += wrapped([f"WARNING: {warning}"])
     lines += [*depth_hint(deployment, depths), *wrapped(_preload_hint(deployment, probed))]
+    if gateway_host:
+        return [*lines, f"Clients reach it through the gateway on {gateway_host}."]
     return [*lines, *connection_lines(deployment, login, network or {})]
 
 
