@@ -13,7 +13,7 @@ from ollama_deploy.gateway.templating import render
 from ollama_deploy.inventory.bind import Bind, plain_address
 from ollama_deploy.models.names import stored_name
 
-CONNECTIONS = 2000
+CONNECTIONS = 600  # more than Ollama queues, and few enough for a limit of 4096 open files
 RETRY_MS = 250
 CRASH_SECONDS = 15  # systemd starts a crashed Ollama after 3, and it then looks for its GPUs
 INSTALL_SECONDS = 3 * 3600  # a drain, and the longest that the install script may take
@@ -34,7 +34,7 @@ def describe_member(
 
     A planned name that the host does not list, as after a run with tags, is left out.
     """
-    rows = {}
+    rows: dict[str, dict[str, Any]] = {}
     for listing in listings:
         with suppress(DeployError):  # another program's name, which no plan could have
             rows.setdefault(stored_name(listing["name"]), dict(listing))
@@ -79,8 +79,8 @@ def render_relay(
         # A reply of HAProxy's own must fit in one buffer, beside room for its headers.
         buffer_bytes=(len(description) + 4096) // _BUFFER_BYTES * _BUFFER_BYTES + _BUFFER_BYTES,
         retry_ms=RETRY_MS,
-        crash_seconds=CRASH_SECONDS,
-        hold_seconds=INSTALL_SECONDS + load_seconds,
+        crash_tries=round(CRASH_SECONDS * 1000 / RETRY_MS),
+        hold_tries=round((INSTALL_SECONDS + load_seconds) * 1000 / RETRY_MS),
         reply_seconds=REPLY_SECONDS + load_seconds,
     )
     return {
