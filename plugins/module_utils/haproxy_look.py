@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 
 from . import processes, stored
 from .api import Api
-from .haproxy import ProxyService
+from .haproxy import ProxyService, text_digest
 from .haproxy_members import ask_members
 from .haproxy_package import haproxy_version
 from .haproxy_workers import Workers
@@ -41,11 +40,7 @@ def look(
         "has_ipv6": bool(read_text("/proc/net/if_inet6")),
         "port_holders": port_holders(proxy, port),
         "certificates": public_certificates(files),
-        "map_digests": {
-            name: hashlib.sha256(text.encode()).hexdigest()
-            for name, text in files.items()
-            if name.endswith(".map")
-        },
+        "map_digests": {name: text_digest(files[name]) for name in files if name.endswith(".map")},
         "servers": Workers(proxy.run_dir).servers(),
         "members": ask_members(members or [], credentials or installed),
         "notes": list(stored.damage_notes.values()),

@@ -131,10 +131,12 @@ def _failure(proxy: ProxyService, what: str, since: float) -> HostError:
 
 
 def _go_back(proxy: ProxyService, change: ProxyFiles, *, was_installed: bool) -> None:
-    """A worker that served still does. If none did, systemd goes on trying the old files."""
     if not was_installed:
         attempt("systemctl", "disable", "--now", proxy.unit)
         proxy.unit_file.unlink(missing_ok=True)
         attempt("systemctl", "daemon-reload")
         attempt("systemctl", "reset-failed", proxy.unit)
     change.put_back()
+    # A new worker that cannot bind a port tells the old one to let go, and that may end it.
+    if was_installed and not Workers(proxy.run_dir).serving():
+        attempt("systemctl", "reload-or-restart", proxy.unit)

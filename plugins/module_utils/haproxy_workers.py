@@ -28,7 +28,7 @@ class Workers:
         return int(found[1]) if found else None
 
     def pids(self) -> list[int]:
-        return self._processes()[1]
+        return self._processes()[2]
 
     def are_busy(self) -> bool:
         """With a client's request. A connection that is only kept alive has none."""
@@ -48,11 +48,11 @@ class Workers:
 
     def reload(self, signal_master: Callable[[], object]) -> bool:
         """Whether a new worker came to serve. Before 2.7, HAProxy itself does not say."""
-        reloads, old = self._processes()
+        master, reloads, old = self._processes()
         signal_master()
         deadline = time.monotonic() + RELOAD_SECONDS
-        while time.monotonic() < deadline:
-            count, pids = self._processes()
+        while is_running(master) and time.monotonic() < deadline:  # A failure can end 2.4's.
+            _master, count, pids = self._processes()
             if count not in (None, reloads):  # The master is silent while it reads the files.
                 if not (new := set(pids).difference(old)):
                     return False
@@ -95,13 +95,13 @@ class Workers:
     def _rows(self, pid: int, which: str) -> list[str]:
         return re.findall(r"^0x\w+ (.*)", self._tell(pid, f"show map {which}"), re.MULTILINE)
 
-    def _processes(self) -> tuple[int | None, list[int]]:
-        """How often the master has been reloaded, and its workers."""
+    def _processes(self) -> tuple[int, int | None, list[int]]:
+        """The master, how often it has been reloaded, and its workers."""
         table = self._ask("master", "show proc")
         # 2.4 has another number before the count, and later releases a note after it.
-        master = re.search(r"^\d+ +master +(?:\d+ +)?(\d+) ", table, re.MULTILINE)
+        master = re.search(r"^(\d+) +master +(?:\d+ +)?(\d+) ", table, re.MULTILINE)
         pids = re.findall(r"^(\d+) +worker ", table, re.MULTILINE)
-        return int(master[1]) if master else None, list(map(int, pids))
+        return (int(master[1]), int(master[2]), list(map(int, pids))) if master else (0, None, [])
 
     def _tell(self, pid: int, command: str) -> str:
         return self._ask("master", f"@!{pid} {command}")

@@ -1,6 +1,7 @@
 """A real HAProxy master on loopback, driven as a run drives it."""
 
 import http.client
+import math
 import os
 import signal
 import socket
@@ -123,6 +124,11 @@ def test_a_failed_reload_is_told_and_the_old_worker_still_takes_keys(master):
     assert (master.workers.serving(), master.ask("aaa")) == (old, "first laptop")
     assert (master.replace_keys("bbb ci\n"), master.ask("aaa")) == (1, 403)
     assert master.reload("third")
+
+
+def test_a_master_that_dies_in_a_reload_is_not_waited_for(master, monkeypatch):
+    monkeypatch.setattr(f"{Workers.__module__}.RELOAD_SECONDS", math.inf)
+    assert not master.workers.reload(master.process.kill)
 
 
 def test_a_removed_key_stops_in_old_workers_too_and_no_other_does(master):

@@ -24,7 +24,7 @@ class Simulated:
         self.proxy, self.verbs, self.started_at, self.is_failing = proxy, [], None, False
 
     def run(self, _program, verb, *_arguments):
-        self.verbs += [verb] * (verb in ("restart", "reload"))
+        self.verbs += [verb] * (verb in ("restart", "reload", "reload-or-restart"))
         if verb in ("restart", "reload") and not self.is_failing:
             self.started_at = time.time()
         return "UnitFileState=enabled" if self.proxy.unit_file.exists() else ""
@@ -116,6 +116,13 @@ def test_a_failure_leaves_the_files_as_they_were(host, is_first):
     before, host.is_failing = files_of(host), True
     assert "[ALERT] no room" in host.set_up(FILES | {"server.pem": "2"})["msg"]
     assert files_of(host) == before
+
+
+def test_a_failed_reload_that_ends_the_old_worker_starts_the_old_files(host):
+    host.set_up()
+    host.reload = lambda _signal: setattr(host, "started_at", None)
+    assert host.set_up(FILES | {"server.pem": "2"})["failed"]
+    assert host.verbs == ["reload-or-restart"]
 
 
 def test_a_stale_look_changes_nothing(host):
