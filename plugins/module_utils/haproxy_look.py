@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 
 from . import processes, stored
 from .api import Api
-from .haproxy import ProxyService
+from .haproxy import ProxyService, text_digest
 from .haproxy_members import ask_members
 from .haproxy_package import haproxy_version
 from .haproxy_workers import Workers
@@ -41,11 +40,7 @@ def look(
         "has_ipv6": bool(read_text("/proc/net/if_inet6")),
         "port_holders": port_holders(proxy, port),
         "certificates": public_certificates(files),
-        "map_digests": {
-            name: hashlib.sha256(text.encode()).hexdigest()
-            for name, text in files.items()
-            if name.endswith(".map")
-        },
+        "map_digests": {name: text_digest(files[name]) for name in files if name.endswith(".map")},
         "servers": Workers(proxy.run_dir).servers(),
         "members": ask_members(members or [], credentials or installed),
         "notes": list(stored.damage_notes.values()),
@@ -66,7 +61,8 @@ def port_holders(proxy: ProxyService, port: int) -> list[Facts]:
     """Others that listen on it."""
     sockets = [found | {"ours": False} for found in processes.listeners() if found["port"] == port]
     # In a container, even root may not see a worker's sockets.
-    may_be_ours = port in proxy.receipt.read().get("ports", ()) and proxy.is_active()
+    ports = proxy.receipt.read().get("ports") or [port] * proxy.has_our_unit  # if that is lost
+    may_be_ours = port in ports and proxy.is_active()
     return [
         found
         for found in name_holders(sockets)
