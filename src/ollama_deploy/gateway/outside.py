@@ -18,7 +18,6 @@ from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.gateway import other_ways_in
 from ollama_deploy.gateway.pools import Pool, pools
-from ollama_deploy.gateway.refusals import REFUSALS
 from ollama_deploy.gateway.roster import Roster
 from ollama_deploy.inventory.bind import Bind
 from ollama_deploy.models.names import stored_name
@@ -27,8 +26,10 @@ from ollama_deploy.secrecy import MASK
 _CONNECT_SECONDS = 4.0
 _ANSWER_SECONDS = 10.0
 _SETTLE_SECONDS = 3.0  # for the gateway's health checks to see a host that has just stepped in
+_REPLY_SECONDS = 10.0  # Any longer, and clients are queued ahead of us.
 _REPLY_TOKENS = 4
-_QUEUE_IS_FULL = (REFUSALS["queue_full"][1], "maximum pending requests exceeded")
+_QUEUE_IS_FULL = "requests are waiting", "maximum pending requests"  # the gateway's, and Ollama's
+_MANAGE: tuple[str, object] = "/api/copy", {}  # It names no model, so it can change nothing.
 _SEE_LOG = "`journalctl -u ollama-gateway` on its host shows its log."
 
 
@@ -195,19 +196,19 @@ class _GatewayVisit:
             )
 
     def check_keys(self) -> bool:
-        """Whether a key lets us in. No call names a model, so none could change anything."""
+        """Whether a key lets us in."""
         for caller, key, status in (
             ("no key", None, 401),
             ("a wrong key", secrets.token_hex(24), 401),
             *[("an ordinary key on a management path", self._key, 403)] * bool(self._key),
         ):
-            call = ("/api/copy", {}) if status == 403 else ("/api/version", None)
+            call = _MANAGE if status == 403 else ("/api/version", None)
             if (answer := self._ask(*call, key=key)).status == status:
                 self.checked.append(f"{status} for {caller}")
             else:
                 self._fail(f"A request with {caller} got {answer}, where {status} is needed.")
         if self._admin_key:
-            if (answer := self._ask("/api/copy", {}, key=self._admin_key)).status in (0, 401, 403):
+            if (answer := self._ask(*_MANAGE, key=self._admin_key)).status in (0, 401, 403):
                 self._fail(f"A request with an admin key on a management path got {answer}.")
             else:
                 self.checked.append("management with an admin key")
@@ -276,7 +277,7 @@ class _GatewayVisit:
             return
         pool = min(choices, key=lambda p: (_embeds(p), p.model.listing.get("size", 0)))
         load_seconds = 0 if ready else max(model.load_seconds for _, model in pool.seats)
-        answer = self._call(*_question(pool), seconds=_ANSWER_SECONDS + load_seconds)
+        answer = self._call(*_question(pool), seconds=_REPLY_SECONDS + load_seconds)
         if answer.status == 200 and _embeds(pool) and any(answer.last.get("embeddings") or ()):
             self.checked.append(f"an embedding from {pool.name}")
         elif answer.status == 200 and answer.is_streamed and answer.last.get("done"):
