@@ -5,7 +5,7 @@ import secrets
 import socket
 import ssl
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -20,7 +20,6 @@ from ollama_deploy.gateway import other_ways_in
 from ollama_deploy.gateway.pools import Pool, pools
 from ollama_deploy.gateway.roster import Roster
 from ollama_deploy.inventory.bind import Bind
-from ollama_deploy.models.names import stored_name
 from ollama_deploy.secrecy import MASK
 
 _CONNECT_SECONDS = 4.0
@@ -215,10 +214,8 @@ class _GatewayVisit:
         if (answer := self._call("/api/tags")).status != 200:
             self._fail(f"A request with a valid key for /api/tags got {answer}.")
             return False
-        listed = {stored_name(row["name"]) for row in answer.last.get("models", ())}
-        if lost := [
-            p.name for p in pools(self._roster.members) if stored_name(p.name) not in listed
-        ]:
+        listed = [row["name"] for row in answer.last.get("models", ())]
+        if lost := [p.name for p in pools(self._roster.members) if not _is_among(p, listed)]:
             self._fail(f"The gateway's /api/tags does not list {', '.join(lost)}.")
         else:
             self.checked.append("the list of models")
@@ -266,11 +263,10 @@ class _GatewayVisit:
         running = self._call("/api/ps").last.get("models") or ()  # of one host, we know not which
 
         def is_loaded(pool: Pool) -> bool:
-            name = stored_name(pool.name)
-            contexts = [r.get("context_length") for r in running if stored_name(r["name"]) == name]
+            contexts = [r.get("context_length") for r in running if _is_among(pool, [r["name"]])]
             if contexts and len(pool.seats) == 1:  # Our request would undo a client's own num_ctx.
                 return pool.context in contexts
-            return all(name in map(stored_name, loaded.get(m.host, ())) for m in pool.members)
+            return all(_is_among(pool, loaded.get(member.host, ())) for member in pool.members)
 
         ready = list(filter(is_loaded, reached))
         if not (choices := ready or (reached if may_load else [])):
@@ -315,6 +311,12 @@ class _GatewayVisit:
             return _GatewayAnswer(0, str(error), is_late=isinstance(error, httpx.ReadTimeout))
         text = reply.text.replace(key, MASK) if key else reply.text
         return _GatewayAnswer(reply.status_code, text, "content-length" not in reply.headers)
+
+
+def _is_among(pool: Pool, names: Iterable[str]) -> bool:
+    """Not by parsing, since another program's name may be one that no plan could have."""
+    spellings = {pool.name.lower(), pool.name.lower().removesuffix(":latest")}
+    return not spellings.isdisjoint(map(str.lower, names))
 
 
 def _embeds(pool: Pool) -> bool:

@@ -29,6 +29,8 @@ def member(host, port, *names):
 
 
 class SimulatedHandler(BaseHTTPRequestHandler):
+    disable_nagle_algorithm = True
+
     def answer(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         key = self.headers.get("Authorization", "").removeprefix("Bearer ")
