@@ -306,6 +306,19 @@ def test_a_closed_port_is_a_problem_unless_it_is_expected(fleet):
     assert "was not verified from outside" in view.notes[0]
 
 
+def test_a_hang_up_is_what_a_controller_outside_allow_from_gets(fleet):
+    listener = fleet.stack.enter_context(socket.create_server((HERE, 0)))
+    fleet.port = listener.getsockname()[1]
+
+    def hang_up():
+        with listener.accept()[0] as connection:
+            connection.recv(4096)
+
+    threading.Thread(target=hang_up, daemon=True).start()
+    view = fleet.verify(may_be_unreachable=True, addresses={})
+    assert (view.problems, view.was_reached) == ((), False)
+
+
 def test_plain_http_on_the_gateways_port_is_found(fleet):
     fleet.port = fleet.serve(fleet.respond, fleet.bundle, also_plain=True)
     [problem] = fleet.verify().problems
