@@ -11,6 +11,7 @@ import pytest
 
 from ollama_deploy.gateway import other_ways_in, outside
 from ollama_deploy.gateway.authority import open_authority
+from ollama_deploy.gateway.refusals import REFUSALS
 from ollama_deploy.gateway.roster import Member, MemberModel, Roster
 
 HERE, NAME = "127.0.0.1", "gateway.invalid"
@@ -240,7 +241,7 @@ def test_a_wanted_reply_comes_from_a_loaded_model_first(fleet):
 
 
 @pytest.mark.parametrize(
-    "said", ["512 requests are waiting", "server busy.  maximum pending requests exceeded"]
+    "said", [REFUSALS["queue_full"][1], "server busy.  maximum pending requests exceeded"]
 )
 def test_a_full_queue_is_a_note(fleet, said):
     fleet.faults["client", "/api/generate"] = 503, {"error": said}

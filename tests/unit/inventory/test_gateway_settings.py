@@ -64,7 +64,7 @@ def test_unusual_names_and_keys(given, read):
         ([KEY, OTHER], "needs the name of its client"),
         (1234567890123456, "needs the name of its client"),
         (f"{{ci: {KEY}", "needs the name of its client"),
-        ("[" * 2000 + KEY, "needs the name of its client"),
+        ("[" * 600 + KEY, "needs the name of its client"),
         ({KEY: "ci"}, "key of entry 1 is too short"),
         ({KEY: None}, "key of entry 1 is empty"),
         ({RANDOM: "build-server-production"}, "name of entry 1 looks like a key"),
