@@ -43,7 +43,7 @@ class Roster(Frozen):
 
     name: str  # the host name or address that clients use
     port: int
-    authority: str  # the fingerprint of the private authority's certificate
+    authority: str  # the fingerprint of the private authority's public key
     has_own_certificate: bool = False  # the user's, so that clients do not need ca.pem
     allow_from: tuple[str, ...] = ()
     clients: tuple[str, ...] = ()  # the names of the keys

@@ -9,7 +9,8 @@ from ollama_deploy.deploy.record import digest, read_record
 from ollama_deploy.deploy.storage import choose_store
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.gateway.agreement.terms import Limits, limited
-from ollama_deploy.inventory.settings import ModelSettings, Settings
+from ollama_deploy.inventory.model_settings import ModelSettings
+from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.names import stored_name
 from ollama_deploy.sizing.candidates import allowed_variants
