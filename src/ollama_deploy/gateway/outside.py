@@ -5,7 +5,7 @@ import secrets
 import socket
 import ssl
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -18,17 +18,17 @@ from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.gateway import other_ways_in
 from ollama_deploy.gateway.pools import Pool, pools
-from ollama_deploy.gateway.refusals import REFUSALS
 from ollama_deploy.gateway.roster import Roster
 from ollama_deploy.inventory.bind import Bind
-from ollama_deploy.models.names import stored_name
 from ollama_deploy.secrecy import MASK
 
 _CONNECT_SECONDS = 4.0
 _ANSWER_SECONDS = 10.0
 _SETTLE_SECONDS = 3.0  # for the gateway's health checks to see a host that has just stepped in
+_REPLY_SECONDS = 10.0  # Any longer, and clients are queued ahead of us.
 _REPLY_TOKENS = 4
-_QUEUE_IS_FULL = (REFUSALS["queue_full"][1], "maximum pending requests exceeded")
+_QUEUE_IS_FULL = "requests are waiting", "maximum pending requests"  # the gateway's, and Ollama's
+_MANAGE: tuple[str, object] = "/api/copy", {}  # It names no model, so it can change nothing.
 _SEE_LOG = "`journalctl -u ollama-gateway` on its host shows its log."
 
 
@@ -195,29 +195,27 @@ class _GatewayVisit:
             )
 
     def check_keys(self) -> bool:
-        """Whether a key lets us in. No call names a model, so none could change anything."""
+        """Whether a key lets us in."""
         for caller, key, status in (
             ("no key", None, 401),
             ("a wrong key", secrets.token_hex(24), 401),
             *[("an ordinary key on a management path", self._key, 403)] * bool(self._key),
         ):
-            call = ("/api/copy", {}) if status == 403 else ("/api/version", None)
+            call = _MANAGE if status == 403 else ("/api/version", None)
             if (answer := self._ask(*call, key=key)).status == status:
                 self.checked.append(f"{status} for {caller}")
             else:
                 self._fail(f"A request with {caller} got {answer}, where {status} is needed.")
         if self._admin_key:
-            if (answer := self._ask("/api/copy", {}, key=self._admin_key)).status in (0, 401, 403):
+            if (answer := self._ask(*_MANAGE, key=self._admin_key)).status in (0, 401, 403):
                 self._fail(f"A request with an admin key on a management path got {answer}.")
             else:
                 self.checked.append("management with an admin key")
         if (answer := self._call("/api/tags")).status != 200:
             self._fail(f"A request with a valid key for /api/tags got {answer}.")
             return False
-        listed = {stored_name(row["name"]) for row in answer.last.get("models", ())}
-        if lost := [
-            p.name for p in pools(self._roster.members) if stored_name(p.name) not in listed
-        ]:
+        listed = [row["name"] for row in answer.last.get("models", ())]
+        if lost := [p.name for p in pools(self._roster.members) if not _is_among(p, listed)]:
             self._fail(f"The gateway's /api/tags does not list {', '.join(lost)}.")
         else:
             self.checked.append("the list of models")
@@ -265,18 +263,17 @@ class _GatewayVisit:
         running = self._call("/api/ps").last.get("models") or ()  # of one host, we know not which
 
         def is_loaded(pool: Pool) -> bool:
-            name = stored_name(pool.name)
-            contexts = [r.get("context_length") for r in running if stored_name(r["name"]) == name]
+            contexts = [r.get("context_length") for r in running if _is_among(pool, [r["name"]])]
             if contexts and len(pool.seats) == 1:  # Our request would undo a client's own num_ctx.
                 return pool.context in contexts
-            return all(name in map(stored_name, loaded.get(m.host, ())) for m in pool.members)
+            return all(_is_among(pool, loaded.get(member.host, ())) for member in pool.members)
 
         ready = list(filter(is_loaded, reached))
         if not (choices := ready or (reached if may_load else [])):
             return
         pool = min(choices, key=lambda p: (_embeds(p), p.model.listing.get("size", 0)))
         load_seconds = 0 if ready else max(model.load_seconds for _, model in pool.seats)
-        answer = self._call(*_question(pool), seconds=_ANSWER_SECONDS + load_seconds)
+        answer = self._call(*_question(pool), seconds=_REPLY_SECONDS + load_seconds)
         if answer.status == 200 and _embeds(pool) and any(answer.last.get("embeddings") or ()):
             self.checked.append(f"an embedding from {pool.name}")
         elif answer.status == 200 and answer.is_streamed and answer.last.get("done"):
@@ -314,6 +311,12 @@ class _GatewayVisit:
             return _GatewayAnswer(0, str(error), is_late=isinstance(error, httpx.ReadTimeout))
         text = reply.text.replace(key, MASK) if key else reply.text
         return _GatewayAnswer(reply.status_code, text, "content-length" not in reply.headers)
+
+
+def _is_among(pool: Pool, names: Iterable[str]) -> bool:
+    """Not by parsing, since another program's name may be one that no plan could have."""
+    spellings = {pool.name.lower(), pool.name.lower().removesuffix(":latest")}
+    return not spellings.isdisjoint(map(str.lower, names))
 
 
 def _embeds(pool: Pool) -> bool:
