@@ -39,9 +39,7 @@ from ollama_deploy.verify.overflow import find_overflows
 from ollama_deploy.verify.problems import find_problems, restart_reason
 
 Data = Mapping[str, Any]
-Agreed = (
-    list[Data] | None
-)  # gateway/agreement/terms.py; None until the hosts behind a gateway have agreed
+Agreed = list[Data] | None  # each a `Term`; None until the hosts behind a gateway have agreed
 Arguments = ParamSpec("Arguments")
 _DONE_BY_FIRST_PLAN = {"ollama_forget_overflow": False, "ollama_forget_tuning": False}
 
@@ -133,6 +131,10 @@ def plan_as_agreed(planned: Data, survey: Data, variables: Data, verdict: Data |
     if not offer.keeps_to(limits_of(_terms(agreed)), offer.plan):
         described = {"refusal": None, "models": offer.descriptions}
         deployment = _decide(_planner(survey, variables, described, agreed), agreed)
+        # Only with a record for this inventory is it also the plan that `status` makes alone.
+        deployment = deployment.replace(
+            is_in_place=deployment.is_in_place and deployment.is_deployed
+        )
     return {**_with_report(deployment, agreed), "offer": planned["offer"]}
 
 

@@ -30,8 +30,7 @@ def _cause(shared: SharedName, entry: OfferedModel, weights: str) -> str:
     firm = [each.host for each in others if shared.weights(each, each.first_choice) == weights]
     if firm or keeps:
         return format_list(firm)
-    if holders := [
-        each.host for each in others if shared.weights(each, each.own_choice) == weights
-    ]:
+    holders = [each.host for each in others if shared.weights(each, each.own_choice) == weights]
+    if holders:
         return f"what is already on {format_list(holders)}"
     return format_list(each.host for each in others)
