@@ -28,8 +28,8 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import boot, nvidia_setup, transaction, uninstall, volume
-from ..module_utils.jobs import JOB_OPTIONS, Job, run_as_job
+from ..module_utils import boot, nvidia_setup, relay, transaction, uninstall, volume
+from ..module_utils.jobs import STEP_OPTIONS, Job, run_as_job
 from ..module_utils.ownership import ensure_account
 from ..module_utils.packages import install_packages
 
@@ -44,7 +44,8 @@ STEPS: dict[str, Callable[..., Any]] = {
     "prepare": prepare,
     "prepare_nvidia": nvidia_setup.prepare_nvidia,
     "request_boot": boot.request_boot,
-    "wait_for_other_runs": lambda job: None,
+    "before_reboot": relay.before_reboot,
+    "await_return": relay.await_return,
     "mount_volume": volume.mount_volume,
     "transact": transaction.transact,
     "undo": transaction.undo,
@@ -53,12 +54,7 @@ STEPS: dict[str, Callable[..., Any]] = {
 
 
 def main() -> None:
-    # As one text, so that no_log hides the secrets in it without masking every other value too.
-    arguments = {
-        "step": {"type": "str", "required": True},
-        "options": {"type": "json", "no_log": True},
-    }
-    module = AnsibleModule(arguments | JOB_OPTIONS, supports_check_mode=True)
+    module = AnsibleModule(STEP_OPTIONS, supports_check_mode=True)
     step, options = STEPS[module.params["step"]], json.loads(module.params["options"] or "{}")
     run_as_job(module, lambda job: step(job, **options))
 
