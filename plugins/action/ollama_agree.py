@@ -1,7 +1,6 @@
 """Hand the core the plans of the play's hosts, each read once, for it to choose shared weights."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from typing import Any
 
 from ansible.plugins.action import ActionBase
@@ -29,17 +28,12 @@ class ActionModule(ActionBase):
                 if gateway not in members:
                     members[gateway] = own.get("__ollama_gateway", {}).get("members", [])
             elif own["__ollama_agreement"]["play"] == play:
-                if _has_stepped_down(planned, own):
-                    continue  # The roster knows what it came to.
-                settled[gateway][host] = planned["plan"]
+                # Its transaction may have stepped down.
+                final = own.get("__ollama_outcome", {}).get("planned", planned)
+                settled[gateway][host] = final["plan"]
             offers[gateway][host] = planned["offer"]
         agree, elsewhere = from_core("playbook", "agree_on_weights"), {*hosts} - {*batch}
         verdicts: dict[str, Any] = {}
         for gateway, stored in members.items():
             verdicts |= agree(offers[gateway], settled[gateway], stored, sorted(elsewhere))
         return {"changed": False, "verdicts": verdicts, "play": play}
-
-
-def _has_stepped_down(planned: Mapping[str, Any], own: Mapping[str, Any]) -> bool:
-    served = own.get("ollama_deployment", planned["plan"])["models"]
-    return [model["quant"] for model in served] != [m["quant"] for m in planned["plan"]["models"]]
