@@ -57,7 +57,7 @@ def serve(
     wanted: ModelSettings,
     label: str | None,
 ) -> ServedModel:
-    variant = next(variant for variant in found.variants if variant.tag == planned.tag)
+    variant = found.variant(planned.tag)
     on_gpu, parameters = planned.device == "gpu", variant.weights.parameters
     questions = questions_for(planned.context, parameters, on_gpu=on_gpu)
     together = slot_questions_for(planned.parallel, planned.context, parameters)

@@ -151,6 +151,9 @@ class Description(Frozen):
     agreed: tuple[str, ...] = ()  # if any, the only `weights_id`s that a plan may take
     notes: tuple[str, ...] = ()
 
+    def variant(self, tag: str) -> Variant:
+        return next(variant for variant in self.variants if variant.tag == tag)
+
 
 def weights_from_tensors(tensors: Iterable[Tensor], metadata: Metadata) -> Weights:
     parts: Counter[str] = Counter()

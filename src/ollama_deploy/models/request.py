@@ -3,6 +3,7 @@
 from typing import Literal
 
 from ollama_deploy.frozen import Frozen
+from ollama_deploy.models.names import default_serve_as
 
 Device = Literal["auto", "gpu", "cpu"]
 # What may stay in RAM beside a GPU. `auto` is the experts of a mixture of experts.
@@ -20,3 +21,7 @@ class ModelRequest(Frozen):
     device: Device = "auto"
     offload: Offload = "auto"
     draft: int | None = None  # tokens that are drafted at a time; 0 is off
+
+    @property
+    def served_name(self) -> str:
+        return self.serve_as or default_serve_as(self.name)

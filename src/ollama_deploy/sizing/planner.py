@@ -6,7 +6,7 @@ from functools import partial
 
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.description import Description
-from ollama_deploy.models.names import default_serve_as, stored_name
+from ollama_deploy.models.names import stored_name
 from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.candidates import CONTEXT_LADDER
 from ollama_deploy.sizing.environment import server_environment
@@ -73,18 +73,14 @@ def _plan(
     return chosen.replace(environment=server_environment(chosen, hardware.backend))
 
 
-def served_name(model: ModelRequest) -> str:
-    return model.serve_as or default_serve_as(model.name)
-
-
 def _check_served_names(models: Sequence[ModelRequest]) -> None:
     if not models:
         raise BadInputError("There are no models to plan. Name at least one, such as qwen3:8b.")
-    names = Counter(stored_name(served_name(model)) for model in models)
+    names = Counter(stored_name(model.served_name) for model in models)
     for model in models:
-        if names[stored_name(served_name(model))] > 1:
+        if names[stored_name(model.served_name)] > 1:
             raise BadInputError(
-                f"Two models would be served as '{served_name(model)}'. "
+                f"Two models would be served as '{model.served_name}'. "
                 "List the model once, or give each entry its own serve_as."
             )
 
@@ -131,7 +127,7 @@ def _planned(problem: Problem, outcome: Outcome, kept: Choices | None, index: in
         **dict(estimate_of(load)),
         **dict(Speed() if outcome.shortfall else speed),
         name=request.name,
-        serve_as=served_name(request),
+        serve_as=request.served_name,
         resident=request.resident,
         embedding=model.variant.embedding,
         capabilities=model.variant.capabilities,

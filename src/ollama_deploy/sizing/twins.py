@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 from ollama_deploy.models.description import Description
-from ollama_deploy.models.names import default_serve_as
 from ollama_deploy.models.request import ModelRequest
 from ollama_deploy.sizing.plan import Plan
 from ollama_deploy.sizing.request import PlanRequest, Situation
@@ -41,9 +40,7 @@ def plan_twins_once(
     planned = dict(zip(distinct, once.models, strict=True))
     shared = once.replace(
         models=tuple(
-            planned[first].replace(
-                serve_as=model.serve_as or default_serve_as(model.name), resident=model.resident
-            )
+            planned[first].replace(serve_as=model.served_name, resident=model.resident)
             for first, model in zip(firsts, request.models, strict=True)
         )
     )

@@ -81,8 +81,7 @@ class Replanner:
         return with_tuning(made, tuning).replace(is_in_place=False)
 
     def variant(self, deployment: Deployment, model: int) -> Variant:
-        tag = deployment.plan.models[model].tag
-        return next(each for each in self.descriptions[model].variants if each.tag == tag)
+        return self.descriptions[model].variant(deployment.plan.models[model].tag)
 
     def _is_outdone(self, stored: Tuning) -> bool:
         """It is to be forgotten, or ran out of time and is now given more."""

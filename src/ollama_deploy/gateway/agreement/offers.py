@@ -77,13 +77,10 @@ class OfferedModel(NamedTuple):
 
     @property
     def first_choice(self) -> Variant:
-        return self._tagged(self.offer.first_tags[self.number])
+        return self.description.variant(self.offer.first_tags[self.number])
 
     def chosen_in(self, made: Plan) -> Variant:
-        return self._tagged(made.models[self.number].tag)
-
-    def _tagged(self, tag: str) -> Variant:
-        return next(variant for variant in self.description.variants if variant.tag == tag)
+        return self.description.variant(made.models[self.number].tag)
 
 
 def make_offer(

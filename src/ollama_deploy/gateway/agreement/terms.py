@@ -12,7 +12,6 @@ from ollama_deploy.frozen import Frozen
 from ollama_deploy.models.description import Description
 from ollama_deploy.models.names import stored_name
 from ollama_deploy.models.request import ModelRequest
-from ollama_deploy.sizing.planner import served_name
 from ollama_deploy.sizing.twins import first_twins
 from ollama_deploy.units import format_list
 
@@ -36,7 +35,7 @@ def limited(
     models: Sequence[ModelRequest], descriptions: Sequence[Description], limits: Limits
 ) -> list[Description]:
     """Names that would share a runner go on sharing it, where their limits allow."""
-    own = [set(limits.get(stored_name(served_name(model)), ())) for model in models]
+    own = [set(limits.get(stored_name(model.served_name), ())) for model in models]
     firsts = first_twins(models, [found.replace(agreed=()) for found in descriptions])
 
     def agreed(index: int) -> tuple[str, ...]:

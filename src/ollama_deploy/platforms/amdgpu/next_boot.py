@@ -8,6 +8,7 @@ from ollama_deploy.platforms import Platform
 from ollama_deploy.platforms.amdgpu import carve_out, gtt, job_timeout, kernel
 from ollama_deploy.platforms.amdgpu.facts import Amd, BootRequest, Change
 from ollama_deploy.survey import Survey
+from ollama_deploy.units import format_list
 
 IOMMU_OFF = "amd_iommu=off"
 
@@ -72,5 +73,4 @@ class NextBoot:
 
 
 def _subjects(changes: Sequence[Change]) -> str:
-    subjects = [change.subject for change in changes]
-    return " and ".join(filter(None, [", ".join(subjects[:-1]), *subjects[-1:]]))
+    return format_list(change.subject for change in changes)
