@@ -24,11 +24,11 @@ _LISTED_DEVICES = {
     "Vulkan": re.compile(r"ggml_vulkan: (\d+) = (.+?) \| uma"),
 }
 _OLLAMA_FREE = re.compile(r'msg="gpu memory" id=(\S+) .* free="([\d.]+) (\w+)"')
-_OUT_OF_MEMORY = re.compile(r"out of memory|OutOfDeviceMemory|failed to allocate|[aA]lloc failed")
 # A row of the table that follows a dry run: the total, then weights, context and compute, in MiB.
 _BREAKDOWN = re.compile(r"memory_breakdown.*\d+ = +(\d+) \+ +\d+ \+ +\d+[ )]")
 _DRAFTS = re.compile(r"speculative decoding context initialized|adding speculative impl.* 'draft")
 _CANNOT_DRAFT = re.compile(r".*(?:failed to init.* speculative|speculative.* not supported).*")
+OUT_OF_MEMORY = re.compile(r"out of memory|OutOfDeviceMemory|failed to allocate|[aA]lloc failed")
 EMULATED = re.compile("llvmpipe|SwiftShader")
 
 
@@ -121,7 +121,7 @@ def read_load(log: Sequence[str]) -> Load:
         addresses=dict(_ADDRESS.findall(text)),
         gpu_uuids=set(re.findall(r"ID:(GPU-[\w-]+)", _last("Operation:commit (.*)", text) or "")),
         free_gpu_bytes=_free_gpu_bytes(text),
-        ran_out_of_memory=bool(_OUT_OF_MEMORY.search(text)),
+        ran_out_of_memory=bool(OUT_OF_MEMORY.search(text)),
         projector_on_cpu=projector == "CPU" or "--no-mmproj-offload" in text,
         held_to_cpu=bool(re.search(r" -ngl 0\b", text)),
         asked_draft_tokens=draft_tokens if "starting llama-server" in text else None,

@@ -15,7 +15,7 @@ from ollama_deploy.units import KIB, MIB, format_bytes, parse_bytes
 from ollama_deploy.verify import offload
 from ollama_deploy.verify.causes import cause_in
 from ollama_deploy.verify.evidence import Evidence, ModelEvidence
-from ollama_deploy.verify.logs import Load, read_load
+from ollama_deploy.verify.logs import OUT_OF_MEMORY, Load, read_load
 from ollama_deploy.verify.problems import evicted_residents
 
 # A failed allocation shows only that the limit lies between what was allocated and what was asked
@@ -28,8 +28,9 @@ _BUFFERS_SHARE = 0.8  # at least, of what a runner holds; the rest is its code a
 _KILLED = re.compile(r"Killed process \d+ \((?:ollama|llama).* anon-rss:(\d+)kB, file-rss:(\d+)kB")
 _REFUSED = re.compile(r"more system memory \(([\d.]+ .iB)\) than is available \(([\d.]+ .iB)\)")
 _FAILED_BUFFER = re.compile(r"failed to allocate (?:\S+ )?buffer of size (\d+)")
+# Once a load has failed, vaguer words count too.
 _NO_MEMORY = re.compile(
-    r"(?i)out of (device )?memory|OutOf(Device|Host)Memory|failed to allocate|alloc(ation)? failed"
+    rf"(?i){OUT_OF_MEMORY.pattern}|out of device memory|OutOfHostMemory|allocation failed"
     r"|(insufficient|not enough) memory|layout cannot be allocated"
 )
 _NO_RAM = re.compile(
