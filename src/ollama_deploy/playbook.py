@@ -18,7 +18,7 @@ from ollama_deploy.deploy.storage import named_store
 from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.gateway.agreement import agree
-from ollama_deploy.gateway.agreement.offers import Offer, make_offer
+from ollama_deploy.gateway.agreement.offers import HostOffer, make_offer
 from ollama_deploy.gateway.agreement.terms import Term, explaining, limited, limits_of
 from ollama_deploy.gateway.roster import Member
 from ollama_deploy.inventory.settings import VARIABLES, parse_settings
@@ -111,7 +111,7 @@ def plan_deployment(survey: Data, variables: Data, described: Data, agreed: Agre
 
 def agree_on_weights(offers: Data, settled: Data, members: list[Data], waiting: list[str]) -> Data:
     """The verdict for each host behind one gateway. `settled` has the final plans of some."""
-    made = {host: Offer.model_validate_json(text) for host, text in offers.items()}
+    made = {host: HostOffer.model_validate_json(text) for host, text in offers.items()}
     final = {host: made.pop(host).replace(plan=Plan(**plan)) for host, plan in settled.items()}
     verdicts = agree(made, map(Member.model_validate, members), final, waiting)
     return {host: verdict.model_dump(mode="json") for host, verdict in verdicts.items()}
@@ -126,7 +126,7 @@ def plan_as_agreed(planned: Data, survey: Data, variables: Data, verdict: Data |
         )
     if verdict["refusal"]:
         raise DeployError(verdict["refusal"])
-    offer, agreed = Offer.model_validate_json(planned["offer"]), verdict["terms"]
+    offer, agreed = HostOffer.model_validate_json(planned["offer"]), verdict["terms"]
     deployment = _deployment(planned)
     if not offer.keeps_to(limits_of(_terms(agreed)), offer.plan):
         described = {"refusal": None, "models": offer.descriptions}

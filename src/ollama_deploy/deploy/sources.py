@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from ollama_deploy.deploy.installation import choose_version
 from ollama_deploy.deploy.storage import ChosenStore, choose_store
 from ollama_deploy.errors import BadInputError, DeployError, RegistryError, did_you_mean
-from ollama_deploy.inventory.settings import ModelSettings, Settings
+from ollama_deploy.inventory.model_settings import ModelSettings
+from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.models.describe import describe_models
 from ollama_deploy.models.description import Description, LocalModel
 from ollama_deploy.models.holdings import NOTHING_HELD, Holdings

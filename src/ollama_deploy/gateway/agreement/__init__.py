@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.gateway.agreement.notes import term_for
-from ollama_deploy.gateway.agreement.offers import Offer, OfferedModel
+from ollama_deploy.gateway.agreement.offers import HostOffer, OfferEntry
 from ollama_deploy.gateway.agreement.refusals import DisagreementError, no_fit, require_one_model
 from ollama_deploy.gateway.agreement.sharing import SharedName, planned_by, served_by, shared_names
 from ollama_deploy.gateway.agreement.terms import Limits, Term
@@ -24,9 +24,9 @@ class HostVerdict(Frozen):
 
 
 def agree(
-    offers: Mapping[str, Offer],
+    offers: Mapping[str, HostOffer],
     members: Iterable[Member] = (),
-    settled: Mapping[str, Offer] | None = None,
+    settled: Mapping[str, HostOffer] | None = None,
     waiting: Collection[str] = (),
 ) -> dict[str, HostVerdict]:
     """For the hosts behind one gateway. A member that makes no offer stays as it is.
@@ -52,7 +52,7 @@ def agree(
 
 
 class _Negotiation:
-    def __init__(self, offers: Mapping[str, Offer]) -> None:
+    def __init__(self, offers: Mapping[str, HostOffer]) -> None:
         self._limits: dict[str, Limits] = {host: {} for host in offers}
         self._plans = {host: offer.plan for host, offer in offers.items()}  # within those
 
@@ -104,20 +104,20 @@ class _Negotiation:
         self._limits |= {e.host: self._limits_with(shared, e, weights) for e in shared.entries}
 
     def _plans_with(self, shared: SharedName, weights: Collection[str]) -> dict[str, Plan]:
-        def plan_of(entry: OfferedModel) -> Plan:
+        def plan_of(entry: OfferEntry) -> Plan:
             limits, last = self._limits_with(shared, entry, weights), self._plans[entry.host]
             return last if entry.offer.keeps_to(limits, last) else entry.offer.plan_within(limits)
 
         return {entry.host: plan_of(entry) for entry in shared.entries}
 
     def _limits_with(
-        self, shared: SharedName, entry: OfferedModel, weights: Collection[str]
+        self, shared: SharedName, entry: OfferEntry, weights: Collection[str]
     ) -> Limits:
         files = [v.weights_id for v in entry.allowed if shared.weights(entry, v) in weights]
         return {**self._limits[entry.host], entry.key: files}
 
 
-def _is_slower(made: Plan, offer: Offer) -> bool:
+def _is_slower(made: Plan, offer: HostOffer) -> bool:
     """With more weights in RAM than its own plan, or newly under a speed that was asked for."""
 
     def misses(plan: Plan, index: int) -> bool:

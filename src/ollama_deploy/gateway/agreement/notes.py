@@ -1,12 +1,12 @@
 """What a host's plan says of a shared name: above all, why it has not got its own choice."""
 
-from ollama_deploy.gateway.agreement.offers import OfferedModel
+from ollama_deploy.gateway.agreement.offers import OfferEntry
 from ollama_deploy.gateway.agreement.sharing import SharedName
 from ollama_deploy.gateway.agreement.terms import RULE, Term
 from ollama_deploy.units import format_list
 
 
-def term_for(shared: SharedName, entry: OfferedModel, weights: str) -> Term:
+def term_for(shared: SharedName, entry: OfferEntry, weights: str) -> Term:
     ours = shared.options[entry.host][weights]
     strays = [host for host, served in shared.served.items() if served != weights]
     alike = [host for host in shared.hosts if host not in (entry.host, *strays)]
@@ -21,7 +21,7 @@ def term_for(shared: SharedName, entry: OfferedModel, weights: str) -> Term:
     return Term(name=entry.name, weights=ours.weights_id, quant=ours.quant, hosts=alike, note=note)
 
 
-def _cause(shared: SharedName, entry: OfferedModel, weights: str) -> str:
+def _cause(shared: SharedName, entry: OfferEntry, weights: str) -> str:
     """The hosts because of which this one has these weights, unless it would keep them anyway."""
     others = [each for each in shared.entries if each.host != entry.host]
     keeps = shared.weights(entry, entry.own_choice) == weights

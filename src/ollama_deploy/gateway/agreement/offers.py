@@ -9,7 +9,8 @@ from ollama_deploy.deploy.record import digest, read_record
 from ollama_deploy.deploy.storage import choose_store
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.gateway.agreement.terms import Limits, limited
-from ollama_deploy.inventory.settings import ModelSettings, Settings
+from ollama_deploy.inventory.model_settings import ModelSettings
+from ollama_deploy.inventory.settings import Settings
 from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.names import stored_name
 from ollama_deploy.sizing.candidates import allowed_variants
@@ -21,7 +22,7 @@ from ollama_deploy.sizing.request import PlanRequest, Situation
 from ollama_deploy.survey import Survey
 
 
-class Offer(Frozen):
+class HostOffer(Frozen):
     gateway: str
     request: PlanRequest
     descriptions: tuple[Description, ...]
@@ -33,8 +34,8 @@ class Offer(Frozen):
     unread: dict[str, str]  # by tag, the manifest of a copy whose weights the controller never saw
     tailoring: tuple[dict[str, str], ...]  # for each model, a digest of each part that it has
 
-    def entries(self, host: str) -> Iterator["OfferedModel"]:
-        return (OfferedModel(host, self, index) for index in range(len(self.descriptions)))
+    def entries(self, host: str) -> Iterator["OfferEntry"]:
+        return (OfferEntry(host, self, index) for index in range(len(self.descriptions)))
 
     def keeps_to(self, limits: Limits, made: Plan) -> bool:
         return all(
@@ -48,9 +49,9 @@ class Offer(Frozen):
         return plan(self.request, descriptions, self.hardware, self.situation, remedy=False)
 
 
-class OfferedModel(NamedTuple):
+class OfferEntry(NamedTuple):
     host: str
-    offer: Offer
+    offer: HostOffer
     number: int
 
     @property
@@ -85,14 +86,14 @@ class OfferedModel(NamedTuple):
 
 def make_offer(
     deployment: Deployment, survey: Survey, settings: Settings, descriptions: Sequence[Description]
-) -> Offer:
+) -> HostOffer:
     own, hardware = deployment.plan, deployment.platform.hardware
     store, record = choose_store(survey, settings), read_record(survey)
     request = build_request(survey, settings, own.ollama_version)
     kept = own.choices() if deployment.is_deployed else None
     situation = describe_situation(descriptions, settings, store, deployment.installation, kept)
     first = plan(request, descriptions, hardware, remedy=False) if store.blobs or record else own
-    return Offer(
+    return HostOffer(
         gateway=settings.gateway_host,
         request=request,
         descriptions=descriptions,

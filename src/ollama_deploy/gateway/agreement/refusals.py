@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from ollama_deploy.errors import DeployError
-from ollama_deploy.gateway.agreement.offers import OfferedModel
+from ollama_deploy.gateway.agreement.offers import OfferEntry
 from ollama_deploy.gateway.agreement.sharing import SharedName
 from ollama_deploy.gateway.agreement.terms import RULE
 from ollama_deploy.models.description import shape
@@ -110,7 +110,7 @@ def _cause(shared: SharedName) -> tuple[str, str]:
     )
 
 
-def _keeps_old(entry: OfferedModel) -> bool:
+def _keeps_old(entry: OfferEntry) -> bool:
     return stored_name(entry.own_choice.tag) in entry.description.moved
 
 

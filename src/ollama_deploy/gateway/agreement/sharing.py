@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from ollama_deploy.gateway.agreement.offers import Offer, OfferedModel
+from ollama_deploy.gateway.agreement.offers import HostOffer, OfferEntry
 from ollama_deploy.gateway.roster import Member
 from ollama_deploy.models.description import Variant
 from ollama_deploy.models.names import stored_name
@@ -28,7 +28,7 @@ def served_by(member: Member, why: str) -> Iterator[FixedModel]:
         yield FixedModel(member.host, why, model.name, model.tag, model.quant, model.weights)
 
 
-def planned_by(host: str, offer: Offer, why: str) -> Iterator[FixedModel]:
+def planned_by(host: str, offer: HostOffer, why: str) -> Iterator[FixedModel]:
     for entry, tailoring in zip(offer.entries(host), offer.tailoring, strict=True):
         chosen = entry.own_choice
         weights = _identity(entry, chosen)
@@ -37,7 +37,7 @@ def planned_by(host: str, offer: Offer, why: str) -> Iterator[FixedModel]:
 
 @dataclass
 class SharedName:
-    entries: list[OfferedModel] = field(default_factory=list)
+    entries: list[OfferEntry] = field(default_factory=list)
     fixed: list[FixedModel] = field(default_factory=list)
 
     @property
@@ -67,7 +67,7 @@ class SharedName:
         limits = [*self.options.values(), *filter(None, [list(self.served.values())])]
         return set.intersection(*map(set, limits))
 
-    def weights(self, entry: OfferedModel, variant: Variant) -> str:
+    def weights(self, entry: OfferEntry, variant: Variant) -> str:
         weights = self._resolved(variant.tag, _identity(entry, variant))
         if variant.tag not in entry.offer.unread:
             return weights
@@ -92,7 +92,7 @@ class SharedName:
         return by_tag
 
 
-def shared_names(offers: Mapping[str, Offer], fixed: Iterable[FixedModel]) -> list[SharedName]:
+def shared_names(offers: Mapping[str, HostOffer], fixed: Iterable[FixedModel]) -> list[SharedName]:
     """Those with the least choice come first."""
     names: dict[str, SharedName] = {}
     for host in sorted(offers):
@@ -104,10 +104,10 @@ def shared_names(offers: Mapping[str, Offer], fixed: Iterable[FixedModel]) -> li
     return sorted(shared, key=lambda each: not each.fixed)
 
 
-def _identity(entry: OfferedModel, variant: Variant) -> str:
+def _identity(entry: OfferEntry, variant: Variant) -> str:
     manifest = entry.offer.unread.get(variant.tag)
     return f"manifest {manifest}" if manifest else variant.weights_id
 
 
-def _holds(entry: OfferedModel, weights: str) -> bool:
+def _holds(entry: OfferEntry, weights: str) -> bool:
     return weights in entry.offer.situation.stored_blobs
