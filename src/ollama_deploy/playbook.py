@@ -18,7 +18,7 @@ from ollama_deploy.deploy.storage import named_store
 from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.gateway.agreement import agree
-from ollama_deploy.gateway.agreement.offers import Offer, make_offer
+from ollama_deploy.gateway.agreement.offers import HostOffer, make_offer
 from ollama_deploy.gateway.agreement.terms import Term, explaining, limited, limits_of
 from ollama_deploy.gateway.roster import Member
 from ollama_deploy.inventory.settings import VARIABLES, parse_settings
@@ -39,9 +39,7 @@ from ollama_deploy.verify.overflow import find_overflows
 from ollama_deploy.verify.problems import find_problems, restart_reason
 
 Data = Mapping[str, Any]
-Agreed = (
-    list[Data] | None
-)  # gateway/agreement/terms.py; None until the hosts behind a gateway have agreed
+Agreed = list[Data] | None  # each a `Term`; None until the hosts behind a gateway have agreed
 Arguments = ParamSpec("Arguments")
 _DONE_BY_FIRST_PLAN = {"ollama_forget_overflow": False, "ollama_forget_tuning": False}
 
@@ -113,7 +111,7 @@ def plan_deployment(survey: Data, variables: Data, described: Data, agreed: Agre
 
 def agree_on_weights(offers: Data, settled: Data, members: list[Data], waiting: list[str]) -> Data:
     """The verdict for each host behind one gateway. `settled` has the final plans of some."""
-    made = {host: Offer.model_validate_json(text) for host, text in offers.items()}
+    made = {host: HostOffer.model_validate_json(text) for host, text in offers.items()}
     final = {host: made.pop(host).replace(plan=Plan(**plan)) for host, plan in settled.items()}
     verdicts = agree(made, map(Member.model_validate, members), final, waiting)
     return {host: verdict.model_dump(mode="json") for host, verdict in verdicts.items()}
@@ -128,11 +126,15 @@ def plan_as_agreed(planned: Data, survey: Data, variables: Data, verdict: Data |
         )
     if verdict["refusal"]:
         raise DeployError(verdict["refusal"])
-    offer, agreed = Offer.model_validate_json(planned["offer"]), verdict["terms"]
+    offer, agreed = HostOffer.model_validate_json(planned["offer"]), verdict["terms"]
     deployment = _deployment(planned)
     if not offer.keeps_to(limits_of(_terms(agreed)), offer.plan):
         described = {"refusal": None, "models": offer.descriptions}
         deployment = _decide(_planner(survey, variables, described, agreed), agreed)
+        # Only with a record for this inventory is it also the plan that `status` makes alone.
+        deployment = deployment.replace(
+            is_in_place=deployment.is_in_place and deployment.is_deployed
+        )
     return {**_with_report(deployment, agreed), "offer": planned["offer"]}
 
 

@@ -22,7 +22,7 @@ from ollama_deploy.sizing.request import PlanRequest, Situation
 from ollama_deploy.survey import Survey
 
 
-class Offer(Frozen):
+class HostOffer(Frozen):
     gateway: str
     request: PlanRequest
     descriptions: tuple[Description, ...]
@@ -34,8 +34,8 @@ class Offer(Frozen):
     unread: dict[str, str]  # by tag, the manifest of a copy whose weights the controller never saw
     tailoring: tuple[dict[str, str], ...]  # for each model, a digest of each part that it has
 
-    def entries(self, host: str) -> Iterator["OfferedModel"]:
-        return (OfferedModel(host, self, index) for index in range(len(self.descriptions)))
+    def entries(self, host: str) -> Iterator["OfferEntry"]:
+        return (OfferEntry(host, self, index) for index in range(len(self.descriptions)))
 
     def keeps_to(self, limits: Limits, made: Plan) -> bool:
         return all(
@@ -49,9 +49,9 @@ class Offer(Frozen):
         return plan(self.request, descriptions, self.hardware, self.situation, remedy=False)
 
 
-class OfferedModel(NamedTuple):
+class OfferEntry(NamedTuple):
     host: str
-    offer: Offer
+    offer: HostOffer
     number: int
 
     @property
@@ -78,25 +78,22 @@ class OfferedModel(NamedTuple):
 
     @property
     def first_choice(self) -> Variant:
-        return self._tagged(self.offer.first_tags[self.number])
+        return self.description.variant(self.offer.first_tags[self.number])
 
     def chosen_in(self, made: Plan) -> Variant:
-        return self._tagged(made.models[self.number].tag)
-
-    def _tagged(self, tag: str) -> Variant:
-        return next(variant for variant in self.description.variants if variant.tag == tag)
+        return self.description.variant(made.models[self.number].tag)
 
 
 def make_offer(
     deployment: Deployment, survey: Survey, settings: Settings, descriptions: Sequence[Description]
-) -> Offer:
+) -> HostOffer:
     own, hardware = deployment.plan, deployment.platform.hardware
     store, record = choose_store(survey, settings), read_record(survey)
     request = build_request(survey, settings, own.ollama_version)
     kept = own.choices() if deployment.is_deployed else None
     situation = describe_situation(descriptions, settings, store, deployment.installation, kept)
     first = plan(request, descriptions, hardware, remedy=False) if store.blobs or record else own
-    return Offer(
+    return HostOffer(
         gateway=settings.gateway_host,
         request=request,
         descriptions=descriptions,
