@@ -30,8 +30,8 @@ class CallbackModule(CallbackBase):
         self._refusal: str | None = None
 
     def v2_runner_on_start(self, host: Any, task: Any) -> None:
-        """Hosts start in the inventory's order. A failure before this task was rescued."""
-        self._hosts[host.name]["failure"] = None
+        """Hosts start in the inventory's order. A failure before this task was rescued or ignored."""
+        self._hosts[host.name] |= {"failure": None, "is_unreachable": False}
 
     def v2_runner_on_ok(self, result: Any) -> None:
         if "result" in result.task.tags:

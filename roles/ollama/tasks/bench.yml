@@ -1,6 +1,8 @@
 ---
 - name: Visit
   ansible.builtin.import_tasks: visit.yml
+  vars:
+    __ollama_wants_gateway: false
 
 - name: Measure the deployed models
   vars:

@@ -10,7 +10,18 @@
   rescue:
     - name: Look only where the host says that its models are
       ansible.builtin.set_fact:
-        __ollama_settings: {store: null, volume: null, volume_mount: /mnt/ollama}
+        __ollama_settings:
+          store: null
+          volume: null
+          volume_mount: /mnt/ollama
+          gateway_host: "{{ ollama_gateway_host | default(none, true) }}"
+
+# First, so that a host that is dead still reports its gateway.
+- name: Look at the gateway
+  ansible.builtin.include_role: {name: ollama_deploy.core.gateway, tasks_from: look}
+  vars:
+    __ollama_is_visit: true
+  when: __ollama_wants_gateway | default(true) and __ollama_settings.gateway_host | default(none) is not none
 
 - name: Reach the host
   become: true

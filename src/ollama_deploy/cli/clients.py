@@ -9,8 +9,8 @@ from ollama_deploy.cli.hosts import FleetOptions, VariableOptions
 from ollama_deploy.cli.options import Json, Text, option, with_groups
 from ollama_deploy.cli.output import print_json
 from ollama_deploy.clients.advice import advise
+from ollama_deploy.clients.gateway import fleet_offers
 from ollama_deploy.clients.known import CLIENTS, find_client
-from ollama_deploy.clients.offer import read_offers
 from ollama_deploy.inventory.bind import DEFAULT_PORT
 from ollama_deploy.report.clients import advice_lines, every_client_lines, host_lines
 from ollama_deploy.ssh.fleet import run_on_hosts
@@ -36,9 +36,9 @@ def clients(
     outcomes = run_on_hosts("clients", [*fleet.for_ansible(), *variables.for_ansible()])
     # The tunnel's command is printed, so it is not given a variable, which may be a secret.
     files = [text for text in variables.extra_vars or () if text.startswith("@")]
-    offers = read_offers(outcomes, local_port, variables._replace(extra_vars=files).for_ansible())
+    offers = fleet_offers(outcomes, local_port, variables._replace(extra_vars=files).for_ansible())
     advices = [advise(client, offers, model) for client in chosen]
-    errors = [f"Error: {offer.host}: {problem}" for offer in offers for problem in offer.problems]
+    errors = [f"Error: {offer.label}: {problem}" for offer in offers for problem in offer.problems]
     aside = []
     if as_json:
         hosts = [offer.as_json() for offer in offers]

@@ -1,8 +1,9 @@
 """One client's settings for a fleet: which model is its default, and what may go wrong."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 
-from ollama_deploy.clients.formats import Hosted
+from ollama_deploy.clients.formats import Hosted, ca_files, one_ca_file
 from ollama_deploy.clients.known import KnownClient
 from ollama_deploy.clients.offer import Offer
 from ollama_deploy.errors import BadInputError, did_you_mean
@@ -44,7 +45,7 @@ def advise(client: KnownClient, offers: Sequence[Offer], wanted: str | None = No
     return blank.replace(
         text=client.render(usable),
         hosts=tuple(dict.fromkeys(offer.host for offer, _ in named)),
-        notes=tuple(_notes(client, usable)),
+        notes=(*_notes(client, usable), *_gateway_notes(client, named)),
         warnings=tuple(dict.fromkeys(text for one in named for text in _warnings(client, one))),
     )
 
@@ -83,7 +84,7 @@ def _warnings(client: KnownClient, hosted: Hosted) -> Iterator[str]:
     offer, model = hosted
     if client.needs and _lacks_api(client, offer):
         yield (
-            f"{offer.host} runs Ollama {offer.version}, and {client.title} needs "
+            f"{offer.label} runs Ollama {offer.version}, and {client.title} needs "
             f"{client.needs.path}, which came with {client.needs.since}. Set ollama_version to "
             f"{DEFAULT_OLLAMA_VERSION}, and run site.yml."
         )
@@ -91,12 +92,12 @@ def _warnings(client: KnownClient, hosted: Hosted) -> Iterator[str]:
         return
     if "tools" not in model.capabilities:
         yield (
-            f"{model.name} on {offer.host} cannot call tools, which an agent needs to read and "
+            f"{model.name} on {offer.label} cannot call tools, which an agent needs to read and "
             "edit files. `ollama-deploy models --tools` lists models that can."
         )
     if model.context < WORKING_CONTEXT:
         yield (
-            f"{model.name} on {offer.host} has a context of {format_tokens(model.context)} tokens, "
+            f"{model.name} on {offer.label} has a context of {format_tokens(model.context)} tokens, "
             f"and an agent needs {format_tokens(WORKING_CONTEXT)}. Raise its `context`, or choose "
             "a model that leaves room for that."
         )
@@ -105,9 +106,24 @@ def _warnings(client: KnownClient, hosted: Hosted) -> Iterator[str]:
 def _notes(client: KnownClient, usable: Sequence[Hosted]) -> Iterator[str]:
     if client.name == "open-webui" and any(offer.endpoint.is_loopback for offer, _ in usable):
         yield _CONTAINER_NOTE
-    others = [f"{model.name} on {offer.host}" for offer, model in usable[1:] if model.chats]
+    others = [f"{model.name} on {offer.label}" for offer, model in usable[1:] if model.chats]
     if client.takes_one_model and others:
         yield (
-            f"This is for {usable[0].model.name} on {usable[0].offer.host}. With --model or "
+            f"This is for {usable[0].model.name} on {usable[0].offer.label}. With --model or "
             f"--limit, choose another: {', '.join(others)}."
+        )
+
+
+def _gateway_notes(client: KnownClient, named: Sequence[Hosted]) -> Iterator[str]:
+    if client.key_note and any(offer.is_gateway for offer, _ in named):
+        yield client.key_note
+    if client.trust_note and (ca_file := one_ca_file(named)):
+        if len(files := ca_files(named)) > 1:
+            yield f"It takes one file of authorities: cat {shlex.join(files)} > {ca_file}"
+        yield client.trust_note.format(ca_file=shlex.quote(ca_file))
+    mixed = [model.name for _, model in named if model.chats and not model.is_uniform]
+    if client.name == "continue" and mixed:
+        yield (
+            f"The hosts of {', '.join(mixed)} differ in context or keep-alive, or were not all "
+            "read. So it uses the provider `openai`, which sends neither and reloads no model."
         )

@@ -13,10 +13,11 @@ from urllib.parse import quote
 import yaml
 
 from ollama_deploy.clients.models import OfferedModel
-from ollama_deploy.clients.offer import Offer
+from ollama_deploy.clients.offer import ApiEndpoint, Offer
 
 UNCHECKED_KEY = "ollama"  # Clients insist on a key, and Ollama reads none.
-KEY_VARIABLE = "OLLAMA_API_KEY"  # holds a gateway's key, which is never printed
+JOINED_CA_FILE = "./ollama-ca.pem"  # for a client that takes one file, and several gateways
+_MOUNTED_CA_FILE = "/etc/ollama-ca.pem"
 _INT32_MAX = 2**31 - 1
 
 
@@ -27,7 +28,23 @@ class Hosted(NamedTuple):
     @property
     def provider(self) -> str:
         """Never plain `ollama`, which Codex reserves. OpenCode ends this name at a slash."""
-        return f"ollama-{quote(self.offer.host, safe='')}"
+        return f"{'gateway' if self.offer.is_gateway else 'ollama'}-{quote(self.offer.host, '')}"
+
+
+class _Expanded(NamedTuple):
+    """For a shell: some text, and then a variable's value."""
+
+    variable: str
+    prefix: str = ""
+
+
+def ca_files(models: Sequence[Hosted]) -> list[str]:
+    return list(dict.fromkeys(filter(None, (offer.endpoint.ca_file for offer, _ in models))))
+
+
+def one_ca_file(models: Sequence[Hosted]) -> str | None:
+    files = ca_files(models)
+    return JOINED_CA_FILE if len(files) > 1 else next(iter(files), None)
 
 
 def opencode(models: Sequence[Hosted]) -> str:
@@ -35,10 +52,11 @@ def opencode(models: Sequence[Hosted]) -> str:
     for group in _by_host(models):
         offer, timeout_ms = group[0].offer, _timeout_seconds(group) * 1000
         timeouts = dict.fromkeys(("timeout", "headerTimeout", "chunkTimeout"), timeout_ms)
+        key = {"apiKey": f"{{env:{name}}}"} if (name := offer.endpoint.key_variable) else {}
         providers[group[0].provider] = {
             "npm": "@ai-sdk/openai-compatible",
             "name": group[0].provider,  # in which it would expand a raw {env:NAME}
-            "options": {"baseURL": offer.endpoint.openai_url, **timeouts},
+            "options": {"baseURL": offer.endpoint.openai_url, **key, **timeouts},
             "models": {model.name: _opencode_model(model) for _, model in group},
         }
     default = f"{models[0].provider}/{models[0].model.name}"
@@ -61,11 +79,13 @@ def _opencode_model(model: OfferedModel) -> dict[str, Any]:
 def claude_code(models: Sequence[Hosted]) -> str:
     offer, model = models[0]
     tiers = (f"ANTHROPIC_DEFAULT_{tier}_MODEL" for tier in ("FABLE", "OPUS", "SONNET", "HAIKU"))
+    key, ca_file = offer.endpoint.key_variable, offer.endpoint.ca_file
     return _exports(
         {
             "ANTHROPIC_BASE_URL": offer.endpoint.url,
-            "ANTHROPIC_AUTH_TOKEN": UNCHECKED_KEY,
+            "ANTHROPIC_AUTH_TOKEN": _Expanded(key) if key else UNCHECKED_KEY,
             "ANTHROPIC_API_KEY": "",  # or a real one would be sent to this server
+            **_given(NODE_EXTRA_CA_CERTS=ca_file),
             **dict.fromkeys(("ANTHROPIC_MODEL", *tiers, "CLAUDE_CODE_SUBAGENT_MODEL"), model.name),
             "CLAUDE_CODE_MAX_CONTEXT_TOKENS": model.context,
             "CLAUDE_CODE_AUTO_COMPACT_WINDOW": model.context,
@@ -92,8 +112,9 @@ def codex(models: Sequence[Hosted]) -> str:
         "web_search": "disabled",  # a tool that runs on OpenAI's servers
     }
     connection = {
-        "name": f"Ollama on {offer.host}",
+        "name": f"Ollama on {offer.label}",
         "base_url": offer.endpoint.openai_url,
+        **_given(env_key=offer.endpoint.key_variable),
         "wire_api": "responses",
         "stream_idle_timeout_ms": model.timeout_seconds * 1000,
     }
@@ -104,33 +125,45 @@ def codex(models: Sequence[Hosted]) -> str:
 def continue_(models: Sequence[Hosted]) -> str:
     is_fleet = len(_by_host(models)) > 1
     entries = [
-        {
-            "name": f"{model.name} on {offer.host}" if is_fleet else model.name,
-            "provider": "ollama",
-            # It swaps some bare names, such as llama3-8b, for the library's tags.
-            "model": model.listed_name if re.search(r"-[\d.]+b?$", model.name) else model.name,
-            "apiBase": offer.endpoint.url,
-            **(_continue_chat(model) if model.chats else {"roles": ["embed"]}),
-            # The editors read this as seconds and `cn` as milliseconds, so it suits the latter.
-            # The editors multiply it by 1000, and Node's timers hold 31 bits.
-            "requestOptions": {"timeout": min(model.timeout_seconds * 1000, _INT32_MAX // 1000)},
-        }
+        {"name": f"{model.name} on {offer.label}" if is_fleet else model.name}
+        | _continue_model(offer.endpoint, model)
         for offer, model in models
     ]
     return _yaml({"name": "ollama-deploy", "version": "1.0.0", "schema": "v1", "models": entries})
 
 
-def _continue_chat(model: OfferedModel) -> dict[str, Any]:
-    """It sends num_ctx and keep_alive whatever is set here, so it is given the server's own."""
-    names = {"tools": "tool_use", "vision": "image_input"}
+def _continue_model(endpoint: ApiEndpoint, model: OfferedModel) -> dict[str, Any]:
+    """In a chat, its provider `ollama` sends num_ctx and keep_alive whatever is set here, so it is
+    given the server's own. Where no one pair suits every host, `openai` sends neither."""
+    is_native = model.is_uniform or not model.chats
+    key = endpoint.key_variable
     return {
-        "roles": ["chat", "edit", "apply", *["autocomplete"] * ("insert" in model.capabilities)],
+        "provider": "ollama" if is_native else "openai",
+        # It swaps some bare names, such as llama3-8b, for the library's tags.
+        "model": model.listed_name if re.search(r"-[\d.]+b?$", model.name) else model.name,
+        "apiBase": endpoint.url if is_native else endpoint.openai_url,
+        **_given(apiKey=key and "${{ secrets." + key + " }}"),
+        **(_continue_chat(model) if model.chats else {"roles": ["embed"]}),
+        "requestOptions": _given(
+            # The editors read this as seconds and `cn` as milliseconds, so it suits the latter.
+            # The editors multiply it by 1000, and Node's timers hold 31 bits.
+            timeout=min(model.timeout_seconds * 1000, _INT32_MAX // 1000),
+            caBundlePath=endpoint.ca_file,
+        ),
+    }
+
+
+def _continue_chat(model: OfferedModel) -> dict[str, Any]:
+    names = {"tools": "tool_use", "vision": "image_input"}
+    completes = model.is_uniform and "insert" in model.capabilities  # `openai` sends no suffix
+    return {
+        "roles": ["chat", "edit", "apply", *["autocomplete"] * completes],
         "capabilities": [theirs for ours, theirs in names.items() if ours in model.capabilities],
-        "defaultCompletionOptions": {
-            "contextLength": model.context,
-            "maxTokens": model.reply_tokens,
-            "keepAlive": model.keep_alive_seconds,
-        },
+        "defaultCompletionOptions": _given(
+            contextLength=model.context,
+            maxTokens=model.reply_tokens,
+            keepAlive=model.keep_alive_seconds if model.is_uniform else None,
+        ),
     }
 
 
@@ -139,7 +172,8 @@ def open_webui(models: Sequence[Hosted]) -> str:
     urls = ";".join(group[0].offer.endpoint.url for group in chats)
     # Its menu would otherwise offer embedders, and tags that lack the planned context.
     menus = {
-        n: {"model_ids": [model.listed_name for _, model in group]} for n, group in enumerate(chats)
+        n: _given(model_ids=[model.listed_name for _, model in group], key=_compose_key(group[0]))
+        for n, group in enumerate(chats)
     }
     variables: dict[str, object] = {"AIOHTTP_CLIENT_TIMEOUT": _timeout_seconds(models)}
     if chats:
@@ -153,7 +187,13 @@ def open_webui(models: Sequence[Hosted]) -> str:
             "RAG_EMBEDDING_ENGINE": "ollama",
             "RAG_OLLAMA_BASE_URL": embedder.offer.endpoint.url,
             "RAG_EMBEDDING_MODEL": embedder.model.name,
+            **_given(RAG_OLLAMA_API_KEY=_compose_key(embedder)),
         }
+    volumes: list[object] = ["open-webui:/app/backend/data"]
+    if ca_file := one_ca_file(models):
+        mount = {"source": ca_file.replace("$", "$$"), "target": _MOUNTED_CA_FILE}
+        volumes.append({"type": "bind", **mount, "read_only": True})
+        variables["AIOHTTP_CLIENT_SSL_CERT_FILE"] = _MOUNTED_CA_FILE
     network: dict[str, object] = {"ports": ["127.0.0.1:8080:8080"]}
     if any(offer.endpoint.is_loopback for offer, _ in models):
         network = {"network_mode": "host"}
@@ -161,30 +201,33 @@ def open_webui(models: Sequence[Hosted]) -> str:
     service = {
         "image": "ghcr.io/open-webui/open-webui:main",
         **network,
-        "volumes": ["open-webui:/app/backend/data"],
+        "volumes": volumes,
         "environment": [f"{name}={value}" for name, value in variables.items()],
     }
     return _yaml({"services": {"open-webui": service}, "volumes": {"open-webui": {}}})
 
 
+def _compose_key(hosted: Hosted) -> str | None:
+    """Compose stops if it is unset. Open WebUI would keep the empty key of its first start."""
+    key = hosted.offer.endpoint.key_variable
+    return key and f"${{{key}:?}}"
+
+
 def ollama(models: Sequence[Hosted]) -> str:
-    offer, model = models[0]
+    """It has no option for a key, but keeps a path. SSL_CERT_FILE is not exported, since the
+    shell's other programs would then distrust public sites."""
+    endpoint, model = models[0].offer.endpoint, models[0].model
+    key, url = endpoint.key_variable, endpoint.url
+    trust = f"SSL_CERT_FILE={shlex.quote(endpoint.ca_file)} " if endpoint.ca_file else ""
     command = ["ollama", "run", model.name, *([] if model.chats else ["The text to embed"])]
-    return f"{_exports({'OLLAMA_HOST': offer.endpoint.url})}{shlex.join(command)}\n"
+    exports = _exports({"OLLAMA_HOST": _Expanded(key, f"{url}/k/") if key else url})
+    return f"{exports}{trust}{shlex.join(command)}\n"
 
 
 def openai(models: Sequence[Hosted]) -> str:
     own = _by_host(models)[0]
     offer, model = own[0]
-    text = f"""\
-from openai import OpenAI
-
-client = OpenAI(
-    base_url={_literal(offer.endpoint.openai_url)},
-    api_key={_literal(UNCHECKED_KEY)},  # required, and not checked
-    timeout={_timeout_seconds(own)},
-)
-"""
+    text = _openai_client(offer.endpoint, _timeout_seconds(own))
     if model.chats:
         text += f"""
 reply = client.chat.completions.create(
@@ -204,9 +247,32 @@ print(len(vectors.data[0].embedding))
     return text
 
 
+def _openai_client(endpoint: ApiEndpoint, timeout_seconds: int) -> str:
+    imports, key = (
+        "from openai import OpenAI",
+        f"{_literal(UNCHECKED_KEY)},  # required, and not checked",
+    )
+    trust = ""
+    if endpoint.key_variable:
+        imports, key = f"import os\n\n{imports}", f"os.environ[{_literal(endpoint.key_variable)}],"
+    if endpoint.ca_file:
+        imports = "import os\nimport ssl\n\nfrom openai import DefaultHttpxClient, OpenAI"
+        context = f"ssl.create_default_context(cafile={_literal(endpoint.ca_file)})"
+        trust = f"\n    http_client=DefaultHttpxClient(verify={context}),"
+    return f"""\
+{imports}
+
+client = OpenAI(
+    base_url={_literal(endpoint.openai_url)},
+    api_key={key}{trust}
+    timeout={timeout_seconds},
+)
+"""
+
+
 def _by_host(models: Sequence[Hosted]) -> list[list[Hosted]]:
-    hosts = dict.fromkeys(offer.host for offer, _ in models)
-    return [[hosted for hosted in models if hosted.offer.host == host] for host in hosts]
+    providers = dict.fromkeys(hosted.provider for hosted in models)
+    return [[hosted for hosted in models if hosted.provider == name] for name in providers]
 
 
 def _embedder(models: Sequence[Hosted]) -> Hosted | None:
@@ -217,10 +283,19 @@ def _timeout_seconds(models: Sequence[Hosted]) -> int:
     return max(model.timeout_seconds for _, model in models)
 
 
+def _given(**values: object) -> dict[str, object]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
 def _exports(variables: Mapping[str, object]) -> str:
-    return "".join(
-        f"export {name}={shlex.quote(str(value))}\n" for name, value in variables.items()
-    )
+    return "".join(f"export {name}={_shell_word(value)}\n" for name, value in variables.items())
+
+
+def _shell_word(value: object) -> str:
+    if not isinstance(value, _Expanded):
+        return shlex.quote(str(value))
+    prefix = re.sub(r'[\\"$`]', r"\\\g<0>", value.prefix)
+    return f'"{prefix}${value.variable}"'
 
 
 def _assignments(values: Mapping[str, object]) -> str:

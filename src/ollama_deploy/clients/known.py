@@ -25,6 +25,9 @@ class KnownClient(NamedTuple):
     embeds: bool = False
     takes_one_model: bool = False
     needs: NeededApi | None = None
+    # What a gateway asks of it that the text cannot hold.
+    key_note: str | None = None
+    trust_note: str | None = None  # about {ca_file}
 
 
 CLIENTS = (
@@ -36,6 +39,7 @@ CLIENTS = (
         formats.opencode,
         aliases=("opencode-ai",),
         is_agent=True,
+        trust_note="Start it with: NODE_EXTRA_CA_CERTS={ca_file} opencode",
     ),
     KnownClient(
         "claude-code",
@@ -58,6 +62,7 @@ CLIENTS = (
         is_agent=True,
         takes_one_model=True,
         needs=NeededApi("/v1/responses", "0.13.3"),
+        trust_note="Start it with: CODEX_CA_CERTIFICATE={ca_file} codex --profile ollama-deploy",
     ),
     KnownClient(
         "continue",
@@ -69,6 +74,8 @@ CLIENTS = (
         aliases=("continue.dev", "cn"),
         is_agent=True,
         embeds=True,
+        key_note="An editor may not see your shell's variables, so set the key's variable in "
+        "~/.continue/.env too.",
     ),
     KnownClient(
         "open-webui",
@@ -80,6 +87,8 @@ CLIENTS = (
         formats.open_webui,
         aliases=("webui", "owui"),
         embeds=True,
+        trust_note="AIOHTTP_CLIENT_SSL_CERT_FILE replaces the public authorities. To reach other "
+        "HTTPS services too, mount a file that has both the system's bundle and {ca_file}.",
     ),
     KnownClient(
         "ollama",
@@ -90,6 +99,9 @@ CLIENTS = (
         aliases=("ollama-cli", "ollama-command", "cli"),
         embeds=True,
         takes_one_model=True,
+        trust_note="Do not export SSL_CERT_FILE: for curl, Python and others it replaces the "
+        "public authorities. On macOS and Windows `ollama` ignores it, so add {ca_file} to the "
+        "system's trusted certificates there.",
     ),
     KnownClient(
         "openai",

@@ -15,11 +15,15 @@ from ollama_deploy.ssh.ansible_command import with_vault_advice
 from ollama_deploy.ssh.fleet import HostOutcome
 from ollama_deploy.ssh.login import Login, forward_command
 
+KEY_VARIABLE = "OLLAMA_API_KEY"
+
 
 class ApiEndpoint(Frozen):
     url: str = ""
     is_loopback: bool = False
     tunnel: str | None = None  # the command that must be running
+    key_variable: str | None = None  # that holds a gateway's key, which is never printed
+    ca_file: str | None = None  # the private authority that clients must trust
     notes: tuple[str, ...] = ()
 
     @property
@@ -29,19 +33,27 @@ class ApiEndpoint(Frozen):
 
 class Offer(Frozen):
     host: str
+    is_gateway: bool = False
     problems: tuple[str, ...] = ()
     version: str = ""
     endpoint: ApiEndpoint = ApiEndpoint()
     models: tuple[OfferedModel, ...] = ()
 
+    @property
+    def label(self) -> str:
+        return f"gateway {self.host}" if self.is_gateway else self.host
+
     def as_json(self) -> dict[str, Any]:
         return {
             "name": self.host,
+            "is_gateway": self.is_gateway,
             "problems": self.problems,
             "version": self.version or None,
             "url": self.endpoint.url or None,
             "openai_url": self.endpoint.openai_url if self.endpoint.url else None,
             "tunnel": self.endpoint.tunnel,
+            "key_variable": self.endpoint.key_variable,
+            "ca_file": self.endpoint.ca_file,
             "notes": self.endpoint.notes,
             "models": [model.model_dump() for model in self.models],
         }
@@ -61,6 +73,18 @@ def read_offers(
     return [_offer(outcome, ports, options) for outcome in outcomes]
 
 
+def served_models(outcome: HostOutcome) -> tuple[OfferedModel, ...]:
+    """None, of a host that could not be read."""
+    if outcome.failure:
+        return ()
+    try:
+        record = deployed_record(serving := _serving(outcome))
+    except DeployError:
+        return ()
+    found = served_choices(record, serving)
+    return tuple(offered_model(choice, name, record, serving) for choice, name in found if name)
+
+
 def _serving(outcome: HostOutcome) -> Data:
     return dict(outcome.results.get("served", {}).get("serving", {}))
 
@@ -77,15 +101,12 @@ def _offer(outcome: HostOutcome, ports: Iterator[int], options: Sequence[str]) -
         record = deployed_record(serving)
     except DeployError as error:
         return failed(str(error))
-    found = list(served_choices(record, serving))
     return Offer(
         host=outcome.name,
-        problems=tuple(one.loss for one in found if not one.served),
+        problems=tuple(one.loss for one in served_choices(record, serving) if not one.served),
         version=serving["version"],
         endpoint=_endpoint(serving, outcome.results["access"]["msg"], ports, options),
-        models=tuple(
-            offered_model(choice, name, record, serving) for choice, name in found if name
-        ),
+        models=served_models(outcome),
     )
 
 

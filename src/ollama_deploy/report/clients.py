@@ -28,7 +28,7 @@ def advice_lines(advice: Advice) -> list[str]:
 
 def every_client_lines(offers: Sequence[Offer], advices: Sequence[Advice]) -> Iterator[str]:
     for offer in (offer for offer in offers if offer.models):
-        yield f"{offer.host}: Ollama {offer.version} at {offer.endpoint.url}"
+        yield f"{offer.label}: Ollama {offer.version} at {offer.endpoint.url}"
         for model in offer.models:
             abilities = ", ".join(model.capabilities)
             yield f"  {model.name}: {format_tokens(model.context)} tokens; {abilities}"

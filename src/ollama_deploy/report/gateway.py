@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from ollama_deploy.clients.formats import KEY_VARIABLE
+from ollama_deploy.clients.offer import KEY_VARIABLE
 from ollama_deploy.gateway.pools import Pool, pools
 from ollama_deploy.gateway.roster import Roster
 from ollama_deploy.report.clients import CLIENTS_HINT

@@ -23,7 +23,7 @@ _CAUSES = {
 _DISK = ("planned", "own", "dropped", "stranded", "other", "free")
 
 
-def status_lines(hosts: Sequence[Entry], width: int) -> list[str]:
+def status_lines(hosts: Sequence[Entry], width: int, gateways: Sequence[Entry] = ()) -> list[str]:
     """No word is broken, however narrow the terminal."""
     summary = [("Host", "Ollama", "Health", "Loaded", "Drift", "Reloads"), *map(_host_row, hosts)]
     models: list[tuple[str, ...]] = [
@@ -41,7 +41,32 @@ def status_lines(hosts: Sequence[Entry], width: int) -> list[str]:
     for host in hosts:
         if details := [line for text in _details(host) for line in _paragraph(text, width)]:
             parts.append([host["name"], *details])
+    parts += [part for gateway in gateways for part in _gateway_parts(gateway, width) if part]
     return [line for part in parts for line in ("", *part)][1:]
+
+
+def _gateway_parts(gateway: Entry, width: int) -> Iterator[list[str]]:
+    facts = [f"At {gateway['url']}"] if gateway["url"] else []
+    if expires := gateway["certificate_expires"]:
+        facts.append(f"Certificate: until {expires[:10]}")
+    facts += [f"{k.title()}: {', '.join(gateway[k])}" for k in ("clients", "admins") if gateway[k]]
+    states: dict[str, list[str]] = {}
+    for host in gateway["hosts"]:
+        states.setdefault(host["state"], []).append(host["name"])
+    facts += [f"{state.capitalize()}: {', '.join(names)}" for state, names in states.items()]
+    lines = [line for text in (*facts, *_findings(gateway)) for line in _paragraph(text, width)]
+    yield [f"Gateway on {gateway['name']}: {gateway['health']}", *lines]
+    rows: list[tuple[str, ...]] = [("Served name", "Context", "Slots", "Busy", "Queue", "Hosts")]
+    rows += [
+        (
+            model["name"],
+            format_tokens(model["context"]),
+            *("-" if model[key] is None else str(model[key]) for key in ("slots", "busy", "queue")),
+            ", ".join(model["hosts"]),
+        )
+        for model in gateway["models"]
+    ]
+    yield table(rows, width) if gateway["models"] else []
 
 
 def _host_row(host: Entry) -> tuple[str, ...]:
@@ -82,9 +107,13 @@ def _place(gpu_bytes: int, size_bytes: int) -> str:
     return "GPU" if gpu_bytes >= size_bytes else f"{gpu_bytes * 100 // size_bytes}% GPU"
 
 
+def _findings(entry: Entry) -> Iterator[str]:
+    yield from (f"Problem: {problem}" for problem in entry["problems"])
+    yield from (f"A run would {action}" for action in entry["drift"] or ())
+
+
 def _details(host: Entry) -> Iterator[str]:
-    yield from (f"Problem: {problem}" for problem in host["problems"])
-    yield from (f"A run would {action}" for action in host["drift"] or ())
+    yield from _findings(host)
     if host["drift_unknown"]:
         yield f"Drift is unknown: {host['drift_unknown']}"
     reloads = host["reloads"] or ()
