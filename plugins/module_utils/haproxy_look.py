@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 
 from . import processes, stored
@@ -14,7 +15,8 @@ from .holders import name_holders
 from .machine import operating_system
 from .system import Facts, read_text
 
-CREDENTIAL_FILES = {"authority": "ca.pem", "client_bundle": "client.pem"}
+CREDENTIAL_FILES = {"authority": "ca.crt", "client_bundle": "client.pem"}
+_PEM = (".pem", ".crt")
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTIFICATE-----")
 
 
@@ -39,6 +41,11 @@ def look(
         "has_ipv6": bool(read_text("/proc/net/if_inet6")),
         "port_holders": port_holders(proxy, port),
         "certificates": public_certificates(files),
+        "map_digests": {
+            name: hashlib.sha256(text.encode()).hexdigest()
+            for name, text in files.items()
+            if name.endswith(".map")
+        },
         "servers": Workers(proxy.run_dir).servers(),
         "members": ask_members(members or [], credentials or installed),
         "notes": list(stored.damage_notes.values()),
@@ -51,7 +58,7 @@ def look(
 
 def public_certificates(files: dict[str, str]) -> dict[str, str]:
     """Of each bundle, the certificate and its chain."""
-    found = {name: _CERTIFICATE.findall(files[name]) for name in files if name.endswith(".pem")}
+    found = {name: _CERTIFICATE.findall(files[name]) for name in files if name.endswith(_PEM)}
     return {name: "\n".join([*chain, ""]) for name, chain in found.items() if chain}
 
 
