@@ -120,3 +120,9 @@ def test_the_summary_gives_the_lan_its_address_and_a_private_server_the_tunnel()
     assert {api("http://192.168.1.5:11434"), f"Port 11434 is open to {LAN}."} <= {*opened}
     tunnel = "Connect with: ollama-deploy tunnel gpu -i INVENTORY"
     assert {api("http://127.0.0.1:11434"), tunnel} <= {*private}
+
+
+def test_behind_a_gateway_a_hosts_summary_advises_no_tunnel():
+    lines = summary_lines(deployment(), None, {"name": "gpu"}, gateway_host="gw")
+    assert lines[-1] == "Clients reach it through the gateway on gw."
+    assert not any("tunnel" in line or "API:" in line for line in lines)
