@@ -1,14 +1,14 @@
 """What a gateway offers, in place of the hosts behind it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from ollama_deploy.clients.models import OfferedModel, pooled_model
 from ollama_deploy.clients.offer import KEY_VARIABLE, ApiEndpoint, Offer, read_offers, served_models
+from ollama_deploy.gateway.membership import is_this_machine
 from ollama_deploy.gateway.pools import pools
 from ollama_deploy.gateway.roster import Roster
-from ollama_deploy.inventory.bind import DEFAULT_PORT, is_loopback
+from ollama_deploy.inventory.bind import DEFAULT_PORT
 from ollama_deploy.ssh.fleet import HostOutcome
 from ollama_deploy.status.gateway_look import (
     NOT_JOINED,
@@ -52,7 +52,7 @@ def _offer(look: GatewayLook, own: Mapping[str, Sequence[OfferedModel]], variabl
         version=min((member.version for member in roster.members), key=parse_version),
         endpoint=ApiEndpoint(
             url=roster.url,
-            is_loopback=_is_loopback(roster.name),
+            is_loopback=is_this_machine(roster.name),
             key_variable=variable,
             ca_file=look.needed_ca_file,
             notes=tuple(_notes(look, roster, variable)),
@@ -73,9 +73,3 @@ def _notes(look: GatewayLook, roster: Roster, variable: str) -> Iterator[str]:
     for host in look.inventory_members:
         if look.state(host) == NOT_JOINED:
             yield f"{host} has not joined the gateway, so its models are left out. Run site.yml."
-
-
-def _is_loopback(name: str) -> bool:
-    with suppress(ValueError):
-        return is_loopback(name)
-    return name == "localhost"
