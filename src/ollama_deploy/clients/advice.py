@@ -125,5 +125,5 @@ def _gateway_notes(client: KnownClient, named: Sequence[Hosted]) -> Iterator[str
     if client.name == "continue" and mixed:
         yield (
             f"The hosts of {', '.join(mixed)} differ in context or keep-alive, or were not all "
-            "read. So it uses the provider `openai`, which sends neither and reloads no model."
+            "read. So this has the provider `openai`, which sends neither and reloads no model."
         )

@@ -66,10 +66,7 @@ class GatewayLook(_Seen):
     def outage(self) -> tuple[str, str] | None:
         """A word and a sentence, if nothing more can be said of what it serves."""
         if self.failure or not self.proxy:
-            return (
-                UNKNOWN,
-                f"The gateway could not be read. {with_vault_advice(self.failure or '')}",
-            )
+            return UNKNOWN, with_vault_advice(self.failure or "The gateway could not be read.")
         if self.is_absent:
             return "not deployed", f"The gateway has not been deployed. {RUN}."
         if not self.proxy.active:

@@ -171,7 +171,7 @@ def test_a_mixed_inventory_keeps_keys_and_tunnels_apart():
 @pytest.mark.parametrize(
     ("report", "said"),
     [
-        (UNREACHABLE, "could not be read. No SSH connection."),
+        (UNREACHABLE, "gw: No SSH connection."),
         (look(A, proxy={"active": False}), "is not running"),
         (look(A, answers={"a": {"health": 503}}), "No live host serves coder:fit"),
         (look(), "No host serves a model"),
