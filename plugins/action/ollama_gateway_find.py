@@ -41,7 +41,9 @@ class ActionModule(ActionBase):
             "shares_address": "ansible_host" in given
             and len(self.variables["ansible_play_hosts_all"]) > 1,
         }
-        variables = ollama_variables(self._templar, self.variables)
+        # A command goes on past a mistake in a variable that is not the gateway's.
+        is_visit = arguments["is_visit"]
+        variables = {} if is_visit else ollama_variables(self._templar, self.variables)
         found = dict(from_core("gateway_steps", "locate")(gateway, variables, request))
         if found["refusal"]:
             return {**found, "host": gateway, "leader": None}

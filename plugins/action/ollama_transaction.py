@@ -30,6 +30,7 @@ class ActionModule(ollama_step.ActionModule):
             result["planned"] = self.planned  # for the relay, which tells the gateway of it
         conclude = from_core("playbook", "conclude")
         outcome = result | {"check_mode": check_mode, "network": self.survey["network"]}
+        outcome["gateway"] = self.variables["__ollama_settings"].get("gateway_host")
         return result | dict(conclude(self.planned, outcome, self.evidence, arguments["login"]))
 
     def answer(self, question: dict[str, Any]) -> dict[str, Any]:

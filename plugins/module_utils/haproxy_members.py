@@ -46,11 +46,12 @@ def _ask(member: Facts, context: ssl.SSLContext) -> Facts:
         try:
             status, body = _get(context, address, port, member["identity"], "/relay/member")
             found = _member_in(status, body)
-            health, _body = _get(context, address, port, member["identity"], "/relay/health")
+            health, state = _get(context, address, port, member["identity"], "/relay/health")
         except (OSError, ValueError, http.client.HTTPException) as error:
             errors.append(f"{address} port {port}: {getattr(error, 'strerror', None) or error}")
         else:
-            return {"address": address, "port": port, "member": found, "health": health}
+            answer = {"address": address, "port": port, "member": found, "health": health}
+            return answer | {"state": "unverified"} if state == b"unverified" else answer
     return {"error": "; ".join(errors) or "it has no address"}
 
 

@@ -257,7 +257,9 @@ def conclude(planned: Data, outcome: Data, evidence: Data | None, login: Data) -
     if was_checked:
         found = Evidence(**evidence) if evidence else None
         lines += tuning_lines(deployment)
-        lines += summary_lines(deployment, found, login, outcome.get("network"))
+        lines += summary_lines(
+            deployment, found, login, outcome.get("network"), outcome.get("gateway")
+        )
     models = [
         {
             **model.model_dump(include={"name", "serve_as", "quant", "context", "parallel"}),

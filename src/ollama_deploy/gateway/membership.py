@@ -75,7 +75,7 @@ def relay_address(gateway: str, login: Login, settings: Settings) -> str:
     if login.name == gateway:
         return "127.0.0.1"
     address = settings.relay_address or ssh_address(login)
-    if address is None or _is_this_machine(address):
+    if address is None or is_this_machine(address):
         raise BadInputError(
             f"The gateway on {gateway} needs an address for {login.name}, and the inventory has "
             f"none that works from another machine. Set ollama_relay_address for {login.name} to "
@@ -104,7 +104,7 @@ def choose_members(
     return tuple(members[host] for host in sorted(members.keys() - set(leaving)))
 
 
-def _is_this_machine(address: str) -> bool:
+def is_this_machine(address: str) -> bool:
     with suppress(ValueError):
         return is_loopback(address)
     return address == "localhost"
