@@ -1,4 +1,4 @@
-"""Time site.yml beside a hand-written playbook, and its server beside a default install."""
+"""Time site.yml, the server that it leaves, and the gateway, each beside the plain alternative."""
 
 import sys
 import tempfile
@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from tests.benchmark import serving_table, tables
+from tests.benchmark.gateway import measure_gateway
 from tests.benchmark.large import Scale, measure_large
 from tests.benchmark.runs import PLAYBOOKS, Sample
 from tests.benchmark.serving import measure_serving
@@ -24,6 +25,7 @@ class Case(StrEnum):
     FLEET = "fleet"
     LARGE = "large"
     SERVING = "serving"
+    GATEWAY = "gateway"
 
 
 def take_turns(measure: Callable[[Path, str], Iterator[Sample]], rounds: int) -> Iterator[Sample]:
@@ -64,6 +66,9 @@ def main(
     if Case.SERVING in cases:
         turns = [turn for _ in range(rounds) for turn in measure_serving(model)]
         print("", *serving_table.markdown(turns), sep="\n")
+    if Case.GATEWAY in cases:
+        for table in measure_gateway():
+            print("", *table, sep="\n")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
+from tests.benchmark import tables
 from tests.benchmark.workload import STEPS, Reply
 
 DEFAULT, PLAIN, PRELOADED = SIDES = ("Default install", "Ours, plain", "Ours, `preload: true`")
@@ -26,7 +27,7 @@ def markdown(turns: Sequence[Turn]) -> list[str]:
     by_side = [[turn for turn in turns if turn.side == side] for side in SIDES]
     setups = [" or ".join(sorted({turn.setup for turn in side})) for side in by_side]
     rows = [["On a CPU", DEFAULT, PLAIN, "Gain", PRELOADED, "Gain"]]
-    rows += [["---", *["---:"] * 5], ["Runs as", *setups[:2], "", setups[2], ""]]
+    rows.append(["Runs as", *setups[:2], "", setups[2], ""])
     for name, step in STEPS.items():
         default, *ours = ([step.figure(turn.replies[name]) for turn in side] for side in by_side)
         digits = 0 if step.is_throughput else 2
@@ -35,7 +36,7 @@ def markdown(turns: Sequence[Turn]) -> list[str]:
             ratio = median(figures) / median(default)
             gain = ratio if step.is_throughput else 1 / ratio
             rows[-1] += [_spread(figures, digits), f"{gain:.1f}x"]
-    return [f"| {' | '.join(row)} |" for row in rows]
+    return tables.markdown(rows)
 
 
 def _spread(figures: Sequence[float], digits: int) -> str:

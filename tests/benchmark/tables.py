@@ -45,6 +45,16 @@ def tasks(samples: list[Sample]) -> Iterator[list[str]]:
         yield columns([["s", f"{case}, hosts: {hosts}, {playbook}"], *rows], right=[0])
 
 
+def markdown(rows: list[list[str]]) -> list[str]:
+    """
+    >>> markdown([["Case", "s"], ["Rerun", "2.3"]])
+    ['| Case | s |', '| --- | ---: |', '| Rerun | 2.3 |']
+    """
+    head, *body = rows
+    rule = ["---", *["---:"] * len(head[1:])]
+    return [f"| {' | '.join(row)} |" for row in (head, rule, *body)]
+
+
 def _spread(seconds: list[float]) -> list[str]:
     """
     >>> _spread([2.0, 9.0, 3.0])
