@@ -8,8 +8,7 @@ from ..plugin_utils.core import from_core
 from ..plugin_utils.sender import Sender
 from ..plugin_utils.variables import ollama_variables
 from . import ollama_step
-
-MODULE = "ollama_deploy.core.ollama_step"
+from .ollama_step import MODULE
 
 
 class ActionModule(ollama_step.ActionModule):
@@ -27,6 +26,8 @@ class ActionModule(ollama_step.ActionModule):
             Display().warning(f"[{self.variables['inventory_hostname']}] {line}")
         if result.get("failed") or result.get("stale"):
             return result
+        if self.planned is not arguments["deployment"]:
+            result["planned"] = self.planned  # for the relay, which tells the gateway of it
         conclude = from_core("playbook", "conclude")
         outcome = result | {"check_mode": check_mode, "network": self.survey["network"]}
         return result | dict(conclude(self.planned, outcome, self.evidence, arguments["login"]))
@@ -43,6 +44,7 @@ class ActionModule(ollama_step.ActionModule):
             "release": self._plan_again,
             "overflow": self._correct,
             "tuning": self._tune,
+            "turn": super().answer,
         }
         return answers[question["kind"]](question)
 
