@@ -4,8 +4,9 @@ verify.yml names this file to pytest, which would not collect it otherwise.
 """
 
 import hashlib
-import json
 import re
+import subprocess
+import sys
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -205,9 +206,18 @@ def test_a_host_that_is_relaunched_at_another_address_rejoins(fleet, chats):
 
 
 def test_status_and_clients_know_the_gateway(fleet):
-    print(json.dumps(fleet.command("status"), indent=1))
-    print(json.dumps(fleet.command("clients", "openai"), indent=1))
-    raise AssertionError
+    [gateway] = fleet.command("status")["gateways"]
+    assert (gateway["url"], gateway["healthy"], gateway["drift"]) == (fleet.url, True, [])
+    assert [(host["state"], host["address"]) for host in gateway["hosts"]] == [
+        ("serving", address) for address in ("127.0.0.1", fleet.small.address, fleet.single.address)
+    ]
+
+    settings = {client["name"]: client["text"] for client in fleet.command("clients")["clients"]}
+    assert f"CLAUDE_CODE_MAX_CONTEXT_TOKENS={SMALL_CONTEXT}" in settings["claude-code"]
+    assert [key for key in KEYS.values() if key in str(settings)] == []
+    program = [sys.executable, "-c", settings["openai"]]
+    printed = subprocess.check_output(program, text=True, env={"OLLAMA_API_KEY": KEYS["laptop"]})
+    assert printed.split()[-1] == "384"
 
 
 def test_uninstalling_leaves_nothing_of_ours_and_the_owners_haproxy_as_it_was(fleet):
