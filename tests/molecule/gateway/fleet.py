@@ -29,6 +29,8 @@ KEYS = {
     name: hashlib.sha1(name.encode()).hexdigest()
     for name in ("laptop", "ci", "webui", "revoked", "added", "admin")
 }
+# Without it, the distribution's unit for HAProxy cannot start, and ours are not sandboxed.
+_PRIVILEGES = {"capabilities": ["SYS_ADMIN"]}
 _OWNERS_FRONTEND = """
 frontend owners
     bind :8080
@@ -85,7 +87,7 @@ class Fleet:
     def relaunch_small(self) -> None:
         """A bare host of the same name, with another address and host key."""
         self.small.remove()
-        self.small = self.lab.start_host(self.small.name, ram=SMALL_RAM)
+        self.small = self.lab.start_host(self.small.name, ram=SMALL_RAM, **_PRIVILEGES)
         self.declare()
 
     def owners_haproxy(self) -> str:
@@ -94,7 +96,7 @@ class Fleet:
 
 
 def launch() -> None:
-    standing.up(scenario_directory() / "lab", 3, ram="4GiB")
+    standing.up(scenario_directory() / "lab", 3, ram="4GiB", **_PRIVILEGES)
     fleet = Fleet()
     fleet.small.set_ram(SMALL_RAM)
     fleet.front.run(

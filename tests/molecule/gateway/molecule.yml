@@ -6,14 +6,7 @@ ansible:
     ANSIBLE_CONFIG: ${MOLECULE_PROJECT_DIRECTORY}/ansible.cfg
     ANSIBLE_LOG_PATH: ${MOLECULE_EPHEMERAL_DIRECTORY}/ansible.log  # which is searched for keys
     XDG_CACHE_HOME: ${MOLECULE_EPHEMERAL_DIRECTORY}/lab/cache
-  executor:
-    args:
-      ansible_playbook:
-        - --inventory=${MOLECULE_EPHEMERAL_DIRECTORY}/lab/inventory
-        - --diff
-        - -vvv
   playbooks:
-    converge: ../../../site.yml
     destroy: ../common/destroy.yml
 scenario:
   test_sequence: [create, converge, idempotence, verify, destroy]
