@@ -25,10 +25,11 @@ KEYS = {
     "webui": "q?#%41,;\"'\\$HOME&0123456789abcdef",
 }
 ADMIN_KEY = "admin-0123456789abcdefghij"
+STEADY = {"inter 500ms": "inter 1m"}  # A busy machine may miss a quick check.
 
 
 def until(condition):
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + 8
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never came about"
         time.sleep(0.01)
@@ -81,6 +82,7 @@ class RunningGateway(ExitStack):
         command = [HAPROXY, "-W", "-f", self.folder / "haproxy.cfg"]
         self.master = self.enter_context(subprocess.Popen(command, stdout=log, stderr=log))
         self.callback(self.master.terminate)
+        self.callback(lambda: print(self.log))  # which pytest shows with a failure
         until(lambda: self.master.poll() is not None or self.worker())
         assert self.master.poll() is None, self.log
         return self
@@ -112,7 +114,26 @@ class RunningGateway(ExitStack):
 
     def await_state(self, **states):
         for host, state in states.items():
-            until(lambda h=host, s=state: self.figure("verdicts", h, "status") == s)
+            until(lambda h=host, s=state: self.figure(f"verdict.{h}", h, "status") == s)
+
+    def await_queue(self, backend, length):
+        until(lambda: self.figure(backend, "BACKEND", "qcur") == str(length))
+
+    def release(self):
+        for relay in self.relays.values():
+            relay.release.set()
+
+    def settle(self):
+        """End every stream, and have every host serve."""
+        self.release()
+        until(lambda: not self.is_relaying())
+        for relay in self.relays.values():
+            relay.health = 200
+            relay.release.clear()
+
+    def is_relaying(self):
+        rows = csv.DictReader(self.tell("show stat -1 2 -1").splitlines())
+        return any(row["scur"] not in (None, "0") for row in rows)
 
     def connect(self, **options):
         connection = http.client.HTTPSConnection(
@@ -120,6 +141,10 @@ class RunningGateway(ExitStack):
         )
         self.callback(connection.close)
         return connection
+
+    def connect_raw(self, tls=None):
+        plain = socket.create_connection(("127.0.0.1", self.port), timeout=30)
+        return (tls or self.tls).wrap_socket(plain, server_hostname="127.0.0.1")
 
     def send(self, call, body=None, *, key=KEYS["laptop"], headers=(), connection=None):
         """The connection, on which the response is yet to be read."""

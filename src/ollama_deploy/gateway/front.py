@@ -40,11 +40,12 @@ def render_gateway(
         links=links,
         backends=backends,
         orders=orders,
+        total_slots={label: link.slots for label, link in links.items()},
         config_dir=config_dir,
         run_dir=run_dir,
         has_ipv6=has_ipv6,
         bind_address=bind_address,
-        verdicts=f"abns@ollama-gateway-{_sha256(str(run_dir))[:16]}",
+        judge=f"abns@ollama-gateway-{_sha256(str(run_dir))[:16]}",
         refusals=REFUSALS,
         max_body_bytes=MAX_BODY_MIB << 20,
         max_queue=MAX_QUEUE,
@@ -61,6 +62,7 @@ def render_gateway(
     rows = {label: openai_row(pool) for label, pool, _ in backends}
     return {
         "haproxy.cfg": configuration,
+        "gateway.lua": render("gateway.lua", refusals=REFUSALS),
         "ca.crt": credentials.authority,
         "server.pem": credentials.server_bundle,
         "client.pem": credentials.client_bundle,
