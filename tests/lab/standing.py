@@ -38,15 +38,16 @@ def up(directory: Path, host_count: int = 1, **options: Any) -> list[Host]:
         raise LabError(f"{directory / 'inventory'} is not a lab's; choose another directory")
     lab = Lab(directory)
     try:
-        hosts = [lab.start_host(**options) for _ in range(host_count)]
+        started = [lab.start_host(**options) for _ in range(host_count)]
         (directory / "hosts.json").write_text(
-            json.dumps([dataclasses.asdict(host) for host in hosts], default=str, indent=2)
+            json.dumps([dataclasses.asdict(host) for host in started], default=str, indent=2)
         )
-        write_inventory(directory / "inventory", hosts, default_variables(_spawn_server(directory)))
+        variables = default_variables(_spawn_server(directory))
+        write_inventory(directory / "inventory", started, variables)
     except BaseException:
         down(directory)
         raise
-    return hosts
+    return started
 
 
 def down(directory: Path) -> None:
@@ -60,13 +61,17 @@ def down(directory: Path) -> None:
         directory.rmdir()
 
 
-def first_host(directory: Path) -> Host:
+def hosts(directory: Path) -> list[Host]:
     try:
-        fields = json.loads((directory / "hosts.json").read_text())[0]
+        stored = json.loads((directory / "hosts.json").read_text())
     except FileNotFoundError:
         raise LabError(f"no lab is up in {directory}; run scripts/lab up") from None
     paths = ("private_key", "known_hosts", "meminfo_file")
-    return Host(**fields | {name: Path(fields[name]) for name in paths if fields[name]})
+    return [Host(**row | {name: Path(row[name]) for name in paths if row[name]}) for row in stored]
+
+
+def first_host(directory: Path) -> Host:
+    return hosts(directory)[0]
 
 
 def serve(directory: Path, address: str) -> None:

@@ -66,7 +66,7 @@ def render_gateway(
         "ca.crt": credentials.authority,
         "server.pem": credentials.server_bundle,
         "client.pem": credentials.client_bundle,
-        "keys.map": _table(_key_table(keys, "client") | _key_table(admin_keys, "admin")),
+        "keys.map": key_map(keys, admin_keys),
         "routes.table": _table(route_table()),
         "refusals.table": _table(refusal_table()),
         "models.table": _table(models),
@@ -75,6 +75,10 @@ def render_gateway(
         "tags.json": json.dumps({"models": [ollama_row(pool) for _, pool, _ in backends]}) + "\n",
         "models.json": json.dumps({"object": "list", "data": list(rows.values())}) + "\n",
     }
+
+
+def key_map(keys: Mapping[str, str], admin_keys: Mapping[str, str]) -> str:
+    return _table(_key_table(keys, "client") | _key_table(admin_keys, "admin"))
 
 
 def _key_table(keys: Mapping[str, str], role: str) -> dict[str, str]:
