@@ -40,9 +40,12 @@ need_packages() {
         apt-get install -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" >/dev/null
 }
 
-newest_python() {
-    local name
-    for name in python3.{20..11} python3; do
+# The system's own comes first. It is built with profile-guided optimisation, which a version
+# manager's usually is not, and Ansible's Python is the largest part of the tests' CPU time.
+find_python() {
+    local name system=()
+    /usr/bin/python3 -c 'import ensurepip' 2>/dev/null && system=(/usr/bin/python3)
+    for name in "${system[@]}" python3.{20..11} python3; do
         # Running it also rules out a version manager's shim for a Python that is not selected.
         if "$name" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
             echo "$name"
@@ -56,7 +59,7 @@ newest_python() {
 need_venv() {
     local python wanted stamp=.venv/installed-from.sha256
     if ! .venv/bin/python -c 'import pip' 2>/dev/null; then
-        python=$(newest_python)
+        python=$(find_python)
         "$python" -c 'import ensurepip' 2>/dev/null || need_packages "$python-venv"
         say "Creating .venv with $("$python" --version)"
         "$python" -m venv --clear .venv
@@ -73,8 +76,8 @@ need_venv() {
 
 # Install what the test hosts are built with and run on.
 need_lab() {
-    local packages=(podman runc iptables mmdebstrap debian-archive-keyring openssh-client zstd git gnupg haproxy)
-    need_packages "${packages[@]}"
+    need_packages podman runc iptables mmdebstrap debian-archive-keyring openssh-client zstd git gnupg \
+        haproxy python3-venv
     if ((EUID != 0)); then
         if ! sudo --non-interactive true 2>/dev/null; then
             say "Test hosts are containers on a bridge, so podman runs through sudo"

@@ -77,7 +77,8 @@ def test_sudo_rs_with_a_password_and_root_without_sudo(lab, host):
     assert as_root.rc == 0
 
 
-def test_both_of_apts_locks_are_waited_for(lab, host):
+def test_both_of_apts_locks_are_waited_for(lab):
+    host = lab.start_host(zstd=False)
     locks = {"frontend": "/var/lib/dpkg/lock-frontend", "lists": "/var/lib/apt/lists/lock"}
     for unit, lock in locks.items():
         host.run(f"systemd-run --unit={unit} python3 -c {shlex.quote(HOLD)} {lock}")

@@ -24,7 +24,7 @@ MAY_INSTALL = {
 
 def ubuntu_host(lab, tmp_path):
     packages.build_repositories(tmp_path / "apt")
-    host = lab.start_host(mounts={"/srv/apt:ro": tmp_path / "apt"}, restart="always")
+    host = lab.start_host(mounts={"/srv/apt:ro": tmp_path / "apt"}, restart="always", zstd=False)
     host.write("/etc/os-release", packages.UBUNTU)
     host.write("/etc/apt/sources.list", "deb [trusted=yes] file:/srv/apt/ubuntu ./\n")
     return host

@@ -27,7 +27,7 @@ def loaded(host):
 
 
 def wait_until_warm(host):
-    wait_for(lambda: loaded(host) == [(SERVED, 2048, True)])
+    wait_for(lambda: loaded(host) == [(SERVED, 2048, True)], pause=0.5)  # Each look costs CPU.
     host.wait_until("! journalctl -u ollama-preload -n 1 | grep Loading")
 
 

@@ -14,7 +14,7 @@ def relaunch(module_lab, tmp_path_factory):
     volume.chmod(0o755)
 
     def relaunch():
-        host = module_lab.start_host(mounts={"/mnt/volume": volume})
+        host = module_lab.start_host(mounts={"/mnt/volume": volume}, zstd=False)
         module_lab.server.requests.clear()
         return host, deploy(module_lab, host, **ON_VOLUME)
 

@@ -16,7 +16,7 @@ except LabError as error:
     sys.exit(f"lab: {error}")
 
 from tests.lab import gpu, standing
-from tests.lab.assets.image import host_image, llama_cpp_image
+from tests.lab.assets.image import host_image, llama_cpp_image, zstd_host_image
 from tests.lab.assets.models import model_store
 from tests.lab.controller import PROJECT
 from tests.lab.meminfo import meminfo
@@ -47,6 +47,7 @@ def build_for_hosts() -> None:
 def build() -> None:
     """Build the images, the Ollama releases and the models, unless they are cached."""
     build_for_hosts()
+    zstd_host_image()
     llama_cpp_image()
     gpu.driver()
 

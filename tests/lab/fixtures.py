@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def _lab(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Lab]:
     from tests.lab.lab import Lab
 
-    with Lab(tmp_path_factory.mktemp("lab")) as lab:
+    with Lab(tmp_path_factory.mktemp("lab"), zstd=True) as lab:
         yield lab
 
 
@@ -34,7 +34,7 @@ def module_lab(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Lab]:
 
 @pytest.fixture
 def host(lab: Lab) -> Host:
-    """A bare host."""
+    """A host with zstd, and nothing of Ollama."""
     return lab.start_host()
 
 

@@ -27,6 +27,8 @@ class HostOptions:
     #: With "always", `systemctl reboot` brings the host back.
     restart: str = "no"
     podman_arguments: Sequence[str] = ()
+    #: Without it, as on a fresh server, the first install of Ollama has to run apt.
+    zstd: bool = False
 
     def as_arguments(self) -> list[str]:
         return [

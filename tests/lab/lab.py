@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from tests.lab import network
-from tests.lab.assets.image import host_image
+from tests.lab.assets.image import host_image, zstd_host_image
 from tests.lab.assets.models import model_store
 from tests.lab.assets.releases import offered_releases
 from tests.lab.cache import fingerprint
@@ -31,8 +31,9 @@ def start_server(address: str, on_request: Callable[[Request], None] | None = No
 class Lab:
     """Everything that a lab owns is in, or labelled after, its directory."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, **host_defaults: Any) -> None:
         self.directory = directory.resolve()
+        self._host_defaults = host_defaults
         self.hosts: list[Host] = []
         self._id = fingerprint(str(self.directory))
         self._processes: list[Process] = []
@@ -50,7 +51,8 @@ class Lab:
 
     def start_host(self, name: str | None = None, **options: Any) -> Host:
         """Boot a bare host with a new address and host key. For `options`, see HostOptions."""
-        host = self._create_host(name or f"host{len(self.hosts) + 1}", HostOptions(**options))
+        chosen = HostOptions(**self._host_defaults | options)
+        host = self._create_host(name or f"host{len(self.hosts) + 1}", chosen)
         self.hosts.append(host)
         podman("start", host.container)
         host.wait_until("systemctl is-system-running | grep -qxE 'running|degraded'")
@@ -127,7 +129,7 @@ class Lab:
             meminfo_file.write_text(meminfo(options.ram))
             meminfo_file.chmod(0o644)
             arguments.append(f"--volume={meminfo_file}:/proc/meminfo:ro")
-        arguments += [*options.as_arguments(), host_image()]
+        arguments += [*options.as_arguments(), zstd_host_image() if options.zstd else host_image()]
 
         with network.free_address(avoid={host.address for host in self.hosts}) as address:
             label = f"--label={network.ADDRESS_LABEL}={address}"

@@ -19,7 +19,8 @@ WRITE_A_FILE = """\
 BOOT_TIME = "cut -d' ' -f22 /proc/1/stat"
 
 
-def test_a_host_is_bare_and_keeps_ollama_from_calling_home(host):
+def test_a_host_is_bare_and_keeps_ollama_from_calling_home(lab):
+    host = lab.start_host(zstd=False)
     assert host.run("command -v zstd || id ollama", check=False).returncode != 0
     assert host.run("find /etc /usr/local -iname '*ollama*'").stdout == ""
     assert host.run("systemd-run --quiet --pipe printenv OLLAMA_NO_CLOUD").stdout == "1\n"

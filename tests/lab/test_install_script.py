@@ -17,7 +17,8 @@ def simulate_gpu(host, vendor_id, name):
     host.run("systemctl reset-failed ollama")  # Five starts in ten seconds is systemd's limit.
 
 
-def test_it_deletes_the_libraries_before_it_asks_for_zstd(lab, host):
+def test_it_deletes_the_libraries_before_it_asks_for_zstd(lab):
+    host = lab.start_host(zstd=False)
     host.write(f"{LIBRARIES}/library.so", "")
     result = install(lab, host)
     assert result.returncode == 1

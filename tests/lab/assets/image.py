@@ -25,13 +25,12 @@ INHERITED_APT_SETTINGS = (
 @functools.cache
 def host_image() -> str:
     base = os.environ.get("OLLAMA_LAB_BASE_IMAGE") or _debian_image("debian", DEBIAN_SUITE)
-    recipe = [(RECIPES / name).read_text() for name in ("Containerfile", "host-key.conf")]
+    return _built_image("host", base, "Containerfile", "host-key.conf")
 
-    def build(tag: str) -> None:
-        options = ("--network=host", "--layers=false", f"--build-arg=BASE={base}", *ULIMITS)
-        podman("build", *options, f"--tag={tag}", RECIPES)
 
-    return _cached_image("host", (base, recipe), build)
+@functools.cache
+def zstd_host_image() -> str:
+    return _built_image("host-zstd", host_image(), "Containerfile.zstd")
 
 
 def llama_cpp_image() -> str:
@@ -44,6 +43,16 @@ def vulkan_image() -> str:
     return _debian_image(
         "vulkan", LLAMA_CPP_SUITE, "llama.cpp-tools-extra", *vulkan, "gcc", "libc6-dev"
     )
+
+
+def _built_image(name: str, base: str, containerfile: str, *copied: str) -> str:
+    recipe = [(RECIPES / file).read_text() for file in (containerfile, *copied)]
+
+    def build(tag: str) -> None:
+        options = ("--network=host", "--layers=false", f"--build-arg=BASE={base}", *ULIMITS)
+        podman("build", *options, f"--file={RECIPES / containerfile}", f"--tag={tag}", RECIPES)
+
+    return _cached_image(name, (base, recipe), build)
 
 
 def _debian_image(name: str, suite: str, *packages: str) -> str:
