@@ -27,7 +27,7 @@ class ActionModule(ActionBase):
 
     def _find(self, arguments: dict[str, Any]) -> dict[str, Any]:
         is_member, given = arguments["is_member"], self._task.get_variable_manager().extra_vars
-        gateway = gateway_named_by(self.variables) if is_member else self.me
+        gateway = str(gateway_named_by(self.variables) if is_member else self.me)
         batch = [
             host
             for host in self.variables["ansible_play_batch"]

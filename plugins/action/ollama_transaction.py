@@ -28,7 +28,7 @@ class ActionModule(ollama_step.ActionModule):
             return result
         if self.planned is not arguments["deployment"]:
             result["planned"] = self.planned  # for the relay, which tells the gateway of it
-        conclude = from_core("playbook", "conclude")
+        conclude = from_core("transaction_steps", "conclude")
         outcome = result | {"check_mode": check_mode, "network": self.survey["network"]}
         outcome["gateway"] = self.variables["__ollama_settings"].get("gateway_host")
         return result | dict(conclude(self.planned, outcome, self.evidence, arguments["login"]))
@@ -51,20 +51,22 @@ class ActionModule(ollama_step.ActionModule):
 
     def _judge(self, question: dict[str, Any]) -> dict[str, Any]:
         self.evidence = question["evidence"]
-        return dict(from_core("playbook", "judge")(self.planned, self.evidence))
+        return dict(from_core("transaction_steps", "judge")(self.planned, self.evidence))
 
     def _plan_again(self, _question: dict[str, Any]) -> dict[str, Any]:
-        plan_again = from_core("playbook", "plan_again")
+        plan_again = from_core("transaction_steps", "plan_again")
         return self._take(plan_again(self.planned, self.survey, self._inventory()))
 
     def _correct(self, question: dict[str, Any]) -> dict[str, Any]:
         state = self.planned, self.survey, self._inventory()
-        found = dict(from_core("playbook", "correct")(*state, self.evidence, question["step"]))
+        found = dict(
+            from_core("transaction_steps", "correct")(*state, self.evidence, question["step"])
+        )
         return found if found["refusal"] else found | self._take(found.pop("planned"))
 
     def _tune(self, question: dict[str, Any]) -> dict[str, Any]:
         state = self.planned, self.survey, self._inventory()
-        self.tuner = self.tuner or from_core("playbook", "start_tuning")(*state)
+        self.tuner = self.tuner or from_core("transaction_steps", "start_tuning")(*state)
         step = dict(self.tuner(self.survey, question))
         return step if step["refusal"] else step | self._take(step.pop("planned"))
 
@@ -76,7 +78,7 @@ class ActionModule(ollama_step.ActionModule):
         return {"plan": self._plan_for_host()}
 
     def _transact(self, stages: list[str], only_verify: bool) -> dict[str, Any]:
-        stages = from_core("playbook", "stages_to_run")(self.planned, stages)
+        stages = from_core("transaction_steps", "stages_to_run")(self.planned, stages)
         plan, generation = self._plan_for_host(), self.survey["generation"]
         self.sender = Sender(self, self.variables["inventory_hostname"])
         options = {"plan": plan, "stages": stages, "generation": generation}
@@ -89,7 +91,7 @@ class ActionModule(ollama_step.ActionModule):
         return result
 
     def _plan_for_host(self) -> Any:
-        return from_core("playbook", "plan_for_host")(self.planned, self._inventory())
+        return from_core("transaction_steps", "plan_for_host")(self.planned, self._inventory())
 
     def _inventory(self) -> dict[str, Any]:
         return ollama_variables(self._templar, self.variables)

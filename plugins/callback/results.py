@@ -30,7 +30,7 @@ class CallbackModule(CallbackBase):
         self._refusal: str | None = None
 
     def v2_runner_on_start(self, host: Any, task: Any) -> None:
-        """Hosts start in the inventory's order. A failure before this task was rescued or ignored."""
+        """Hosts start in the inventory's order. An earlier failure was rescued or ignored."""
         self._hosts[host.name] |= {"failure": None, "is_unreachable": False}
 
     def v2_runner_on_ok(self, result: Any) -> None:

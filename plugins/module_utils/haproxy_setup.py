@@ -68,8 +68,8 @@ def _require_room(proxy: ProxyService, change: ProxyFiles) -> None:
             f"{found} exists, and no run wrote it. The {proxy.role} needs that path. Move the file "
             "aside, and run again."
         )
-    for found in port_holders(proxy, change.port):
-        names = (found.get(key) for key in ("container", "unit", "program"))
+    for holder in port_holders(proxy, change.port):
+        names = (holder.get(key) for key in ("container", "unit", "program"))
         raise HostError(
             f"Port {change.port} is taken by {next(filter(None, names), 'another program')}, and "
             f"the {proxy.role} needs it. Stop that, or set ollama_{proxy.role}_port to a free port."

@@ -22,7 +22,7 @@ def inventory_hosts(gateway: str, templar: Any, task_vars: dict[str, Any]) -> li
         own = hostvars.raw_get(host)
         return _values(templar.copy_with_new_env(available_variables=own), own, defaults)
 
-    # A play's own variables are not in `hostvars`, yet they are meant for hosts outside --limit too.
+    # A play's own variables are not in `hostvars`, yet they apply to hosts outside --limit too.
     mine = read(task_vars["inventory_hostname"])
     of_play = {
         name: value

@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ollama_deploy.deploy.deployment import Deployment
 from ollama_deploy.deploy.ports import require_free_port
 from ollama_deploy.errors import BadInputError, DeployError, did_you_mean
 from ollama_deploy.gateway import membership
 from ollama_deploy.gateway.authority import open_authority
-from ollama_deploy.gateway.membership import InventoryHost
+from ollama_deploy.gateway.membership import FleetHost
 from ollama_deploy.gateway.relay import describe_member, render_relay
 from ollama_deploy.gateway.rollout import Data, OnHost, Rollout, call
 from ollama_deploy.gateway.roster import Roster
@@ -20,7 +19,7 @@ from ollama_deploy.gateway.verdict import NOT_VERIFIED, judge_gateway, unreachab
 from ollama_deploy.inventory.gateway import parse_gateway_host
 from ollama_deploy.inventory.other_names import PREFIX
 from ollama_deploy.inventory.settings import GATEWAY_VARIABLES, Settings, parse_settings
-from ollama_deploy.playbook import refusing
+from ollama_deploy.playbook import deployment_in, refusing
 from ollama_deploy.report.deployment import action_lines
 from ollama_deploy.report.gateway import gateway_fact, gateway_lines
 from ollama_deploy.ssh.login import Login
@@ -64,7 +63,7 @@ def on_gateway(on_host: OnHost, request: Data) -> Data:
         on_host,
         request["host"],
         Login(**request["login"]),
-        [InventoryHost.model_validate(host) for host in request["inventory"]],
+        [FleetHost.model_validate(host) for host in request["inventory"]],
         request["folders"],
         request["decrypt"],
         request["check_mode"],
@@ -141,7 +140,7 @@ def _update(rollout: Rollout, request: Data) -> Data:
 
 
 def _leave(rollout: Rollout, request: Data) -> Data:
-    """For an uninstall. The gateway goes with the last host behind it, or when it is named alone."""
+    """For an uninstall. The gateway goes with its last host, or when it is named alone."""
     found, leaving = rollout.look(), request["leaving"]
     staying = [member.host for member in rollout.members(found) if member.host not in leaving]
     if staying and leaving:
@@ -176,7 +175,7 @@ def on_member(on_host: OnHost, variables: Data, request: Data) -> Data:
 
 def _set_up_relay(on_host: OnHost, settings: Settings, request: Data) -> Data:
     login, listeners = Login(**request["login"]), request["survey"]["server"]["listeners"]
-    deployment = Deployment(**{name: request["planned"][name] for name in Deployment.model_fields})
+    deployment = deployment_in(request["planned"])
     address = membership.relay_address(str(settings.gateway_host), login, settings)
     was_running = any(
         found["ours"] and found["port"] == deployment.bind.port for found in listeners

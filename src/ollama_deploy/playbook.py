@@ -1,4 +1,4 @@
-"""What the Ansible plugins call: plain data in, plain data out.
+"""What the Ansible plugins call to plan a host: plain data in, plain data out.
 
 A refusal is returned and not raised, since Ansible buries an exception's message in its own.
 """
@@ -24,24 +24,17 @@ from ollama_deploy.gateway.roster import Member
 from ollama_deploy.inventory.settings import VARIABLES, parse_settings
 from ollama_deploy.models.description import Description
 from ollama_deploy.platforms import gpu_packages
-from ollama_deploy.report.correction import step_lines, step_notes
-from ollama_deploy.report.deployment import measured_bytes, outcome_lines, summary_lines
 from ollama_deploy.report.plan import plan_lines
-from ollama_deploy.report.tuning import tuning_lines, tuning_notes
+from ollama_deploy.report.tuning import tuning_notes
 from ollama_deploy.sizing.plan import Plan
 from ollama_deploy.survey import Survey
 from ollama_deploy.tuning.plans import Replanner
-from ollama_deploy.tuning.tuner import Tuner
-from ollama_deploy.verify.correction import require_correctable, step_down
 from ollama_deploy.verify.evidence import Evidence
 from ollama_deploy.verify.live import live_problems
-from ollama_deploy.verify.overflow import find_overflows
-from ollama_deploy.verify.problems import find_problems, restart_reason
 
 Data = Mapping[str, Any]
 Agreed = list[Data] | None  # each a `Term`; None until the hosts behind a gateway have agreed
 Arguments = ParamSpec("Arguments")
-_DONE_BY_FIRST_PLAN = {"ollama_forget_overflow": False, "ollama_forget_tuning": False}
 
 
 def refusing(step: Callable[Arguments, Data]) -> Callable[Arguments, Data]:
@@ -61,7 +54,7 @@ def refusing(step: Callable[Arguments, Data]) -> Callable[Arguments, Data]:
 
 def load_everything() -> None:
     """Do now the imports, validators and templates that the command line puts off."""
-    for module in ("ollama_deploy.models.registry", "httpcore"):
+    for module in ("ollama_deploy.models.registry", "ollama_deploy.transaction_steps", "httpcore"):
         import_module(module)
     gpu_packages()
     kinds: list[type[Frozen]] = [Frozen]
@@ -100,9 +93,9 @@ def describe(variables: Data, survey: Data, show: Callable[[str], None] = lambda
 
 @refusing
 def plan_deployment(survey: Data, variables: Data, described: Data, agreed: Agreed = None) -> Data:
-    planner = _planner(survey, variables, described, agreed)
-    deployment = _decide(planner, agreed)
-    planned = _with_report(deployment, agreed)
+    planner = planner_for(survey, variables, described, agreed)
+    deployment = plan_with(planner, agreed)
+    planned = with_report(deployment, agreed)
     if not planner.settings.gateway_host:
         return planned
     offer = make_offer(deployment, planner.survey, planner.settings, planner.descriptions)
@@ -127,22 +120,22 @@ def plan_as_agreed(planned: Data, survey: Data, variables: Data, verdict: Data |
     if verdict["refusal"]:
         raise DeployError(verdict["refusal"])
     offer, agreed = HostOffer.model_validate_json(planned["offer"]), verdict["terms"]
-    deployment = _deployment(planned)
+    deployment = deployment_in(planned)
     if not offer.keeps_to(limits_of(_terms(agreed)), offer.plan):
         described = {"refusal": None, "models": offer.descriptions}
-        deployment = _decide(_planner(survey, variables, described, agreed), agreed)
+        deployment = plan_with(planner_for(survey, variables, described, agreed), agreed)
         # Only with a record for this inventory is it also the plan that `status` makes alone.
         deployment = deployment.replace(
             is_in_place=deployment.is_in_place and deployment.is_deployed
         )
-    return {**_with_report(deployment, agreed), "offer": planned["offer"]}
+    return {**with_report(deployment, agreed), "offer": planned["offer"]}
 
 
 def _terms(agreed: Agreed) -> list[Term]:
     return [Term.model_validate(term) for term in agreed or ()]
 
 
-def _planner(survey: Data, variables: Data, described: Data, agreed: Agreed) -> Replanner:
+def planner_for(survey: Data, variables: Data, described: Data, agreed: Agreed) -> Replanner:
     if described["refusal"]:
         raise DeployError(described["refusal"])
     descriptions = [Description.model_validate(model) for model in described["models"]]
@@ -153,7 +146,7 @@ def _planner(survey: Data, variables: Data, described: Data, agreed: Agreed) -> 
     return Replanner(host, settings, descriptions)
 
 
-def _decide(planner: Replanner, agreed: Agreed) -> Deployment:
+def plan_with(planner: Replanner, agreed: Agreed) -> Deployment:
     host = planner.survey
     with explaining(_terms(agreed)):
         deployment = planner.deployment()
@@ -167,7 +160,7 @@ def _decide(planner: Replanner, agreed: Agreed) -> Deployment:
     return deployment
 
 
-def _with_report(deployment: Deployment, agreed: Agreed) -> Data:
+def with_report(deployment: Deployment, agreed: Agreed) -> Data:
     shared = [term.note for term in _terms(agreed)]
     notes = (*shared, *deployment.notes, *tuning_notes(deployment))
     report = plan_lines(deployment.plan, deployment.platform.hardware, notes)
@@ -180,109 +173,5 @@ def plan_uninstall(survey: Data, variables: Data) -> Data:
     return plan_removal(Survey.model_validate(survey), settings).model_dump(mode="json")
 
 
-@refusing
-def plan_again(planned: Data, survey: Data, variables: Data) -> Data:
-    """The same choices, for a host that now has the planned release."""
-    return _with_report(_decide_again(planned, survey, variables), planned["agreed"])
-
-
-def _decide_again(planned: Data, survey: Data, variables: Data, **changes: object) -> Deployment:
-    """Within a transaction: the plan that the next run would make, if it found this record."""
-    now = {**survey, "record": {**planned["record"], **changes}}
-    variables = {**variables, **_DONE_BY_FIRST_PLAN}
-    agreed = planned["agreed"]
-    return _decide(_planner(now, variables, describe(variables, now), agreed), agreed)
-
-
-@refusing
-def correct(planned: Data, survey: Data, variables: Data, evidence: Data, step: int) -> Data:
-    """A smaller plan, after a verification that overflowed. `step` counts the earlier ones."""
-    deployment = _deployment(planned)
-    overflows = list(find_overflows(deployment, Evidence.model_validate(evidence), step))
-    require_correctable(deployment, overflows, parse_settings(variables), step)
-    smaller = step_down(
-        deployment,
-        overflows,
-        lambda ceiling: _decide_again(planned, survey, variables, ceiling=ceiling),
-    )
-    return {
-        "planned": {**_with_report(smaller, planned["agreed"]), "refusal": None},
-        "actions": list(step_lines(overflows, deployment.plan, smaller.plan, step)),
-        "notes": list(step_notes(deployment, smaller)),
-    }
-
-
-def start_tuning(planned: Data, survey: Data, variables: Data) -> Callable[[Data, Data], Data]:
-    """Returns what gives the next step, from the survey as it now is and the host's report."""
-    variables, agreed = {**variables, **_DONE_BY_FIRST_PLAN}, planned["agreed"]
-    replanner = _planner(survey, variables, describe(variables, survey), agreed)
-    tuner = Tuner(replanner, _deployment(planned))
-
-    @refusing
-    def next_step(survey: Data, report: Data) -> Data:
-        deployment, trial, is_changed = tuner.step(Survey.model_validate(survey), report)
-        planned = {**_with_report(deployment, agreed), "refusal": None}
-        return {"planned": planned, "trial": trial, "is_changed": is_changed}
-
-    return next_step
-
-
-def stages_to_run(planned: Data, chosen: list[str]) -> list[str]:
-    """Forced slots stay only if they pass, so no choice of tags leaves that check out."""
-    forces_slots = "models" in chosen and any("family" in m["own"] for m in planned["models"])
-    return [*chosen, "verify"] if forces_slots and "verify" not in chosen else chosen
-
-
-def plan_for_host(planned: Data, variables: Data) -> Data:
-    return _deployment(planned).for_host(parse_settings(variables))
-
-
-def judge(planned: Data, evidence: Data) -> Data:
-    deployment, found = _deployment(planned), Evidence.model_validate(evidence)
-    problems = find_problems(deployment, found)
-    return {
-        "problems": problems,
-        "restart_reason": restart_reason(deployment, found) if problems else None,
-        "has_overflowed": bool(problems and any(find_overflows(deployment, found))),
-        "unchecked": [model.serve_as for model in found.models if not model.is_wholly_checked],
-        "speeds": {model.serve_as: rate for model in found.models if (rate := model.speed_alone)},
-        "depths": {model.serve_as: model.depth for model in found.models},
-        "measured_bytes": {model.serve_as: measured_bytes(model) for model in found.models},
-    }
-
-
-def conclude(planned: Data, outcome: Data, evidence: Data | None, login: Data) -> Data:
-    """What a run that succeeded prints last, and the fact that it sets."""
-    deployment = _deployment(planned)
-    was_checked = bool(outcome["verified"] or evidence)
-    lines = outcome_lines(outcome, was_checked=was_checked)
-    if was_checked:
-        found = Evidence(**evidence) if evidence else None
-        lines += tuning_lines(deployment)
-        lines += summary_lines(
-            deployment, found, login, outcome.get("network"), outcome.get("gateway")
-        )
-    models = [
-        {
-            **model.model_dump(include={"name", "serve_as", "quant", "context", "parallel"}),
-            **model.model_dump(include={"device", "offload", "draft_tokens"}),
-            **{"predicted_bytes": model.total_bytes, "measured_bytes": None, "capabilities": []},
-            "verified_depth": None,
-            **outcome["models"].get(model.serve_as, {}),
-        }
-        for model in deployment.plan.models
-    ]
-    running = None if outcome["check_mode"] else outcome.get("version")
-    fact = {
-        "url": deployment.url,
-        "openai_url": f"{deployment.url}/v1",
-        "version": running or deployment.installation.version,
-        "backend": deployment.platform.hardware.backend,
-        "verified": outcome["verified"],
-        "models": models,
-    }
-    return {"report": "\n".join(lines), "deployment": fact}
-
-
-def _deployment(planned: Data) -> Deployment:
+def deployment_in(planned: Data) -> Deployment:
     return Deployment(**{name: planned[name] for name in Deployment.model_fields})

@@ -5,7 +5,7 @@ import shlex
 import time
 from unittest import mock
 
-from ollama_deploy import playbook
+from ollama_deploy import playbook, transaction_steps
 from tests.lab.inventory import default_variables
 
 TAG = "smol:135m-instruct-q4_K_M"
@@ -45,7 +45,7 @@ def plan(lab, host, survey=None, **changes):
         planned = playbook.plan_deployment(survey, variables, playbook.describe(variables, survey))
     if planned["refusal"]:
         return planned
-    return {**planned, "for_host": playbook.plan_for_host(planned, variables)}
+    return {**planned, "for_host": transaction_steps.plan_for_host(planned, variables)}
 
 
 def run_stage(lab, host, stage, planned, **changes):

@@ -97,9 +97,9 @@ def _warnings(client: KnownClient, hosted: Hosted) -> Iterator[str]:
         )
     if model.context < WORKING_CONTEXT:
         yield (
-            f"{model.name} on {offer.label} has a context of {format_tokens(model.context)} tokens, "
-            f"and an agent needs {format_tokens(WORKING_CONTEXT)}. Raise its `context`, or choose "
-            "a model that leaves room for that."
+            f"{model.name} on {offer.label} has a context of {format_tokens(model.context)} "
+            f"tokens, and an agent needs {format_tokens(WORKING_CONTEXT)}. Raise its `context`, or "
+            "choose a model that leaves room for that."
         )
 
 

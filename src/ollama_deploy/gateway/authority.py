@@ -128,7 +128,7 @@ class Authority:
             self.fingerprint = _fingerprint(self._key)
             self._certificate = self._own_certificate()
             if folder.make_private():
-                self.actions.append(f"made the keys in {folder.path} private")
+                self.actions.append(f"make the keys in {folder.path} private")
 
     def gateway_credentials(self, name: str, own_bundle: str | None = None) -> GatewayCredentials:
         server, client = ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH
@@ -198,7 +198,7 @@ class Authority:
         certificate = self._sign(self._key, self._subject, AUTHORITY_LIFE)
         self._folder.write("ca.pem", to_pem(certificate), 0o644)
         self.actions.append(
-            f"{'renewed' if stored else 'made'} the authority {self.certificate_path}"
+            f"{'renew' if stored else 'make'} the authority {self.certificate_path}"
         )
         return certificate
 
@@ -223,7 +223,7 @@ class Authority:
             subject = _named(f"ollama-deploy {stem}")
             bundle = to_pem(self._sign(key, subject, ISSUED_LIFE, names, purpose), key)
             self._folder.write(file, bundle)
-        self.actions.append(f"{'issued' if stored is None else 'renewed'} {title}")
+        self.actions.append(f"{'issue' if stored is None else 'renew'} {title}")
         return bundle
 
     @property

@@ -16,7 +16,7 @@ from ollama_deploy.ssh.endpoint import resolve
 from ollama_deploy.ssh.login import Login
 
 
-class InventoryHost(Frozen):
+class FleetHost(Frozen):
     name: str
     gateway: str | None  # the one that it names
     serves: bool = False  # it is in this run, or the inventory gives it models
@@ -27,7 +27,7 @@ class InventoryHost(Frozen):
     loaded: tuple[str, ...] = ()  # the served names that this run's survey found loaded
 
 
-def shared_settings(gateway: str, hosts: Sequence[InventoryHost]) -> Settings:
+def shared_settings(gateway: str, hosts: Sequence[FleetHost]) -> Settings:
     """A variable may be set for the gateway's host or for any behind it, but to one value."""
     concerned = [h for h in hosts if h.name == gateway or (h.gateway == gateway and h.serves)]
     variables: dict[str, Any] = {"ollama_gateway_host": gateway}
@@ -38,19 +38,20 @@ def shared_settings(gateway: str, hosts: Sequence[InventoryHost]) -> Settings:
                 f"{name} differs between {given[0].name} and {other.name}, which share the gateway "
                 f"on {gateway}. Set it once, in the group_vars of a group that has them both."
             )
-        variables |= {name: host.variables[name] for host in given}
+        if given:
+            variables[name] = given[0].variables[name]
     return parse_settings(variables, needs_models=False)
 
 
 def still_behind(
-    gateway: str, stored: Iterable[Member], hosts: Sequence[InventoryHost]
+    gateway: str, stored: Iterable[Member], hosts: Sequence[FleetHost]
 ) -> tuple[Member, ...]:
     behind = {host.name for host in hosts if host.gateway == gateway}
     return tuple(member for member in stored if member.host in behind)
 
 
 def relay_addresses(
-    gateway: str, stored: Iterable[Member], hosts: Sequence[InventoryHost]
+    gateway: str, stored: Iterable[Member], hosts: Sequence[FleetHost]
 ) -> dict[str, tuple[list[str], int]]:
     """Where to ask for each host's relay, and at which port. A VM may have moved in either way:
     by an edit of the inventory, or by a run that was given its address with `-e`."""

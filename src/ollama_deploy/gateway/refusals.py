@@ -38,7 +38,7 @@ _TYPES = {
 
 def refusal_table() -> dict[str, str]:
     """The body for each `API.REFUSAL`."""
-    table = {}
+    table: dict[str, str] = {}
     for name, (status, message) in REFUSALS.items():
         kind = _TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
         error = {"type": kind, "message": message}

@@ -16,7 +16,7 @@ from ollama_deploy.gateway import membership
 from ollama_deploy.gateway.authority import Authority, authority_folder, open_authority
 from ollama_deploy.gateway.credentials import GatewayCredentials, relay_identity
 from ollama_deploy.gateway.front import key_map, render_gateway
-from ollama_deploy.gateway.membership import InventoryHost
+from ollama_deploy.gateway.membership import FleetHost
 from ollama_deploy.gateway.own_certificate import Decrypt, own_name, read_own_bundle
 from ollama_deploy.gateway.roster import Member, Roster
 from ollama_deploy.inventory.gateway import parse_host_name
@@ -41,7 +41,7 @@ class Rollout:
     on_host: OnHost
     host: str
     login: Login
-    inventory: Sequence[InventoryHost]
+    inventory: Sequence[FleetHost]
     folders: Sequence[str]  # where a relative path to the user's certificate may start
     decrypt: Decrypt
     check_mode: bool
@@ -119,7 +119,7 @@ class Rollout:
 
     def keys_differ(self, found: Data) -> bool:
         wanted = hashlib.sha256(key_map(*self._keys).encode()).hexdigest()
-        return found["installed"] and found["map_digests"].get("keys.map") != wanted
+        return bool(found["installed"]) and found["map_digests"].get("keys.map") != wanted
 
     @property
     def _keys(self) -> tuple[dict[str, str], dict[str, str]]:

@@ -1,9 +1,7 @@
 """Whether a gateway works: by what its relays answer, and by a visit from the controller."""
 
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 
-from ollama_deploy.errors import DeployError
 from ollama_deploy.gateway.membership import ssh_address
 from ollama_deploy.gateway.outside import OutsideView, verify_from_outside
 from ollama_deploy.gateway.pools import pools
@@ -27,7 +25,7 @@ def judge_gateway(
         key=next(iter(settings.gateway_keys.values()), None),
         admin_key=next(iter(settings.gateway_admin_keys.values()), None),
         gateway_host=rollout.host,
-        addresses=dict(_addresses(rollout, roster, answers)),
+        addresses=dict(_addresses(rollout)),
         ollama_ports={name: host.ollama_port for name, host in hosts.items() if host.ollama_port},
         serving=[host for host, answer in answers.items() if answer.get("health") == 200],
         loaded={name: host.loaded for name, host in hosts.items()},
@@ -41,24 +39,22 @@ def judge_gateway(
 def unreachable_relays(rollout: Rollout, answers: Data, batch: Collection[str]) -> dict[str, str]:
     """For each host of this batch that the gateway cannot reach, the message that it fails with."""
     return {
-        host: f"The gateway on {rollout.host} cannot reach the relay on {host} ({answer['error']}). "
-        "Open that port to the gateway in the provider's firewall and in the host's own, or set "
-        "ollama_relay_address to an address that the gateway can reach. Then run again."
+        host: f"The gateway on {rollout.host} cannot reach the relay on {host} "
+        f"({answer['error']}). Open that port to the gateway in the provider's firewall and in the "
+        "host's own, or set ollama_relay_address to an address that the gateway can reach. Then "
+        "run again."
         for host, answer in answers.items()
         if host in batch and "error" in answer
     }
 
 
-def _addresses(rollout: Rollout, roster: Roster, answers: Data) -> Iterator[tuple[str, str]]:
-    """Only of hosts that have just answered: a dead VM's address may be a stranger's by now."""
+def _addresses(rollout: Rollout) -> Iterator[tuple[str, str]]:
+    """Only where this run has logged in. From the controller, a relay's address, or one that the
+    inventory still has for a VM that moved, may lead to a stranger."""
     yield rollout.host, rollout.address
     for host in rollout.inventory:
-        if host.name != rollout.host and "member" in answers.get(host.name, {}):
-            address = next((m.address for m in roster.members if m.host == host.name), None)
-            with suppress(DeployError):
-                address = ssh_address(Login(**host.login)) if host.ollama_port else address
-            if address:
-                yield host.name, address
+        if host.ollama_port and (address := ssh_address(Login(**host.login))):
+            yield host.name, address
 
 
 def _absences(roster: Roster, answers: Data) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ollama_deploy import playbook
+from ollama_deploy import playbook, transaction_steps
 from ollama_deploy.units import GIB, KIB
 from tests.unit.agreement.fleet import host, published, run
 from tests.unit.deploy.test_record import L40S
@@ -36,7 +36,7 @@ def pinned():
 def test_after_a_change_of_release():
     ours = agreed(other=host(12))
     ours.survey["memory"] |= {"total_bytes": 128 * GIB, "available_bytes": 127 * GIB}
-    again = playbook.plan_again(ours.planned, ours.survey, ours.variables)
+    again = transaction_steps.plan_again(ours.planned, ours.survey, ours.variables)
     assert (quant(again), again["agreed"]) == ("Q4_K_M", ours.planned["agreed"])
 
 
@@ -63,7 +63,7 @@ def stepped_down(ours, room_gib):
     model = {"serve_as": "qwen3:8b-fit", "error": "llama-server process has terminated"}
     evidence = {"pid": 7, "version": "0.40.16", "listeners": [], "environment": {}}
     evidence |= {"models": [model], "oom_kills": [KILLED.format(room_gib * GIB // KIB)]}
-    return playbook.correct(ours.planned, ours.survey, ours.variables, evidence, 0)
+    return transaction_steps.correct(ours.planned, ours.survey, ours.variables, evidence, 0)
 
 
 def test_an_overflow_costs_context_and_not_the_quant():
@@ -79,7 +79,7 @@ def test_an_overflow_costs_context_and_not_the_quant():
 def test_tuning():
     ours = host(64, {"name": "qwen3:8b", "context": 1024}, tune=True, parallel=1)
     run(ours=ours, other=host(12))
-    next_step = playbook.start_tuning(ours.planned, ours.survey, ours.variables)
+    next_step = transaction_steps.start_tuning(ours.planned, ours.survey, ours.variables)
     steps = [next_step(ours.survey, {})]
     while steps[-1]["trial"]:
         steps.append(next_step(ours.survey, {"outcome": outcome()}))

@@ -7,7 +7,7 @@ from ansible_collections.ollama_deploy.core.plugins.module_utils.serving import 
 
 from ollama_deploy.deploy.deployment import decide
 from ollama_deploy.deploy.forced_slots import SERVERS_SWITCH
-from ollama_deploy.playbook import stages_to_run
+from ollama_deploy.transaction_steps import stages_to_run
 from tests.unit.deploy.builders import deployment, description, settings
 from tests.unit.strix_halo.machines import refusal, tuned
 

@@ -102,7 +102,7 @@ def test_a_certificate_past_half_its_life_or_not_yet_valid_is_renewed(
         move_clock(patch, -days_ago)
         issue(folder)
     opened, gateway, _ = issue(folder)
-    assert "renewed the certificate of the relay on gpu1" in opened.actions
+    assert "renew the certificate of the relay on gpu1" in opened.actions
     assert (expiry(gateway.server_bundle) - datetime.now(UTC)).days == 798
     assert shake_hands(tmp_path, gateway.authority, gateway.server_bundle, NAME)
 
@@ -112,7 +112,7 @@ def test_a_clients_copy_of_the_authority_outlives_its_renewal(tmp_path, folder, 
         move_clock(patch, -16 * 365)
         first, old, _ = issue(folder)
     second, new, _ = issue(folder, expected=first.fingerprint)
-    assert second.actions[0] == f"renewed the authority {folder}/ca.pem"
+    assert second.actions[0] == f"renew the authority {folder}/ca.pem"
     assert expiry(new.authority) > expiry(old.authority)
     assert shake_hands(tmp_path, old.authority, new.server_bundle, NAME)
 
@@ -130,7 +130,7 @@ def test_a_damaged_certificate_is_issued_again(tmp_path, folder, fault):
     }
     next(folder.rglob("gateway-*")).write_text(damaged[fault])
     opened, gateway, _ = issue(folder)
-    assert opened.actions == [f"renewed the certificate for {NAME}"]
+    assert opened.actions == [f"renew the certificate for {NAME}"]
     assert shake_hands(tmp_path, gateway.authority, gateway.server_bundle, NAME)
 
 
@@ -156,7 +156,7 @@ def test_the_keys_are_private_and_stay_out_of_git(tmp_path, folder):
     assert subprocess.check_output(["git", "status", "--short"], cwd=tmp_path) == b""
     key = next(folder.rglob("ca.key"))
     key.chmod(0o644)
-    assert issue(folder)[0].actions == [f"made the keys in {folder} private"]
+    assert issue(folder)[0].actions == [f"make the keys in {folder} private"]
     assert key.stat().st_mode & 0o777 == 0o600
 
 

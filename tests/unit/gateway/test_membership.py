@@ -2,7 +2,7 @@ import pytest
 
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.gateway.membership import (
-    InventoryHost,
+    FleetHost,
     choose_members,
     relay_address,
     relay_addresses,
@@ -18,9 +18,7 @@ KEYS = {"ollama_gateway_keys": {"laptop": "0123456789abcdef-laptop"}}
 
 def host(name, gateway="gw", address=None, **fields):
     login = {"name": name, "host": address or f"{name}.example"}
-    return InventoryHost(
-        **{"name": name, "gateway": gateway, "serves": True, "login": login} | fields
-    )
+    return FleetHost(**{"name": name, "gateway": gateway, "serves": True, "login": login} | fields)
 
 
 def member(name, address="192.0.2.1", version="0.24.0"):

@@ -4,9 +4,9 @@ import pytest
 
 from ollama_deploy.deploy.questions import fill_for
 from ollama_deploy.errors import BadInputError
-from ollama_deploy.playbook import judge
 from ollama_deploy.report.deployment import summary_lines
 from ollama_deploy.report.depth import HINT
+from ollama_deploy.transaction_steps import judge
 from ollama_deploy.verify.problems import find_problems
 from tests.unit.deploy.builders import deployment, settings, survey
 from tests.unit.deploy.test_deployment import INSTALLED
