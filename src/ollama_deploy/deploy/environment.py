@@ -48,6 +48,13 @@ def hand_set_bind(survey: Survey) -> Bind | None:
 
 
 def choose_bind(survey: Survey, settings: Settings) -> Bind:
+    if settings.allow_from and "relay" in survey.proxies:
+        raise DeployError(
+            "This host is behind a gateway, which the inventory no longer gives it. "
+            "ollama_allow_from would then let its networks reach Ollama with no key. Set "
+            "ollama_gateway_host again, or leave out ollama_allow_from. If you do want that, put "
+            "ollama_allow_from back after this run has taken the host off the gateway."
+        )
     if settings.host:
         return settings.host
     by_hand = hand_set_bind(survey)

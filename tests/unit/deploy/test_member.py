@@ -2,11 +2,12 @@
 
 import pytest
 
+from ollama_deploy.errors import DeployError
 from ollama_deploy.gateway.credentials import RelayCredentials
 from ollama_deploy.gateway.relay import describe_member, render_relay
 from ollama_deploy.gateway.roster import Member
 from ollama_deploy.inventory.bind import Bind
-from tests.unit.deploy.builders import deployment
+from tests.unit.deploy.builders import deployment, survey
 
 
 def test_each_served_name_is_described_as_the_host_lists_it():
@@ -46,3 +47,11 @@ def test_it_listens_where_the_gateway_can_reach_it(address, has_ipv6, bind):
     credentials = RelayCredentials(authority="", server_bundle="")
     files = render_relay(member, Bind(), credentials, has_ipv6=has_ipv6)
     assert f"    bind {bind} " in files["haproxy.cfg"]
+
+
+def test_losing_the_gateway_does_not_let_its_networks_in_without_a_key():
+    behind = survey(proxies=["relay"])
+    with pytest.raises(DeployError, match="reach Ollama with no key"):
+        deployment(behind, allow_from="192.0.2.0/24")
+    assert deployment(behind).bind.is_private
+    assert not deployment(survey(proxies=["gateway"]), allow_from="192.0.2.0/24").bind.is_private
