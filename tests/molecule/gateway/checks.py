@@ -182,7 +182,7 @@ def test_a_limited_run_with_a_host_unreachable_drops_nobody(fleet, chats, embed)
     """The gateway's own host is outside the limit, and is still given the change."""
     fleet.declare(ollama_gateway_keys=keys("laptop", "ci", "webui"))
 
-    run = fleet.playbook("site.yml", "--limit=host2,host3")
+    run = fleet.playbook("site.yml", "--limit=host2,host3", "-e", "ollama_boot_wait_seconds=2")
 
     assert (run.recap["host2"]["unreachable"], run.recap["host3"]["failures"]) == (1, 0)
     assert fleet.request("added", "/api/tags").status_code == 401
