@@ -47,7 +47,10 @@ def openai_chat(access: Access, model: str) -> Ask:
     )
 
     def ask() -> list[str]:
-        stream = client.chat.completions.create(model=model, messages=_MESSAGES, stream=True)
+        # Without a temperature, this API uses 1 and not the model's own.
+        stream = client.chat.completions.create(
+            model=model, messages=_MESSAGES, temperature=0, stream=True
+        )
         choices = [chunk.choices[0] for chunk in stream]
         assert choices[-1].finish_reason, "the stream was cut"
         return [choice.delta.content for choice in choices if choice.delta.content]
