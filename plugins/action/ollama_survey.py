@@ -1,5 +1,6 @@
 """Run the survey, and meanwhile make the core ready to plan."""
 
+import concurrent.futures.thread  # noqa: F401 - its hooks must not be registered during a fork
 import gc
 import os
 import threading

@@ -50,9 +50,12 @@ class ProxyFiles:
             )
 
     def write(self, job: Job) -> None:
+        if not self.before:
+            job.will(f"write the {self.proxy.role}'s files in {self.folder}")
         for name in self.changed:
             path, before, after = self.folder / name, self.before.get(name), self.files.get(name)
-            job.will(f"{'remove' if after is None else 'write'} {path}")
+            if self.before:
+                job.will(f"{'remove' if after is None else 'write'} {path}")
             is_as_written = self.receipt.get("files", {}).get(name) == text_digest(before or "")
             job.diffs.append(
                 describe_change(

@@ -19,9 +19,11 @@ from ollama_deploy.gateway.verdict import NOT_VERIFIED, judge_gateway, unreachab
 from ollama_deploy.inventory.gateway import parse_gateway_host
 from ollama_deploy.inventory.other_names import PREFIX
 from ollama_deploy.inventory.settings import GATEWAY_VARIABLES, Settings, parse_settings
+from ollama_deploy.models.names import parse_name
 from ollama_deploy.playbook import deployment_in, refusing
 from ollama_deploy.report.deployment import action_lines
 from ollama_deploy.report.gateway import gateway_fact, gateway_lines
+from ollama_deploy.report.plain import wrapped
 from ollama_deploy.ssh.login import Login
 from ollama_deploy.survey import Listener
 
@@ -153,16 +155,15 @@ def _leave(rollout: Rollout, request: Data) -> Data:
         change = rollout.remove()
         note = f"The authority in {rollout.ca_file.parent} stays."
     notes = [*change["notes"], note] if found["installed"] else []
-    return {**_changes(change["actions"], change), "report": "\n".join(notes), "is_done": True}
+    report = _report(change["actions"], notes, rollout.check_mode)
+    return {**_changes(change["actions"], change), "report": report, "is_done": True}
 
 
 @refusing
 def on_member(on_host: OnHost, variables: Data, request: Data) -> Data:
     """With no plan, the host is being uninstalled, which has taken its relay."""
-    settings, installed = (
-        parse_settings(variables, needs_models=False),
-        request["survey"]["proxies"],
-    )
+    settings = parse_settings(variables, needs_models=False)
+    installed = request["survey"]["proxies"]
     needs_relay = settings.gateway_host and "planned" in request
     change = _set_up_relay(on_host, settings, request) if needs_relay else _changes([], {})
     is_wanted = {"relay": needs_relay, "gateway": request["is_gateway"]}
@@ -170,7 +171,7 @@ def on_member(on_host: OnHost, variables: Data, request: Data) -> Data:
         removal = call(on_host, "remove", role=role, drain_seconds=settings.drain_seconds)
         joined = {key: change[key] + removal[key] for key in ("actions", "diff", "notes")}
         change = {**change, **_changes(joined["actions"], joined)}
-    return change
+    return {**change, "report": _report(change["actions"], change["notes"], request["check_mode"])}
 
 
 def _set_up_relay(on_host: OnHost, settings: Settings, request: Data) -> Data:
@@ -183,7 +184,9 @@ def _set_up_relay(on_host: OnHost, settings: Settings, request: Data) -> Data:
     port = settings.relay_port
     url = deployment.url if was_running or not request["check_mode"] else None
     found = call(on_host, "look", role="relay", port=port, url=url)["proxy"]
-    listings, deployed = found.get("listings", ()), request["deployed"]
+    listings, deployed = list(found.get("listings", ())), request["deployed"]
+    if request["check_mode"]:  # A real run would have made the missing names by now.
+        listings += [{"name": str(parse_name(model.serve_as))} for model in deployment.models]
     capabilities = {model["serve_as"]: model["capabilities"] for model in deployed["models"]}
     version = found.get("version") or deployed["version"]
     member = describe_member(deployment, login.name, address, port, listings, version, capabilities)
@@ -199,6 +202,10 @@ def _set_up_relay(on_host: OnHost, settings: Settings, request: Data) -> Data:
     )
     actions = [*authority.actions, *change["actions"]]
     return {**_changes(actions, change), "member": member.model_dump(mode="json")}
+
+
+def _report(actions: list[str], notes: Sequence[str], is_preview: bool) -> str:
+    return "\n".join([*action_lines(actions, is_preview), *wrapped((), notes)])
 
 
 def _changes(actions: Sequence[str], change: Data) -> Data:

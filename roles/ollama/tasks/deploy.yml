@@ -35,8 +35,9 @@
           when: __ollama_outcome.stale is undefined
 
         - name: Show the result
-          ansible.builtin.debug:
-            msg: "{{ __ollama_outcome.report if __ollama_prints_yaml else __ollama_outcome.report.splitlines() }}"
+          ansible.builtin.import_tasks: show.yml
+          vars:
+            __ollama_text: "{{ __ollama_outcome.report }}"
           when: __ollama_outcome.stale is undefined
 
     - name: Plan again

@@ -14,6 +14,12 @@
   register: __ollama_relay
   when: "'models' in __ollama_stages"
 
+- name: Show what became of the relay
+  ansible.builtin.import_tasks: show.yml
+  vars:
+    __ollama_text: "{{ __ollama_relay.report }}"
+  when: __ollama_relay.report | default('') != ''
+
 - name: Update the gateway
   when:
     - __ollama_settings.gateway_host is not none and 'gateway' not in ansible_skip_tags
