@@ -1,29 +1,22 @@
 """Verify a gateway from the controller, as a client would meet it."""
 
-import json
 import secrets
-import socket
 import ssl
 import time
 from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import httpx
+from typing import Any
 
 from ollama_deploy.deploy.tailoring import PLAIN_FOR_ANY_NAME
 from ollama_deploy.errors import DeployError
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.gateway import other_ways_in
+from ollama_deploy.gateway.caller import GatewayAnswer, GatewayCaller, UnreachedError
 from ollama_deploy.gateway.pools import Pool, pools
 from ollama_deploy.gateway.roster import Roster
 from ollama_deploy.inventory.bind import Bind
-from ollama_deploy.secrecy import MASK
 
-_CONNECT_SECONDS = 4.0
-_ANSWER_SECONDS = 10.0
 _SETTLE_SECONDS = 3.0  # for the gateway's health checks to see a host that has just stepped in
 _REPLY_SECONDS = 10.0  # Any longer, and clients are queued ahead of us.
 _REPLY_TOKENS = 4
@@ -41,29 +34,6 @@ class OutsideView(Frozen):
     @property
     def is_verified(self) -> bool:
         return self.was_reached and not self.problems
-
-
-class _UnreachedError(DeployError):
-    """No TLS handshake took place."""
-
-
-class _GatewayAnswer(NamedTuple):
-    status: int  # 0 if there was none
-    text: str
-    is_streamed: bool = False
-    is_late: bool = False
-
-    def __str__(self) -> str:
-        said = " ".join(str(self.last.get("error", self.text)).split())[:200]
-        return f"{f'status {self.status}' if self.status else 'no answer'} ({said})"
-
-    @property
-    def last(self) -> dict[str, Any]:
-        """The body, or a stream's last line."""
-        with suppress(ValueError):
-            if isinstance(found := json.loads(self.text.strip().rpartition("\n")[2]), dict):
-                return found
-        return {}
 
 
 def verify_from_outside(
@@ -87,14 +57,16 @@ def verify_from_outside(
     names that a host in `serving` has must answer; None is every host. With `wants_reply` a model
     is loaded if none is.
     """
-    visit = _GatewayVisit(roster, key, admin_key)
+    visit = _GatewayVisit(roster, GatewayCaller(roster, trust, own_bundle), key, admin_key)
     with ThreadPoolExecutor(64) as pool:
         is_here = pool.map(other_ways_in.is_this_machine, addresses.values())
         far = {h: at for (h, at), here in zip(addresses.items(), is_here, strict=True) if not here}
         doors = list(other_ways_in.host_doors(roster, far, ollama_ports or {}))
         tries = [pool.submit(door.is_open) for door in doors]
-        address = visit.find(trust, own_bundle, addresses.get(gateway_host), may_be_unreachable)
+        address = visit.find(addresses.get(gateway_host), may_be_unreachable)
         if address:
+            if own_bundle:
+                visit.check_issuer()
             doors.append(other_ways_in.plain_http(address, roster.port))
             tries.append(pool.submit(doors[-1].is_open))
             if visit.check_keys():
@@ -113,28 +85,21 @@ def verify_from_outside(
 
 
 class _GatewayVisit:
-    def __init__(self, roster: Roster, key: str | None, admin_key: str | None) -> None:
-        self._roster, self._key, self._admin_key = roster, key, admin_key
-        self._address = roster.name
-        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    def __init__(
+        self, roster: Roster, caller: GatewayCaller, key: str | None, admin_key: str | None
+    ) -> None:
+        self._roster, self._caller, self._key, self._admin_key = roster, caller, key, admin_key
         self.problems: list[str] = []
         self.notes: list[str] = []
         self.checked: list[str] = []
 
-    def find(
-        self, trust: Path | None, own_bundle: str | None, address: str | None, may_fail: bool
-    ) -> str | None:
+    def find(self, address: str | None, may_fail: bool) -> str | None:
         """Where the right certificate is shown. No key is sent anywhere else."""
         name, url = self._roster.name, self._roster.url
-        if own_bundle:  # That very certificate is trusted, whoever issued it.
-            self._tls.load_verify_locations(cadata=own_bundle[: own_bundle.index("-----BEGIN", 1)])
-            self._tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-        else:
-            self._tls.load_verify_locations(trust)
         faults: list[DeployError] = []
-        for self._address in dict.fromkeys([name, address or name]):
+        for self._caller.address in dict.fromkeys([name, address or name]):
             try:
-                self._shake_hands(self._tls)
+                self._caller.shake_hands()
                 break
             except DeployError as fault:
                 faults.append(fault)
@@ -147,13 +112,11 @@ class _GatewayVisit:
                 f"{url} does not lead to the gateway from this machine ({faults[0]}), so it was "
                 f"verified at {address}. Clients need {name} to lead there."
             )
-        if own_bundle:
-            self._check_issuer()
-        return self._address
+        return self._caller.address
 
     def _report_not_found(self, faults: list[DeployError], may_fail: bool) -> None:
         url, port, why = self._roster.url, self._roster.port, "; ".join(map(str, faults))
-        if not isinstance(faults[-1], _UnreachedError):
+        if not isinstance(faults[-1], UnreachedError):
             self.problems.append(
                 f"{url} does not show the gateway's certificate ({why}). Check the clocks of both "
                 f"machines, and that nothing else answers on port {port} in the gateway's place."
@@ -171,22 +134,9 @@ class _GatewayVisit:
                 "clients' networks in ollama_allow_from."
             )
 
-    def _shake_hands(self, tls: ssl.SSLContext) -> None:
-        place = self._address, self._roster.port
+    def check_issuer(self) -> None:
         try:
-            with socket.create_connection(place, _CONNECT_SECONDS) as connection:
-                tls.wrap_socket(connection, server_hostname=self._roster.name).close()
-        except ssl.SSLCertVerificationError as error:
-            raise DeployError(f"{self._address}: {error.verify_message}") from None
-        except OSError as error:
-            # An address outside ollama_allow_from is hung up on.
-            is_other = isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError)
-            kind = DeployError if is_other else _UnreachedError
-            raise kind(f"{self._address}: {error.strerror or error}") from None
-
-    def _check_issuer(self) -> None:
-        try:
-            self._shake_hands(ssl.create_default_context())
+            self._caller.shake_hands(ssl.create_default_context())
         except DeployError as error:
             self.notes.append(
                 f"This machine does not trust the issuer of your certificate ({error}). If a "
@@ -202,12 +152,12 @@ class _GatewayVisit:
             *[("an ordinary key on a management path", self._key, 403)] * bool(self._key),
         ):
             call = _MANAGE if status == 403 else ("/api/version", None)
-            if (answer := self._ask(*call, key=key)).status == status:
+            if (answer := self._caller.ask(*call, key=key)).status == status:
                 self.checked.append(f"{status} for {caller}")
             else:
                 self._fail(f"A request with {caller} got {answer}, where {status} is needed.")
         if self._admin_key:
-            if (answer := self._ask(*_MANAGE, key=self._admin_key)).status in (0, 401, 403):
+            if (answer := self._caller.ask(*_MANAGE, key=self._admin_key)).status in (0, 401, 403):
                 self._fail(f"A request with an admin key on a management path got {answer}.")
             else:
                 self.checked.append("management with an admin key")
@@ -248,7 +198,7 @@ class _GatewayVisit:
             self.checked.append(f"a host behind {len(reached)} of {len(every)} names")
         return reached
 
-    def _show(self, pool: Pool, is_needed: bool) -> _GatewayAnswer:
+    def _show(self, pool: Pool, is_needed: bool) -> GatewayAnswer:
         deadline = time.monotonic() + _SETTLE_SECONDS * is_needed
         while (answer := self._call("/api/show", {"model": pool.name})).status in (502, 503):
             if time.monotonic() >= deadline:
@@ -291,26 +241,8 @@ class _GatewayVisit:
     def _fail(self, finding: str) -> None:
         self.problems.append(f"{finding} {_SEE_LOG}")
 
-    def _call(self, path: str, body: object = None, seconds: float = 0) -> _GatewayAnswer:
-        return self._ask(path, body, key=self._key or self._admin_key, seconds=seconds)
-
-    def _ask(self, path: str, body: object, key: str | None, seconds: float = 0) -> _GatewayAnswer:
-        headers = {"Host": self._roster.url.removeprefix("https://")}
-        headers |= {"Authorization": f"Bearer {key}"} if key else {}
-        timeout = httpx.Timeout(seconds or _ANSWER_SECONDS, connect=_CONNECT_SECONDS)
-        try:
-            with httpx.Client(verify=self._tls, trust_env=False, timeout=timeout) as client:
-                reply = client.request(
-                    "GET" if body is None else "POST",
-                    f"https://{Bind(address=self._address, port=self._roster.port)}{path}",
-                    json=body,
-                    headers=headers,
-                    extensions={"sni_hostname": self._roster.name},
-                )
-        except (httpx.HTTPError, ssl.SSLError) as error:
-            return _GatewayAnswer(0, str(error), is_late=isinstance(error, httpx.ReadTimeout))
-        text = reply.text.replace(key, MASK) if key else reply.text
-        return _GatewayAnswer(reply.status_code, text, "content-length" not in reply.headers)
+    def _call(self, path: str, body: object = None, seconds: float = 0) -> GatewayAnswer:
+        return self._caller.ask(path, body, key=self._key or self._admin_key, seconds=seconds)
 
 
 def _is_among(pool: Pool, names: Iterable[str]) -> bool:
