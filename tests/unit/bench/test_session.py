@@ -227,7 +227,7 @@ def test_with_nothing_to_measure_nothing_is_disturbed(first, wanted, problem):
 @pytest.mark.parametrize("edits", [{}, {"parallel": 3, "kv_cache_type": "q4_0"}, {"parallel": 1}])
 def test_the_prediction_is_the_deployed_plans_at_each_depth(host, model, edits):
     deployed = deployment(host, models=[model])
-    request = planning._build_request(host, settings(models=[model]), deployed.record.version)
+    request = planning.build_request(host, settings(models=[model]), deployed.record.version)
     kept = Situation(deployed=deployed.record.choices)
 
     def planned(depth):
