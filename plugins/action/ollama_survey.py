@@ -32,7 +32,8 @@ def _finish_loading() -> None:
 
 # Ansible imports an action plugin in its main process, which is idle once it has forked the task.
 # What it loads then, every later task inherits. No fork may copy a load that is half done.
-_MAIN_PROCESS, _loader = os.getpid(), threading.Thread(target=_load_core)
+_MAIN_PROCESS = os.getpid()
+_loader = threading.Thread(target=_load_core)
 os.register_at_fork(before=_finish_loading, after_in_parent=_start_loading)
 
 

@@ -9,7 +9,7 @@ from . import processes
 from .config_files import describe_change
 from .haproxy import BINARY, ProxyService
 from .haproxy_files import ProxyFiles, alerts
-from .haproxy_look import port_holders
+from .haproxy_inspection import port_holders
 from .haproxy_package import ensure_haproxy
 from .haproxy_unit import unit_text
 from .haproxy_workers import Workers

@@ -9,7 +9,7 @@ description:
   - A step that changes the host holds its lock, and goes on if the SSH connection drops.
 author: The ollama-deploy maintainers (!UNKNOWN)
 options:
-  step: {description: "One of V(look), V(set_up) and V(remove).", type: str, required: true}
+  step: {description: "One of V(inspect), V(set_up) and V(remove).", type: str, required: true}
   options: {description: The arguments of the step's function., type: json}
   job: {description: Set by the action plugin., type: str}
   answer: {description: Set by the action plugin., type: json}
@@ -18,7 +18,7 @@ options:
 EXAMPLES = r"""
 - name: Look at the gateway
   ollama_deploy.core.ollama_proxy:
-    step: look
+    step: inspect
     options: {role: gateway, port: 443}
 """
 
@@ -28,7 +28,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.haproxy_look import look
+from ..module_utils.haproxy_inspection import inspect_proxy
 from ..module_utils.haproxy_removal import remove_proxy
 from ..module_utils.haproxy_setup import set_up
 from ..module_utils.jobs import STEP_OPTIONS, Job, run_as_job
@@ -40,7 +40,7 @@ def remove(job: Job, role: str, drain_seconds: float) -> None:
 
 
 STEPS: dict[str, Callable[..., Any]] = {
-    "look": lambda _job, **options: look(**options),
+    "inspect": lambda _job, **options: inspect_proxy(**options),
     "set_up": set_up,
     "remove": remove,
 }
@@ -49,7 +49,7 @@ STEPS: dict[str, Callable[..., Any]] = {
 def main() -> None:
     module = AnsibleModule(STEP_OPTIONS, supports_check_mode=True)
     name, options = module.params["step"], json.loads(module.params["options"] or "{}")
-    run_as_job(module, lambda job: STEPS[name](job, **options), only_reads=name == "look")
+    run_as_job(module, lambda job: STEPS[name](job, **options), only_reads=name == "inspect")
 
 
 if __name__ == "__main__":

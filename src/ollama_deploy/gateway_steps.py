@@ -78,12 +78,12 @@ def on_gateway(on_host: OnHost, request: Data) -> Data:
 
 
 def _review(rollout: Rollout, _request: Data) -> Data:
-    rollout.require_possible(found := rollout.look())
+    rollout.require_possible(found := rollout.inspect())
     return _described(rollout, found)
 
 
 def _visit(rollout: Rollout, _request: Data) -> Data:
-    settings, found = rollout.settings, rollout.look_and_ask(rollout.look())
+    settings, found = rollout.settings, rollout.ask_relays(rollout.inspect())
     wanted = {
         "name": rollout.name,
         "port": settings.gateway_port,
@@ -110,7 +110,7 @@ def _update(rollout: Rollout, request: Data) -> Data:
     if request["changes"]:
         change, roster, answers = rollout.update()
     else:
-        found = rollout.look_and_ask(rollout.look())
+        found = rollout.ask_relays(rollout.inspect())
         if not found["stored"]:
             raise DeployError("No run has set it up. Run site.yml.")
         change, roster, answers = {}, Roster.model_validate(found["stored"]), found["members"]
@@ -143,7 +143,7 @@ def _update(rollout: Rollout, request: Data) -> Data:
 
 def _leave(rollout: Rollout, request: Data) -> Data:
     """For an uninstall. The gateway goes with its last host, or when it is named alone."""
-    found, leaving = rollout.look(), request["leaving"]
+    found, leaving = rollout.inspect(), request["leaving"]
     staying = [member.host for member in rollout.members(found) if member.host not in leaving]
     if staying and leaving:
         change = rollout.update(leaving)[0]
@@ -183,7 +183,7 @@ def _set_up_relay(on_host: OnHost, settings: Settings, request: Data) -> Data:
     )
     port = settings.relay_port
     url = deployment.url if was_running or not request["check_mode"] else None
-    found = call(on_host, "look", role="relay", port=port, url=url)["proxy"]
+    found = call(on_host, "inspect", role="relay", port=port, url=url)["proxy"]
     listings, deployed = list(found.get("listings", ())), request["deployed"]
     if request["check_mode"]:  # A real run would have made the missing names by now.
         listings += [{"name": str(parse_name(model.serve_as))} for model in deployment.models]

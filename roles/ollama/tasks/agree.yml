@@ -1,6 +1,6 @@
 ---
 - name: Look at the gateway
-  ansible.builtin.import_role: {name: ollama_deploy.core.gateway, tasks_from: look, rolespec_validate: false}
+  ansible.builtin.import_role: {name: ollama_deploy.core.gateway, tasks_from: inspect, rolespec_validate: false}
 
 - name: Choose the weights of each shared name  # noqa: run-once[task]
   ollama_deploy.core.ollama_agree:

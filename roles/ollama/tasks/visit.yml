@@ -18,7 +18,7 @@
 
 # First, so that a host that is dead still reports its gateway.
 - name: Look at the gateway
-  ansible.builtin.include_role: {name: ollama_deploy.core.gateway, tasks_from: look}
+  ansible.builtin.include_role: {name: ollama_deploy.core.gateway, tasks_from: inspect}
   vars:
     __ollama_is_visit: true
   when: __ollama_wants_gateway | default(true) and __ollama_settings.gateway_host | default(none) is not none

@@ -9,7 +9,7 @@ from ollama_deploy.report.status import status_lines
 from ollama_deploy.ssh.fleet import run_on_hosts
 from ollama_deploy.status.fleet import host_entry
 from ollama_deploy.status.gateway import gateway_entry
-from ollama_deploy.status.gateway_look import gateway_looks
+from ollama_deploy.status.gateway_state import gateway_states
 
 
 @with_groups()
@@ -17,7 +17,7 @@ def status(fleet: FleetOptions, variables: VariableOptions, as_json: Json = Fals
     """Show each host's and gateway's health, models and drift. Exits 1 if one is unhealthy."""
     outcomes = run_on_hosts("status", [*fleet.for_ansible(), *variables.for_ansible()])
     hosts = list(map(host_entry, outcomes))
-    gateways = list(map(gateway_entry, gateway_looks(outcomes).values()))
+    gateways = list(map(gateway_entry, gateway_states(outcomes).values()))
     is_healthy = all(entry["healthy"] for entry in (*hosts, *gateways))
     if as_json:
         print_json({"healthy": is_healthy, "hosts": hosts, "gateways": gateways})

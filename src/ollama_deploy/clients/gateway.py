@@ -10,11 +10,11 @@ from ollama_deploy.gateway.pools import pools
 from ollama_deploy.gateway.roster import Roster
 from ollama_deploy.inventory.bind import DEFAULT_PORT
 from ollama_deploy.ssh.fleet import HostOutcome
-from ollama_deploy.status.gateway_look import (
+from ollama_deploy.status.gateway_state import (
     NOT_JOINED,
-    GatewayLook,
-    gateway_looks,
+    GatewayState,
     gateway_named,
+    gateway_states,
 )
 from ollama_deploy.versions import parse_version
 
@@ -23,53 +23,61 @@ def fleet_offers(
     outcomes: Sequence[HostOutcome], first_port: int = DEFAULT_PORT, options: Sequence[str] = ()
 ) -> list[Offer]:
     """The gateways, and then the hosts that have none, or only one that is not deployed yet."""
-    looks = {name: look for name, look in gateway_looks(outcomes).items() if not look.is_absent}
+    gateways = {
+        name: gateway for name, gateway in gateway_states(outcomes).items() if not gateway.is_absent
+    }
     offers = []
-    for number, look in enumerate(looks.values(), 1):
-        own = {o.name: served_models(o) for o in outcomes if gateway_named(o) == look.host}
+    for number, gateway in enumerate(gateways.values(), 1):
+        own = {o.name: served_models(o) for o in outcomes if gateway_named(o) == gateway.host}
         # One gateway is never sent another's key.
-        offers.append(_offer(look, own, f"{KEY_VARIABLE}_{number}".removesuffix("_1")))
-    alone = [outcome for outcome in outcomes if gateway_named(outcome) not in looks]
+        offers.append(_offer(gateway, own, f"{KEY_VARIABLE}_{number}".removesuffix("_1")))
+    alone = [outcome for outcome in outcomes if gateway_named(outcome) not in gateways]
     for outcome, offer in zip(alone, read_offers(alone, first_port, options), strict=True):
         notes = offer.endpoint.notes
-        if gateway := gateway_named(outcome):
-            notes += (f"{offer.host}'s gateway on {gateway} is not deployed yet. Run site.yml.",)
+        if named := gateway_named(outcome):
+            notes += (f"{offer.host}'s gateway on {named} is not deployed yet. Run site.yml.",)
         offers.append(offer.replace(endpoint=offer.endpoint.replace(notes=notes)))
     return offers
 
 
-def _offer(look: GatewayLook, own: Mapping[str, Sequence[OfferedModel]], variable: str) -> Offer:
+def _offer(
+    gateway: GatewayState, own: Mapping[str, Sequence[OfferedModel]], variable: str
+) -> Offer:
     """`own` is what each host that could be read says of its models."""
-    blank, roster, outage = Offer(host=look.host, is_gateway=True), look.roster, look.outage()
+    blank, roster, outage = (
+        Offer(host=gateway.host, is_gateway=True),
+        gateway.roster,
+        gateway.outage(),
+    )
     if outage or not roster:
         return blank.replace(problems=outage[1:] if outage else ())
     if not (found := pools(roster.members)):
         return blank.replace(problems=("No host serves a model behind the gateway. Run site.yml.",))
     order = list(dict.fromkeys(model.name for models in own.values() for model in models))
-    models = [pooled_model(pool, own) for pool in found if not look.loss(pool)]
+    models = [pooled_model(pool, own) for pool in found if not gateway.loss(pool)]
     return blank.replace(
-        problems=tuple(filter(None, map(look.loss, found))),
+        problems=tuple(filter(None, map(gateway.loss, found))),
         version=min((member.version for member in roster.members), key=parse_version),
         endpoint=ApiEndpoint(
             url=roster.url,
             is_loopback=is_this_machine(roster.name),
             key_variable=variable,
-            ca_file=look.needed_ca_file,
-            notes=tuple(_notes(look, roster, variable)),
+            ca_file=gateway.needed_ca_file,
+            notes=tuple(_notes(gateway, roster, variable)),
         ),
         # The default model is the inventory's first.
         models=tuple(sorted(models, key=lambda model: [*order, model.name].index(model.name))),
     )
 
 
-def _notes(look: GatewayLook, roster: Roster, variable: str) -> Iterator[str]:
+def _notes(gateway: GatewayState, roster: Roster, variable: str) -> Iterator[str]:
     only = f", only for {', '.join(roster.allow_from)}" if roster.allow_from else ""
-    yield f"The gateway on {look.host} is at {roster.url}{only}."
+    yield f"The gateway on {gateway.host} is at {roster.url}{only}."
     yield f"Put the client's key, from ollama_gateway_keys, in the environment as {variable}."
-    if (ca_file := look.needed_ca_file) and Path(ca_file).is_file():
+    if (ca_file := gateway.needed_ca_file) and Path(ca_file).is_file():
         yield f"A client on another machine needs a copy of {ca_file}, and the path of that copy."
     elif ca_file:
         yield f"{ca_file} is not on this machine. Copy it from the one that deployed the gateway."
-    for host in look.inventory_members:
-        if look.state(host) == NOT_JOINED:
+    for host in gateway.inventory_members:
+        if gateway.state(host) == NOT_JOINED:
             yield f"{host} has not joined the gateway, so its models are left out. Run site.yml."

@@ -74,18 +74,18 @@ class Rollout:
     def ca_file(self) -> Path:
         return authority_folder(self.settings) / "ca.pem"
 
-    def look(self) -> Data:
-        return self._look()
+    def inspect(self) -> Data:
+        return self._inspect()
 
-    def look_and_ask(self, found: Data, credentials: GatewayCredentials | None = None) -> Data:
-        """Look again, and ask each relay from there, by default with the installed certificate."""
+    def ask_relays(self, found: Data, credentials: GatewayCredentials | None = None) -> Data:
+        """Inspect it again, with each relay's answer. The default is the installed credentials."""
         relays = membership.relay_addresses(self.host, stored_members(found), self.inventory)
         members = [
             {"host": host, "addresses": addresses, "port": port, "identity": relay_identity(host)}
             for host, (addresses, port) in relays.items()
         ]
         shown = credentials and credentials.model_dump(include={"authority", "client_bundle"})
-        return self._look(members=members, credentials=shown)
+        return self._inspect(members=members, credentials=shown)
 
     def members(self, found: Data) -> tuple[Member, ...]:
         return membership.still_behind(self.host, stored_members(found), self.inventory)
@@ -100,11 +100,11 @@ class Rollout:
     def update(self, leaving: Collection[str] = ()) -> tuple[Data, Roster, Data]:
         """Returns the change, the roster now in force, and each relay's answer."""
         require_distinct(*self._keys, needs_one=True)
-        found = self.look()
+        found = self.inspect()
         authority = self._authority(found, may_write=not self.check_mode)
         credentials = authority.gateway_credentials(self.name, self.own_bundle)
         for _try in range(_TRIES):
-            found = self.look_and_ask(found, credentials)
+            found = self.ask_relays(found, credentials)
             roster = self._roster(found, authority, leaving)
             change = self._set_up(found, roster, credentials)
             if not change.get("stale"):
@@ -125,9 +125,9 @@ class Rollout:
     def _keys(self) -> tuple[dict[str, str], dict[str, str]]:
         return self.settings.gateway_keys, self.settings.gateway_admin_keys
 
-    def _look(self, **asking: object) -> Data:
+    def _inspect(self, **asking: object) -> Data:
         port = self.settings.gateway_port
-        return dict(call(self.on_host, "look", role="gateway", port=port, **asking)["proxy"])
+        return dict(call(self.on_host, "inspect", role="gateway", port=port, **asking)["proxy"])
 
     def _authority(self, found: Data, *, may_write: bool) -> Authority:
         expected = (found["stored"] or {}).get("authority")

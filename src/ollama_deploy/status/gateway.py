@@ -8,7 +8,7 @@ from ollama_deploy.gateway.backends import PoolBackend, pool_backends
 from ollama_deploy.gateway.certificates import expiry
 from ollama_deploy.gateway.pools import pools
 from ollama_deploy.gateway.roster import Roster
-from ollama_deploy.status.gateway_look import RUN, GatewayLook
+from ollama_deploy.status.gateway_state import RUN, GatewayState
 
 NOTICE = timedelta(days=30)
 _SERVER = "server.pem"
@@ -16,37 +16,39 @@ _CERTIFICATES = {_SERVER: "Its certificate", "client.pem": "Its certificate for 
 _SETTINGS = {"name": "name", "port": "port", "allow_from": "allowed networks"}
 
 
-def gateway_entry(look: GatewayLook) -> dict[str, Any]:
-    roster, outage, ends = look.roster, look.outage(), _certificate_ends(look)
-    changes = list(_changed_settings(look, roster)) if roster else []
+def gateway_entry(gateway: GatewayState) -> dict[str, Any]:
+    roster, outage, ends = gateway.roster, gateway.outage(), _certificate_ends(gateway)
+    changes = list(_changed_settings(gateway, roster)) if roster else []
     problems = [outage[1]] if outage else []
     if roster:
-        problems += [*_routing_problems(look, roster), *_certificate_problems(ends, roster)]
+        problems += [*_routing_problems(gateway, roster), *_certificate_problems(ends, roster)]
     if changes:  # unlike a host's drift, since a key that was removed still works
         problems.append(f"The inventory has changed its keys or settings. {RUN}.")
     health = outage[0] if outage else "unhealthy" if problems else "healthy"
-    drift = [*changes, *_changed_members(look)] if roster and look.wanted else None
-    hosts = sorted({*look.members, *look.inventory_members})
+    drift = [*changes, *_changed_members(gateway)] if roster and gateway.wanted else None
+    hosts = sorted({*gateway.members, *gateway.inventory_members})
     return {
-        "name": look.host,
+        "name": gateway.host,
         "healthy": health == "healthy",
         "health": health,
         "problems": problems,
         "url": roster and roster.url,
-        "running": look.proxy.active if look.proxy and not look.failure else None,
+        "running": gateway.proxy.active if gateway.proxy and not gateway.failure else None,
         "certificate_expires": end.isoformat() if (end := ends.get(_SERVER)) else None,
-        "ca_file": look.needed_ca_file,
+        "ca_file": gateway.needed_ca_file,
         "clients": roster and list(roster.clients),
         "admins": roster and list(roster.admins),
-        "models": [_model(look, backend) for backend in pool_backends([*look.members.values()])],
-        "hosts": [_host(look, name) for name in hosts],
-        "drift": ["deploy the gateway"] if look.is_absent else drift,
+        "models": [
+            _model(gateway, backend) for backend in pool_backends([*gateway.members.values()])
+        ],
+        "hosts": [_host(gateway, name) for name in hosts],
+        "drift": ["deploy the gateway"] if gateway.is_absent else drift,
     }
 
 
-def _model(look: GatewayLook, backend: PoolBackend) -> dict[str, Any]:
+def _model(gateway: GatewayState, backend: PoolBackend) -> dict[str, Any]:
     pool = backend.pool
-    load = look.proxy.servers.get(backend.label) if look.proxy else None
+    load = gateway.proxy.servers.get(backend.label) if gateway.proxy else None
     servers = load["servers"].values() if load else ()
     return {
         "name": pool.name,
@@ -59,15 +61,15 @@ def _model(look: GatewayLook, backend: PoolBackend) -> dict[str, Any]:
     }
 
 
-def _host(look: GatewayLook, name: str) -> dict[str, Any]:
-    member = look.members.get(name)
-    return {"name": name, "state": look.state(name), "address": member and member.address}
+def _host(gateway: GatewayState, name: str) -> dict[str, Any]:
+    member = gateway.members.get(name)
+    return {"name": name, "state": gateway.state(name), "address": member and member.address}
 
 
-def _routing_problems(look: GatewayLook, roster: Roster) -> Iterator[str]:
-    yield from filter(None, map(look.death, look.members))
+def _routing_problems(gateway: GatewayState, roster: Roster) -> Iterator[str]:
+    yield from filter(None, map(gateway.death, gateway.members))
     for pool in pools(roster.members):
-        if loss := look.loss(pool):
+        if loss := gateway.loss(pool):
             yield loss
         if not pool.weights_agree:
             seats = ", ".join(
@@ -77,7 +79,7 @@ def _routing_problems(look: GatewayLook, roster: Roster) -> Iterator[str]:
             yield f"{pool.name} is not one model: it is {seats}. {RUN} on all of those hosts."
 
 
-def _certificate_ends(look: GatewayLook) -> dict[str, datetime | None]:
+def _certificate_ends(gateway: GatewayState) -> dict[str, datetime | None]:
     """None for one that is missing or damaged."""
 
     def end(pem: str) -> datetime | None:
@@ -86,7 +88,7 @@ def _certificate_ends(look: GatewayLook) -> dict[str, datetime | None]:
         except ValueError:
             return None
 
-    found = look.proxy.certificates if look.proxy else {}
+    found = gateway.proxy.certificates if gateway.proxy else {}
     return {file: end(found.get(file, "")) for file in _CERTIFICATES}
 
 
@@ -102,8 +104,8 @@ def _certificate_problems(ends: dict[str, datetime | None], roster: Roster) -> I
             yield f"{title} {'ended' if end < now else 'ends'} on {end:%Y-%m-%d}. {fix}"
 
 
-def _changed_settings(look: GatewayLook, roster: Roster) -> Iterator[str]:
-    if not (wanted := look.wanted):
+def _changed_settings(gateway: GatewayState, roster: Roster) -> Iterator[str]:
+    if not (wanted := gateway.wanted):
         return
     for field, title in _SETTINGS.items():
         if (now := _in_words(wanted[field])) != (was := _in_words(getattr(roster, field))):
@@ -117,19 +119,19 @@ def _changed_settings(look: GatewayLook, roster: Roster) -> Iterator[str]:
         for verb, names in (("revoke", {*deployed} - {*listed}), ("add", {*listed} - {*deployed}))
         for name in sorted(names)
     ]
-    yield from keys or ["replace a key"] * look.keys_differ
+    yield from keys or ["replace a key"] * gateway.keys_differ
 
 
 def _in_words(value: object) -> str:
     return ", ".join(sorted(value)) or "all" if isinstance(value, list | tuple) else str(value)
 
 
-def _changed_members(look: GatewayLook) -> Iterator[str]:
-    for name in sorted({*look.members, *look.inventory_members}):
-        answer, member = look.answer(name), look.members.get(name)
+def _changed_members(gateway: GatewayState) -> Iterator[str]:
+    for name in sorted({*gateway.members, *gateway.inventory_members}):
+        answer, member = gateway.answer(name), gateway.members.get(name)
         if not member:
             yield f"add {name}"
-        elif name not in look.inventory_members:
+        elif name not in gateway.inventory_members:
             yield f"remove {name}"
         elif answer and answer.member and answer.member.models != member.models:
             yield f"take up what {name} serves now"

@@ -25,6 +25,7 @@ scenario:
     - side_effect recreate.yml
     - side_effect preload.yml
     - side_effect prune.yml
+    - side_effect gateway.yml
     - side_effect open_to_a_neighbour.yml
     - side_effect switch_routes.yml
     - side_effect uninstall.yml

@@ -17,7 +17,16 @@ from tests.unit.cli.conftest import command
 from tests.unit.clients.hosts import CODER, EMBEDDER, model, outcome
 from tests.unit.clients.test_command import fleet
 from tests.unit.clients.test_settings import advice, exported, webui
-from tests.unit.status.gateways import ABSENT, CA_FILE, UNREACHABLE, URL, look, member, roster, seat
+from tests.unit.status.gateways import (
+    ABSENT,
+    CA_FILE,
+    UNREACHABLE,
+    URL,
+    inspected,
+    member,
+    roster,
+    seat,
+)
 
 __all__ = ["command", "fleet"]
 
@@ -31,7 +40,7 @@ def behind(report, *models, name="a", **changes):
 
 
 def gateway(**changes):
-    [offer] = fleet_offers([behind(look(A, **changes))])
+    [offer] = fleet_offers([behind(inspected(A, **changes))])
     return offer
 
 
@@ -41,7 +50,7 @@ def continue_models(*offers):
 
 def test_the_fleet_is_one_offer_whichever_hosts_are_asked_or_dead(fleet, command):
     small = member("b", seat(context=8192, capabilities=["completion"]), seat("other:latest"))
-    report = look(A, small, member("c"), answers={"c": {"error": "refused"}})
+    report = inspected(A, small, member("c"), answers={"c": {"error": "refused"}})
     fleet += [behind(report), HostOutcome("c", {"gateway": report}, "No SSH connection.", True)]
     result = command("clients --json")
     [offer] = result.json["hosts"]
@@ -65,7 +74,7 @@ def test_the_fleet_is_one_offer_whichever_hosts_are_asked_or_dead(fleet, command
 
 
 def test_the_default_model_is_the_inventorys_first():
-    report = look(member("a", seat("a:fit"), seat("z:fit")))
+    report = inspected(member("a", seat("a:fit"), seat("z:fit")))
     [offer] = fleet_offers([behind(report, model("z:fit"), model("a:fit"))])
     assert exported(advice("ollama", offer).text)["ARGUMENTS"] == "run z:fit"
 
@@ -111,7 +120,7 @@ def test_the_openai_library_trusts_the_authority_by_itself():
 
 
 def test_continue_is_given_what_every_host_has():
-    report = look(A, member("b"))
+    report = inspected(A, member("b"))
     chat, embed = continue_models(*fleet_offers([behind(report, name=name) for name in "ab"]))
 
     assert (chat["provider"], chat["apiBase"]) == ("ollama", URL)
@@ -124,7 +133,7 @@ def test_continue_is_given_what_every_host_has():
     ("context", "changes"), [(8192, {}), (65536, {"timers": FOREVER}), (65536, {"record": {}})]
 )
 def test_continue_sends_no_context_to_hosts_that_may_differ(context, changes):
-    report = look(A, member("b", seat(context=context)))
+    report = inspected(A, member("b", seat(context=context)))
     other = behind(report, model("coder:fit", context), name="b", **changes)
     offers = fleet_offers([behind(report), other])
     chat, embed = continue_models(*offers)
@@ -154,8 +163,10 @@ def test_an_authority_that_is_on_another_controller_is_named(tmp_path):
 
 
 def test_a_mixed_inventory_keeps_keys_and_tunnels_apart():
-    second = look(member("b"), host="gw2", ca_file="/two.pem", stored={"name": "two.example"})
-    offers = fleet_offers([outcome(CODER, name="gw"), behind(look(A)), behind(second, name="b")])
+    second = inspected(member("b"), host="gw2", ca_file="/two.pem", stored={"name": "two.example"})
+    offers = fleet_offers(
+        [outcome(CODER, name="gw"), behind(inspected(A)), behind(second, name="b")]
+    )
     providers = json.loads((opencode := advice("opencode", *offers)).text)["provider"]
 
     assert {name: p["options"].get("apiKey") for name, p in providers.items()} == {
@@ -172,9 +183,9 @@ def test_a_mixed_inventory_keeps_keys_and_tunnels_apart():
     ("report", "said"),
     [
         (UNREACHABLE, "gw: No SSH connection."),
-        (look(A, proxy={"active": False}), "is not running"),
-        (look(A, answers={"a": {"health": 503}}), "No live host serves coder:fit"),
-        (look(), "No host serves a model"),
+        (inspected(A, proxy={"active": False}), "is not running"),
+        (inspected(A, answers={"a": {"health": 503}}), "No live host serves coder:fit"),
+        (inspected(), "No host serves a model"),
     ],
 )
 def test_a_gateway_that_cannot_serve_is_an_error_and_no_tunnel(fleet, command, report, said):
@@ -186,7 +197,7 @@ def test_a_gateway_that_cannot_serve_is_an_error_and_no_tunnel(fleet, command, r
 
 
 def test_until_a_gateway_is_deployed_the_host_is_offered_as_it_is():
-    [offer] = fleet_offers([behind(look(A, proxy=ABSENT))])
+    [offer] = fleet_offers([behind(inspected(A, proxy=ABSENT))])
     assert (offer.is_gateway, offer.problems, bool(offer.endpoint.tunnel)) == (False, (), True)
     assert "gateway on gw is not deployed yet" in offer.endpoint.notes[-1]
     assert "b has not joined" in gateway(inventory_members=["a", "b"]).endpoint.notes[-1]

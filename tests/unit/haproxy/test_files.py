@@ -8,7 +8,7 @@ from ansible_collections.ollama_deploy.core.plugins.module_utils.haproxy_files i
     ProxyFiles,
     alerts,
 )
-from ansible_collections.ollama_deploy.core.plugins.module_utils.haproxy_look import (
+from ansible_collections.ollama_deploy.core.plugins.module_utils.haproxy_inspection import (
     public_certificates,
 )
 from ansible_collections.ollama_deploy.core.plugins.module_utils.jobs import Job

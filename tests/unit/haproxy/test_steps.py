@@ -7,7 +7,7 @@ from subprocess import CompletedProcess
 
 import pytest
 from ansible_collections.ollama_deploy.core.plugins.module_utils import (
-    haproxy_look,
+    haproxy_inspection,
     haproxy_removal,
     haproxy_setup,
 )
@@ -168,10 +168,12 @@ def test_a_socket_with_no_visible_process_is_ours_only_where_we_serve(
     host, monkeypatch, port, is_active, count
 ):
     host.proxy.receipt.write({"files": {}, "ports": [443]})
-    monkeypatch.setattr(haproxy_look.processes, "listeners", lambda: [{"port": port, "pid": None}])
-    monkeypatch.setattr(haproxy_look, "name_holders", list)
+    monkeypatch.setattr(
+        haproxy_inspection.processes, "listeners", lambda: [{"port": port, "pid": None}]
+    )
+    monkeypatch.setattr(haproxy_inspection, "name_holders", list)
     monkeypatch.setattr(ProxyService, "is_active", lambda _proxy: is_active)
-    assert len(haproxy_look.port_holders(host.proxy, port)) == count
+    assert len(haproxy_inspection.port_holders(host.proxy, port)) == count
 
 
 def test_removal_takes_only_our_files_and_tells_of_cut_requests(host):

@@ -34,7 +34,7 @@ def roster(*members, **changes):
     return {"format": 1, **SETTINGS, "authority": "f" * 64, "members": list(members), **changes}
 
 
-def look(*members, answers=None, stored=None, proxy=None, **changes):
+def inspected(*members, answers=None, stored=None, proxy=None, **changes):
     """`answers` are laid over those of serving relays, and `stored` over the roster."""
     asked = {m["host"]: {"address": m["address"], "member": m, "health": 200} for m in members}
     for host, answer in (answers or {}).items():

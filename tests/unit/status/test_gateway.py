@@ -7,7 +7,7 @@ import pytest
 from ollama_deploy.report.status import status_lines
 from ollama_deploy.ssh.fleet import HostOutcome
 from ollama_deploy.status.gateway import gateway_entry
-from ollama_deploy.status.gateway_look import GatewayLook
+from ollama_deploy.status.gateway_state import GatewayState
 from tests.unit.cli.conftest import command
 from tests.unit.status.gateways import (
     ABSENT,
@@ -15,7 +15,7 @@ from tests.unit.status.gateways import (
     UNREACHABLE,
     URL,
     certificate,
-    look,
+    inspected,
     member,
     seat,
 )
@@ -28,7 +28,7 @@ REFUSED = {"error": "b.example port 11443: Connection refused"}
 
 
 def entry(*members, **changes):
-    return gateway_entry(GatewayLook.model_validate(look(*members, **changes)))
+    return gateway_entry(GatewayState.model_validate(inspected(*members, **changes)))
 
 
 def states(found):
@@ -79,9 +79,11 @@ def test_only_a_dead_host_is_a_problem_and_so_is_a_name_that_it_alone_serves(
 
 def test_hosts_that_come_go_or_change_are_drift():
     gone, changed = member("gone"), {"member": member("a", seat(context=4096))}
-    report = look(A, gone, answers={"a": changed, "new": REFUSED}, inventory_members=["a", "new"])
+    report = inspected(
+        A, gone, answers={"a": changed, "new": REFUSED}, inventory_members=["a", "new"]
+    )
     del report["proxy"]["members"]["gone"]
-    found = gateway_entry(GatewayLook.model_validate(report))
+    found = gateway_entry(GatewayState.model_validate(report))
 
     assert states(found) == {"a": "serving", "gone": "unknown", "new": "not yet joined"}
     assert found["drift"] == ["take up what a serves now", "remove gone", "add new"]
@@ -132,14 +134,14 @@ def test_keys_and_settings_that_are_not_the_inventorys(wanted, keys_differ, drif
 @pytest.mark.parametrize(
     ("report", "health", "running", "url"),
     [
-        (look(A, proxy={"active": False}), "stopped", False, URL),
-        (look(A, proxy=ABSENT), "not deployed", False, None),
-        (look(A, proxy={"stored": None}), "unknown", True, None),
+        (inspected(A, proxy={"active": False}), "stopped", False, URL),
+        (inspected(A, proxy=ABSENT), "not deployed", False, None),
+        (inspected(A, proxy={"stored": None}), "unknown", True, None),
         (UNREACHABLE, "unknown", None, None),
     ],
 )
 def test_a_gateway_that_does_not_serve(report, health, running, url):
-    found = gateway_entry(GatewayLook.model_validate(report))
+    found = gateway_entry(GatewayState.model_validate(report))
     assert (found["health"], found["running"], found["url"]) == (health, running, url)
     assert (found["healthy"], len(found["problems"])) == (False, 1)
     assert f"Gateway on gw: {health}" in status_lines([], 80, [found])
@@ -157,7 +159,7 @@ def test_each_gateway_is_listed_once_and_decides_the_exit_status(fleet, command)
     fleet.append(HostOutcome("alone", healthy))
     assert command("status --json").json["gateways"] == []
 
-    fleet += [HostOutcome(name, healthy | {"gateway": look(A, B)}) for name in "ab"]
+    fleet += [HostOutcome(name, healthy | {"gateway": inspected(A, B)}) for name in "ab"]
     result = command("status --json")
     assert (result.status, [gateway["name"] for gateway in result.json["gateways"]]) == (0, ["gw"])
 
@@ -167,6 +169,6 @@ def test_each_gateway_is_listed_once_and_decides_the_exit_status(fleet, command)
 
 
 def test_a_dead_host_does_not_hide_its_gateway(fleet, command):
-    report = look(A, B, answers={"b": REFUSED})
+    report = inspected(A, B, answers={"b": REFUSED})
     fleet.append(HostOutcome("b", {"gateway": report}, "No SSH connection.", is_unreachable=True))
     assert "  Serving: a\n  Dead: b\n" in command("status").out

@@ -19,7 +19,7 @@ _PEM = (".pem", ".crt")
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTIFICATE-----")
 
 
-def look(
+def inspect_proxy(
     role: str,
     port: int,
     members: list[Facts] | None = None,

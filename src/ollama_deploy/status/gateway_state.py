@@ -37,7 +37,7 @@ class ProxyLook(_Seen):
     members: dict[str, RelayAnswer] = {}
 
 
-class GatewayLook(_Seen):
+class GatewayState(_Seen):
     host: str
     failure: str | None = None
     ca_file: str | None = None
@@ -113,10 +113,10 @@ def gateway_named(outcome: HostOutcome) -> str | None:
     return outcome.results.get("gateway", {}).get("host") or None
 
 
-def gateway_looks(outcomes: Iterable[HostOutcome]) -> dict[str, GatewayLook]:
+def gateway_states(outcomes: Iterable[HostOutcome]) -> dict[str, GatewayState]:
     """By the gateway's host. Each host behind one reports it, and the first that could is used."""
-    looks: dict[str, GatewayLook] = {}
+    gateways: dict[str, GatewayState] = {}
     for outcome in outcomes:
-        if (name := gateway_named(outcome)) and (name not in looks or looks[name].failure):
-            looks[name] = GatewayLook.model_validate(outcome.results["gateway"])
-    return looks
+        if (name := gateway_named(outcome)) and (name not in gateways or gateways[name].failure):
+            gateways[name] = GatewayState.model_validate(outcome.results["gateway"])
+    return gateways

@@ -1,5 +1,5 @@
 ---
-- name: Look
+- name: Inspect
   ansible.builtin.import_tasks: ask.yml
   vars:
     __ollama_is_member: true
