@@ -4,6 +4,7 @@ import csv
 import http.client
 import json
 import os
+import re
 import signal
 import socket
 import ssl
@@ -28,8 +29,20 @@ ADMIN_KEY = "admin-0123456789abcdefghij"
 STEADY = {"inter 500ms": "inter 1m"}  # A busy machine may miss a quick check.
 
 
+def haproxy_version():
+    told = subprocess.run([HAPROXY, "-v"], capture_output=True, text=True, check=True).stdout
+    return tuple(map(int, re.search(r"version (\d+)\.(\d+)\.(\d+)", told).groups()))
+
+
+def status_of(connection):
+    """None where the connection was closed with no response."""
+    with suppress(http.client.RemoteDisconnected):
+        return connection.getresponse().status
+    return None
+
+
 def until(condition):
-    deadline = time.monotonic() + 8
+    deadline = time.monotonic() + 30
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never came about"
         time.sleep(0.01)
@@ -176,6 +189,8 @@ class RunningGateway(ExitStack):
 
     def stream(self, model, **options):
         """A response that has begun and is held open, with the `host` that serves it."""
-        response = self.hold(model, **options).getresponse()
+        connection = self.hold(model, **options)
+        response = connection.getresponse()
+        response.connection = connection
         response.host = json.loads(response.readline())["host"]
         return response

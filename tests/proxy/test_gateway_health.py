@@ -2,18 +2,29 @@
 
 import json
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from ollama_deploy.gateway.refusals import REFUSALS
-from tests.proxy.running_gateway import ADMIN_KEY, KEYS, STEADY, RunningGateway, until
+from ollama_deploy.gateway.refusals import REFUSALS, refusal_table
+from tests.proxy.running_gateway import (
+    ADMIN_KEY,
+    KEYS,
+    STEADY,
+    RunningGateway,
+    haproxy_version,
+    status_of,
+    until,
+)
 from tests.proxy.simulated_relay import served
 
 POOL = "m:latest"
 PATIENCE = "inter 3s fastinter 1s downinter 1s fall 4"
 QUICKLY = {PATIENCE: "inter 500ms fastinter 20ms fall 4", "check inter 1s": "check inter 100ms"}
+# From 3.0, HAProxy sends nothing to the clients of a host that it has marked down.
+CUT_OFF = 502 if haproxy_version() < (3, 0) else None
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +71,7 @@ def test_when_all_are_gone_no_request_is_left_waiting(gateway):
     waiting = [gateway.hold("m", "silently") for _ in range(4)]
     gateway.await_queue(POOL, 2)
     set_health(gateway, a=503, b=503)
-    assert sorted(each.getresponse().status for each in waiting) == [502, 502, 503, 503]
+    assert Counter(map(status_of, waiting)) == {CUT_OFF: 2, 503: 2}
     for path in ("/api/chat", "/api/show"):
         response = gateway.call(f"POST {path}", {"model": "m"})
         assert (response.status, json.loads(response.text)["error"]) == REFUSALS["unavailable"]
@@ -75,7 +86,23 @@ def test_a_host_that_falls_silent_loses_its_streams_in_the_end():
         waiting = gateway.hold("m", "silently")
         until(lambda: gateway.relays["a"].requests)
         gateway.relays["a"].health = None
-        assert waiting.getresponse().status == 502
+        assert status_of(waiting) == CUT_OFF
+
+
+def test_a_host_that_breaks_off_gives_a_502_unless_a_connection_was_in_use_before():
+    """Then HAProxy closes the client's, which is HTTP's way to have a request sent again."""
+    with RunningGateway() as gateway:
+        gateway.add("a", served(POOL))
+        gateway.start(edits=STEADY | {"ssl verify": "pool-purge-delay 1h ssl verify"})
+        drop = {"body": {"model": "m"}, "headers": {"X-Drop": "1"}}
+        for api, path in {"ollama": "/api/chat", "anthropic": "/v1/messages"}.items():
+            response = gateway.call(f"POST {path}", **drop)
+            assert (response.status, response.text) == (502, refusal_table()[f"{api}.broken"])
+        gateway.chat("m", connection=(kept := gateway.connect()))
+        assert status_of(gateway.send("POST /api/chat", **drop, connection=kept)) is None
+        # Before 3.0 only the client's connection counts, and from then on only the relay's.
+        gateway.chat("m")
+        assert status_of(gateway.send("POST /api/chat", **drop)) == CUT_OFF
 
 
 def test_a_silent_generation_outlasts_the_clients_timeouts_but_not_its_own():
@@ -113,6 +140,6 @@ def test_a_reload_loses_nothing_and_uses_no_host_that_is_not_serving():
         assert set().union(*(client.result() for client in clients)) <= {"c", "d"}
         gateway.release()
         assert stream.read() == b"done\n"
-        stream.close()
+        stream.connection.close()
         idle.close()
         until(lambda: not Path(f"/proc/{old}").exists())

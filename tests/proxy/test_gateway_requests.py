@@ -231,7 +231,7 @@ def test_each_served_name_is_listed_once(gateway):
         ("no_key", {"key": None}),
         ("unknown_model", {"body": {"model": '"}, {"'}}),
         ("too_large", {"body": None, "headers": {"Content-Length": str(LIMIT + 1)}}),
-        ("broken", {"headers": {"X-Drop": "1"}}),
+        ("broken", {"headers": {"X-Status": "502"}}),
         ("unavailable", {"headers": {"X-Status": "503"}}),
         ("timeout", {"headers": {"X-Status": "504"}}),
     ],
