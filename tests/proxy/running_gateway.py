@@ -34,6 +34,10 @@ def haproxy_version():
     return tuple(map(int, re.search(r"version (\d+)\.(\d+)\.(\d+)", told).groups()))
 
 
+# Older than any target's. It closes idle connections at a reload, and may answer no bad request.
+IS_EARLY_2_4 = haproxy_version() < (2, 4, 14)
+
+
 def status_of(connection):
     """None where the connection was closed with no response."""
     with suppress(http.client.RemoteDisconnected):
@@ -93,12 +97,18 @@ class RunningGateway(ExitStack):
         self.write(**options)
         log = self.enter_context((self.folder / "log").open("a"))
         command = [HAPROXY, "-W", "-f", self.folder / "haproxy.cfg"]
-        self.master = self.enter_context(subprocess.Popen(command, stdout=log, stderr=log))
-        self.callback(self.master.terminate)
+        self.master = self.enter_context(
+            subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+        )
+        self.callback(self.stop)
         self.callback(lambda: print(self.log))  # which pytest shows with a failure
         until(lambda: self.master.poll() is not None or self.worker())
         assert self.master.poll() is None, self.log
         return self
+
+    def stop(self):
+        with suppress(ProcessLookupError):
+            os.killpg(self.master.pid, signal.SIGKILL)  # 2.4 may sleep through a SIGTERM.
 
     def reload(self):
         old = self.worker()

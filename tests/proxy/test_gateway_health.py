@@ -1,7 +1,10 @@
 """Hosts that step out or die, and reloads, through the real HAProxy and simulated relays."""
 
 import json
+import os
+import signal
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,6 +14,7 @@ import pytest
 from ollama_deploy.gateway.refusals import REFUSALS, refusal_table
 from tests.proxy.running_gateway import (
     ADMIN_KEY,
+    IS_EARLY_2_4,
     KEYS,
     STEADY,
     RunningGateway,
@@ -23,8 +27,8 @@ from tests.proxy.simulated_relay import served
 POOL = "m:latest"
 PATIENCE = "inter 3s fastinter 1s downinter 1s fall 4"
 QUICKLY = {PATIENCE: "inter 500ms fastinter 20ms fall 4", "check inter 1s": "check inter 100ms"}
-# From 3.0, HAProxy sends nothing to the clients of a host that it has marked down.
-CUT_OFF = 502 if haproxy_version() < (3, 0) else None
+# Later releases close the client's connection instead, and no setting changes that.
+CUT_OFF = 502 if haproxy_version() < (2, 8, 10) else None
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +104,7 @@ def test_a_host_that_breaks_off_gives_a_502_unless_a_connection_was_in_use_befor
             assert (response.status, response.text) == (502, refusal_table()[f"{api}.broken"])
         gateway.chat("m", connection=(kept := gateway.connect()))
         assert status_of(gateway.send("POST /api/chat", **drop, connection=kept)) is None
-        # Before 3.0 only the client's connection counts, and from then on only the relay's.
+        # Earlier releases go by the client's connection, and later ones by the relay's.
         gateway.chat("m")
         assert status_of(gateway.send("POST /api/chat", **drop)) == CUT_OFF
 
@@ -108,10 +112,39 @@ def test_a_host_that_breaks_off_gives_a_502_unless_a_connection_was_in_use_befor
 def test_a_silent_generation_outlasts_the_clients_timeouts_but_not_its_own():
     with RunningGateway() as gateway:
         gateway.add("a", served(POOL))
-        short = {"client 60s": "client 1s", "server 5619s": "server 1500ms"}
-        gateway.start(edits=STEADY | short)
+        gateway.start(edits=STEADY | {"client 60s": "client 2s", "server 5619s": "server 3s"})
         response = gateway.hold("m", "silently").getresponse()
         assert (response.status, json.load(response)["error"]) == REFUSALS["timeout"]
+
+
+def test_a_gateway_that_is_starved_of_time_cuts_no_stream(gateway):
+    stream, worker = gateway.stream("wide"), gateway.worker()
+    for _ in range(5):  # more often than any check may fail, and longer than it takes to connect
+        os.kill(worker, signal.SIGSTOP)
+        time.sleep(0.55)
+        os.kill(worker, signal.SIGCONT)
+        gateway.chat("wide")
+    gateway.release()
+    assert stream.read() == b"done\n"
+
+
+def test_only_headers_must_come_quickly():
+    """They may fill a whole buffer before there is a key to check."""
+
+    def slowly(*pieces):
+        for piece in pieces:
+            time.sleep(1.2)
+            yield piece
+
+    with RunningGateway() as gateway:
+        gateway.add("a", served(POOL, slots=2))
+        gateway.start(edits=STEADY | {"client 60s": "client 2s", "request 5s": "request 1s"})
+        paused, stranger = gateway.stream("m"), gateway.enter_context(gateway.connect_raw())
+        stranger.sendall(b"GET / HTTP/1.1\r\nX: " + b"x" * (1 << 20))
+        assert gateway.seen("POST /api/chat", slowly(b'{"model":', b'"m"}'))["host"] == "a"
+        assert stranger.recv(12) in {b"HTTP/1.1 408", *[b""] * IS_EARLY_2_4}
+        gateway.release()
+        assert paused.read() == b"done\n"
 
 
 def test_a_reload_loses_nothing_and_uses_no_host_that_is_not_serving():
@@ -134,7 +167,10 @@ def test_a_reload_loses_nothing_and_uses_no_host_that_is_not_serving():
         try:
             old = gateway.reload()
             assert gateway.chat("m") in "cd"
-            assert gateway.chat("m", connection=idle) in "cd"
+            if IS_EARLY_2_4:
+                assert idle.sock.recv(1) == b""
+            else:
+                assert gateway.chat("m", connection=idle) in "cd"
         finally:
             has_ended.set()
         assert set().union(*(client.result() for client in clients)) <= {"c", "d"}

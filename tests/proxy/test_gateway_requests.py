@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from ollama_deploy.gateway.refusals import MAX_BODY_MIB, REFUSALS
-from tests.proxy.running_gateway import ADMIN_KEY, KEYS, STEADY, RunningGateway, until
+from tests.proxy.running_gateway import ADMIN_KEY, IS_EARLY_2_4, KEYS, STEADY, RunningGateway, until
 from tests.proxy.simulated_relay import served
 
 KEY, LIMIT = KEYS["laptop"], MAX_BODY_MIB << 20
@@ -272,8 +272,13 @@ def test_metrics_name_the_model_and_the_host(gateway):
     gateway.chat(HUGGING)
     metrics = gateway.call("GET /metrics").text
     labels = '{proxy="hf.co_User_Repo:Q4_K_M-fit",server="small__2"'
-    for figure in ("sessions_total", "http_responses_total", "response_time_average_seconds"):
+    for figure in (
+        *("sessions_total", "current_sessions", "http_responses_total", "response_errors_total"),
+        *("connection_errors_total", "current_queue", "queue_time_average_seconds"),
+        *("response_time_average_seconds", "total_time_average_seconds"),
+    ):
         assert f"haproxy_server_{figure}{labels}" in metrics
+    assert 'haproxy_backend_http_responses_total{proxy="both:1b",code="5xx"}' in metrics
     assert 'haproxy_backend_current_queue{proxy="both:1b"} 0' in metrics
 
 
@@ -281,7 +286,7 @@ def test_the_log_has_a_line_for_each_request_and_none_of_its_text(gateway):
     for request in (f"GET /k/{KEY}/\x01 x HTTP/1.1", f"{KEY} /{KEY} HTTP/1.1\r\nHost: {KEY}"):
         with gateway.connect_raw() as raw:
             raw.sendall(f"{request}\r\n\r\n".encode())
-            assert raw.recv(11) == b"HTTP/1.1 40"
+            assert raw.recv(11) in {b"HTTP/1.1 40", *[b""] * IS_EARLY_2_4}
     gateway.call("POST /api/chat", {"model": f"{KEY}\nclient=forged"})
     body = {"prompt": "a secret", "model": "FIRST"}
     gateway.seen(f"POST /k/{KEY}/v1/completions?key={KEY}", body, key=None)

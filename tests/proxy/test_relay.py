@@ -1,7 +1,6 @@
 """A relay's configuration, on the real HAProxy. Ollama is simulated."""
 
 import json
-import re
 import socket
 import ssl
 import subprocess
@@ -18,6 +17,7 @@ from ansible_collections.ollama_deploy.core.plugins.module_utils.relay_state imp
 from ollama_deploy.gateway import relay as rendering
 from ollama_deploy.gateway.authority import open_authority
 from ollama_deploy.gateway.roster import Member, MemberModel
+from tests.proxy.running_gateway import IS_EARLY_2_4
 from tests.proxy.running_relay import HAPROXY, RunningRelay, answer, until
 
 MODELS = tuple(
@@ -139,10 +139,9 @@ def test_a_stream_is_not_buffered_and_outlasts_a_reload(relay):
 
 
 def test_a_connection_from_before_a_reload_obeys_the_new_state(relay):
-    version = re.search(r"Version: (\d+)\.(\d+)\.(\d+)", relay.state._tell("show info")).groups()
     answer(link := relay.send())
     relay.reload()
-    if tuple(map(int, version)) < (2, 4, 13):  # No target has one so old, which can only close it.
+    if IS_EARLY_2_4:
         assert link.sock.recv(1) == b""
         return
     relay.state.set(HOLDING, 60)
