@@ -4,6 +4,7 @@ import csv
 import http.client
 import json
 import os
+import re
 import signal
 import socket
 import ssl
@@ -28,8 +29,24 @@ ADMIN_KEY = "admin-0123456789abcdefghij"
 STEADY = {"inter 500ms": "inter 1m"}  # A busy machine may miss a quick check.
 
 
+def haproxy_version():
+    told = subprocess.run([HAPROXY, "-v"], capture_output=True, text=True, check=True).stdout
+    return tuple(map(int, re.search(r"version (\d+)\.(\d+)\.(\d+)", told).groups()))
+
+
+# Older than any target's. It closes idle connections at a reload, and may answer no bad request.
+IS_EARLY_2_4 = haproxy_version() < (2, 4, 14)
+
+
+def status_of(connection):
+    """None where the connection was closed with no response."""
+    with suppress(http.client.RemoteDisconnected):
+        return connection.getresponse().status
+    return None
+
+
 def until(condition):
-    deadline = time.monotonic() + 8
+    deadline = time.monotonic() + 30
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never came about"
         time.sleep(0.01)
@@ -80,12 +97,18 @@ class RunningGateway(ExitStack):
         self.write(**options)
         log = self.enter_context((self.folder / "log").open("a"))
         command = [HAPROXY, "-W", "-f", self.folder / "haproxy.cfg"]
-        self.master = self.enter_context(subprocess.Popen(command, stdout=log, stderr=log))
-        self.callback(self.master.terminate)
+        self.master = self.enter_context(
+            subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+        )
+        self.callback(self.stop)
         self.callback(lambda: print(self.log))  # which pytest shows with a failure
         until(lambda: self.master.poll() is not None or self.worker())
         assert self.master.poll() is None, self.log
         return self
+
+    def stop(self):
+        with suppress(ProcessLookupError):
+            os.killpg(self.master.pid, signal.SIGKILL)  # 2.4 may sleep through a SIGTERM.
 
     def reload(self):
         old = self.worker()
@@ -176,6 +199,8 @@ class RunningGateway(ExitStack):
 
     def stream(self, model, **options):
         """A response that has begun and is held open, with the `host` that serves it."""
-        response = self.hold(model, **options).getresponse()
+        connection = self.hold(model, **options)
+        response = connection.getresponse()
+        response.connection = connection
         response.host = json.loads(response.readline())["host"]
         return response

@@ -1,19 +1,34 @@
 """Hosts that step out or die, and reloads, through the real HAProxy and simulated relays."""
 
 import json
+import os
+import signal
 import threading
+import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from ollama_deploy.gateway.refusals import REFUSALS
-from tests.proxy.running_gateway import ADMIN_KEY, KEYS, STEADY, RunningGateway, until
+from ollama_deploy.gateway.refusals import REFUSALS, refusal_table
+from tests.proxy.running_gateway import (
+    ADMIN_KEY,
+    IS_EARLY_2_4,
+    KEYS,
+    STEADY,
+    RunningGateway,
+    haproxy_version,
+    status_of,
+    until,
+)
 from tests.proxy.simulated_relay import served
 
 POOL = "m:latest"
 PATIENCE = "inter 3s fastinter 1s downinter 1s fall 4"
 QUICKLY = {PATIENCE: "inter 500ms fastinter 20ms fall 4", "check inter 1s": "check inter 100ms"}
+# Later releases close the client's connection instead, and no setting changes that.
+CUT_OFF = 502 if haproxy_version() < (2, 8, 10) else None
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +75,7 @@ def test_when_all_are_gone_no_request_is_left_waiting(gateway):
     waiting = [gateway.hold("m", "silently") for _ in range(4)]
     gateway.await_queue(POOL, 2)
     set_health(gateway, a=503, b=503)
-    assert sorted(each.getresponse().status for each in waiting) == [502, 502, 503, 503]
+    assert Counter(map(status_of, waiting)) == {CUT_OFF: 2, 503: 2}
     for path in ("/api/chat", "/api/show"):
         response = gateway.call(f"POST {path}", {"model": "m"})
         assert (response.status, json.loads(response.text)["error"]) == REFUSALS["unavailable"]
@@ -75,16 +90,61 @@ def test_a_host_that_falls_silent_loses_its_streams_in_the_end():
         waiting = gateway.hold("m", "silently")
         until(lambda: gateway.relays["a"].requests)
         gateway.relays["a"].health = None
-        assert waiting.getresponse().status == 502
+        assert status_of(waiting) == CUT_OFF
+
+
+def test_a_host_that_breaks_off_gives_a_502_unless_a_connection_was_in_use_before():
+    """Then HAProxy closes the client's, which is HTTP's way to have a request sent again."""
+    with RunningGateway() as gateway:
+        gateway.add("a", served(POOL))
+        gateway.start(edits=STEADY | {"ssl verify": "pool-purge-delay 1h ssl verify"})
+        drop = {"body": {"model": "m"}, "headers": {"X-Drop": "1"}}
+        for api, path in {"ollama": "/api/chat", "anthropic": "/v1/messages"}.items():
+            response = gateway.call(f"POST {path}", **drop)
+            assert (response.status, response.text) == (502, refusal_table()[f"{api}.broken"])
+        gateway.chat("m", connection=(kept := gateway.connect()))
+        assert status_of(gateway.send("POST /api/chat", **drop, connection=kept)) is None
+        # Earlier releases go by the client's connection, and later ones by the relay's.
+        gateway.chat("m")
+        assert status_of(gateway.send("POST /api/chat", **drop)) == CUT_OFF
 
 
 def test_a_silent_generation_outlasts_the_clients_timeouts_but_not_its_own():
     with RunningGateway() as gateway:
         gateway.add("a", served(POOL))
-        short = {"client 60s": "client 1s", "server 5619s": "server 1500ms"}
-        gateway.start(edits=STEADY | short)
+        gateway.start(edits=STEADY | {"client 60s": "client 2s", "server 5619s": "server 3s"})
         response = gateway.hold("m", "silently").getresponse()
         assert (response.status, json.load(response)["error"]) == REFUSALS["timeout"]
+
+
+def test_a_gateway_that_is_starved_of_time_cuts_no_stream(gateway):
+    stream, worker = gateway.stream("wide"), gateway.worker()
+    for _ in range(5):  # more often than any check may fail, and longer than it takes to connect
+        os.kill(worker, signal.SIGSTOP)
+        time.sleep(0.55)
+        os.kill(worker, signal.SIGCONT)
+        gateway.chat("wide")
+    gateway.release()
+    assert stream.read() == b"done\n"
+
+
+def test_only_headers_must_come_quickly():
+    """They may fill a whole buffer before there is a key to check."""
+
+    def slowly(*pieces):
+        for piece in pieces:
+            time.sleep(1.2)
+            yield piece
+
+    with RunningGateway() as gateway:
+        gateway.add("a", served(POOL, slots=2))
+        gateway.start(edits=STEADY | {"client 60s": "client 2s", "request 5s": "request 1s"})
+        paused, stranger = gateway.stream("m"), gateway.enter_context(gateway.connect_raw())
+        stranger.sendall(b"GET / HTTP/1.1\r\nX: " + b"x" * (1 << 20))
+        assert gateway.seen("POST /api/chat", slowly(b'{"model":', b'"m"}'))["host"] == "a"
+        assert stranger.recv(12) in {b"HTTP/1.1 408", *[b""] * IS_EARLY_2_4}
+        gateway.release()
+        assert paused.read() == b"done\n"
 
 
 def test_a_reload_loses_nothing_and_uses_no_host_that_is_not_serving():
@@ -107,12 +167,15 @@ def test_a_reload_loses_nothing_and_uses_no_host_that_is_not_serving():
         try:
             old = gateway.reload()
             assert gateway.chat("m") in "cd"
-            assert gateway.chat("m", connection=idle) in "cd"
+            if IS_EARLY_2_4:
+                assert idle.sock.recv(1) == b""
+            else:
+                assert gateway.chat("m", connection=idle) in "cd"
         finally:
             has_ended.set()
         assert set().union(*(client.result() for client in clients)) <= {"c", "d"}
         gateway.release()
         assert stream.read() == b"done\n"
-        stream.close()
+        stream.connection.close()
         idle.close()
         until(lambda: not Path(f"/proc/{old}").exists())
