@@ -20,6 +20,7 @@
       ansible.builtin.include_role: {name: ollama_deploy.core.gateway, tasks_from: uninstall, rolespec_validate: false}
       vars:
         __ollama_is_member: true
+        __ollama_leaving: "{{ ansible_play_hosts_all }}"
       when: __ollama_settings.gateway_host is not none
 
 - name: Remove any gateway that the hosts above did not

@@ -25,7 +25,9 @@ class ActionModule(ollama_step.ActionModule):
         # That address is one VM's, and not that of the hosts outside --limit.
         self._task.get_variable_manager().extra_vars.pop("ansible_host", None)
         try:
-            inventory = inventory_hosts(gateway, self._templar, variables)
+            inventory = inventory_hosts(
+                gateway, arguments.pop("targeted"), self._templar, variables
+            )
         except AnsibleError as error:
             return {"refusal": f"The gateway on {gateway}: {error}"}
         hosts = variables["ansible_play_hosts"]
@@ -34,7 +36,6 @@ class ActionModule(ollama_step.ActionModule):
             "login": contact["login"],
             "inventory": inventory,
             "batch": located["batch"],
-            "leaving": variables["ansible_play_hosts_all"] if arguments["is_member"] else [],
             "is_last_batch": hosts[-1] in variables["ansible_play_batch"],
             "folders": file_folders(variables),
             "decrypt": self._loader._vault.decrypt,

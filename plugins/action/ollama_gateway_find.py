@@ -6,7 +6,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..plugin_utils.core import from_core, plain
-from ..plugin_utils.gateway_hosts import gateway_named_by
+from ..plugin_utils.gateway_hosts import former_gateway, gateway_named_by
 from ..plugin_utils.variables import ollama_variables
 
 # The ssh plugin's options, and the variables with which a command line gives a VM's new login.
@@ -27,11 +27,12 @@ class ActionModule(ActionBase):
 
     def _find(self, arguments: dict[str, Any]) -> dict[str, Any]:
         is_member, given = arguments["is_member"], self._task.get_variable_manager().extra_vars
-        gateway = str(gateway_named_by(self.variables) if is_member else self.me)
+        gateway_of = former_gateway if arguments["is_former"] else gateway_named_by
+        gateway = str(gateway_of(self.variables) if is_member else self.me)
         batch = [
             host
             for host in self.variables["ansible_play_batch"]
-            if (gateway_named_by(self.hostvars[host]) if is_member else host) == gateway
+            if (gateway_of(self.hostvars[host]) if is_member else host) == gateway
         ]
         is_planning = arguments["step"] == "review" and is_member
         request = {

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from .layout import OUR_UNIT_MARK
 from .stored import MEMBER_SHAPE, PROXY_RECEIPT_SHAPE, ROSTER_SHAPE, StoredFile
-from .system import attempt, read_text
+from .system import Facts, attempt, read_text
 
 BINARY = Path("/usr/sbin/haproxy")
 MAIN_FILE = "haproxy.cfg"
@@ -61,6 +62,21 @@ class ProxyService:
         """In part, at least."""
         return self.has_our_unit or self.receipt.path.exists()
 
+    def obstacle(self, names: Iterable[str] = (MAIN_FILE,)) -> str | None:
+        """Why it cannot be set up with files of these names."""
+        if self.unit_file.resolve() == Path("/dev/null"):
+            return (
+                f"{self.unit} is masked, so the {self.role} cannot run. Run `systemctl unmask "
+                f"{self.unit}`, and run again."
+            )
+        theirs = [self.unit_file, *(self.config_dir / name for name in names)]
+        if not self.is_installed and (found := next(filter(Path.exists, theirs), None)):
+            return (
+                f"{found} exists, and no run wrote it. The {self.role} needs that path. Move the "
+                "file aside, and run again."
+            )
+        return None
+
     def is_active(self) -> bool:
         return attempt("systemctl", "is-active", "--quiet", self.unit).returncode == 0
 
@@ -75,6 +91,13 @@ class ProxyService:
 
 def installed_proxies(root: Path = Path("/")) -> list[str]:
     return [role for role in _STORED if ProxyService(role, root).is_installed]
+
+
+def relay_facts() -> Facts:
+    """For the survey."""
+    relay = ProxyService("relay")
+    member = relay.stored.read() if relay.is_installed else {}
+    return {"relay_gateway": member.get("gateway"), "relay_obstacle": relay.obstacle()}
 
 
 def text_digest(text: str) -> str:

@@ -38,6 +38,7 @@ def inspect_proxy(
         "system": operating_system(),
         "haproxy": haproxy_version(),
         "has_ipv6": bool(read_text("/proc/net/if_inet6")),
+        "obstacle": proxy.obstacle(),
         "port_holders": port_holders(proxy, port),
         "certificates": public_certificates(files),
         "map_digests": {name: text_digest(files[name]) for name in files if name.endswith(".map")},

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from pathlib import Path
 
 from . import processes
 from .config_files import describe_change
@@ -57,17 +56,8 @@ def set_up(
 
 def _require_room(proxy: ProxyService, change: ProxyFiles) -> None:
     proxy.stored.read()  # which refuses a newer format
-    if proxy.unit_file.resolve() == Path("/dev/null"):
-        raise HostError(
-            f"{proxy.unit} is masked, so the {proxy.role} cannot run. Run `systemctl unmask "
-            f"{proxy.unit}`, and run again."
-        )
-    theirs = [proxy.unit_file, *(proxy.config_dir / name for name in change.before)]
-    if not proxy.is_installed and (found := next(filter(Path.exists, theirs), None)):
-        raise HostError(
-            f"{found} exists, and no run wrote it. The {proxy.role} needs that path. Move the file "
-            "aside, and run again."
-        )
+    if obstacle := proxy.obstacle(change.before):
+        raise HostError(obstacle)
     for holder in port_holders(proxy, change.port):
         names = (holder.get(key) for key in ("container", "unit", "program"))
         raise HostError(

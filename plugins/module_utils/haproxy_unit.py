@@ -29,6 +29,8 @@ TimeoutStopSec=30
 SuccessExitStatus=143
 Restart=always
 RestartSec=1
+# A stranger can fill a large buffer with each connection. That must not cost Ollama its memory.
+MemoryMax=2G
 SyslogIdentifier={proxy.name}
 RuntimeDirectory={proxy.name}
 RuntimeDirectoryMode=0700

@@ -1,6 +1,7 @@
 """Delete the models that are no longer planned, and have Ollama free the files that none uses."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 
 from .api import ApiError
@@ -14,8 +15,10 @@ from .store_files import strangers_in_blobs
 from .system import Facts, HostError
 
 
-def prune(job: Job, plan: Facts) -> None:
-    store = Store(plan["store"])
+def prune(job: Job, plan: Facts, offered: Iterable[str]) -> bool:
+    """Returns whether it had to spare a name that a gateway still sends requests for."""
+    store, planned = Store(plan["store"]), _planned_names(plan["models"])
+    spared = set(map(full_name, offered)) - planned
     for download in find_downloads(store).values():
         if download.is_abandoned and job.will(f"remove the abandoned {download.data.name}"):
             with store.writing():
@@ -23,16 +26,20 @@ def prune(job: Job, plan: Facts) -> None:
     # In check mode, there may be no server yet.
     names = names_at(plan["route"], plan["url"], plan["store"])
     if names and plan["pruning"]["sees_every_name"]:
-        _delete_unplanned(job, store, names, plan["models"])
+        _delete_unplanned(job, store, names, planned | spared)
         if plan["pruning"]["reclaim"] and not job.check_mode:
             _reclaim(job, inspect_server(plan["route"]), names, store)
+    return bool(spared)
 
 
-def _delete_unplanned(job: Job, store: Store, names: Names, models: list[Facts]) -> None:
+def _planned_names(models: list[Facts]) -> set[str]:
+    return {model[key] for model in models for key in ("stored_tag", "stored_serve_as")}
+
+
+def _delete_unplanned(job: Job, store: Store, names: Names, kept: set[str]) -> None:
     store.note(names)
-    planned = {model[key] for model in models for key in ("stored_tag", "stored_serve_as")}
     ledger = store.ledger
-    dropped = ledger.listed & names.all().keys() - planned
+    dropped = ledger.listed & names.all().keys() - kept
     dropped -= set(names.unused_converted_copies(ledger.listed, going=names.all()))
     ours = sorted(name for name in dropped if origin_of(names, ledger, name) == MADE)
     for name in sorted(dropped.difference(ours)):

@@ -51,6 +51,7 @@ CHECKPOINT_SHAPE = {
 MEMBER_SHAPE = {
     **dict.fromkeys(("host", "address", "version"), str),
     "port": int,
+    "gateway?": (str, type(None)),
     "models": [
         {
             **dict.fromkeys(("name", "tag", "weights", "quant"), str),

@@ -69,6 +69,7 @@ class Transaction:
         self.findings: Facts | None = None  # on each model, once the server has passed
         self.earlier_preloading = read_json(PRELOAD_PLAN)
         self.is_wholly_checked = True  # False if clients kept a model from being loaded
+        self.owes_pruning = False  # of names that the gateway must first stop sending here
         self.is_on_trial = False  # the plan must pass whole and as it is, since another one works
 
     def run(self, stages: list[str]) -> Facts:
@@ -249,7 +250,8 @@ class Transaction:
         if "server" in stages:
             release_holds(job, plan, self.earlier_preloading)
         if plan["pruning"]["wanted"] and (self.findings or is_whole):
-            prune(job, plan)
+            offered = () if job.check_mode else self.relay.state.served_names()
+            self.owes_pruning = prune(job, plan, offered)
         if "server" in stages:
             self.kept.update(job)
         if {"models", "verify"} & {*stages}:
@@ -271,6 +273,7 @@ class Transaction:
     def _result(self) -> Facts:
         is_verified = self.findings is not None and self.is_wholly_checked
         result = {"verified": is_verified, "version": self.api.version()}
+        result["owes_pruning"] = self.owes_pruning
         return result | {"models": self.findings or self._describe_models({}, {})}
 
 

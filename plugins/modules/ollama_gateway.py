@@ -12,6 +12,8 @@ options:
   located: {description: The result of C(ollama_gateway_find)., type: dict}
   contact: {description: The result of C(ollama_connect) on the host of the gateway., type: dict}
   is_member: {description: The play is on the hosts behind the gateway., type: bool}
+  leaving: {description: The hosts that V(leave) takes off., type: list, elements: str}
+  targeted: {description: All hosts that get Ollama., type: list, elements: str}
   changes: {description: An update may change the gateway., type: bool}
   verifies: {description: An update checks the gateway from the controller., type: bool}
 """

@@ -10,6 +10,7 @@ author: The ollama-deploy maintainers (!UNKNOWN)
 options:
   step: {description: The step of C(ollama_gateway) that follows., type: str}
   is_member: {description: The play is on the hosts behind the gateway., type: bool}
+  is_former: {description: Find the gateway that the inventory has taken the host from., type: bool}
   is_visit: {description: "Return a refusal, and do not fail.", type: bool}
   share: {description: Read the result of the host that this earlier call chose., type: dict}
 """
@@ -19,5 +20,6 @@ EXAMPLES = r"""
   ollama_deploy.core.ollama_gateway_find:
     step: review
     is_member: true
+    is_former: false
     is_visit: false
 """

@@ -61,7 +61,7 @@ from ..module_utils.amd import amd_facts, radeon_facts
 from ..module_utils.api import Api, ApiError
 from ..module_utils.confinement import confinement_facts
 from ..module_utils.gpu_history import gpu_history
-from ..module_utils.haproxy import installed_proxies
+from ..module_utils.haproxy import installed_proxies, relay_facts
 from ..module_utils.holders import name_holders
 from ..module_utils.last_pass import standing_pass
 from ..module_utils.layout import GENERATION, UNIT
@@ -170,6 +170,7 @@ def survey(params: Facts) -> Facts:
         },
         "record": record or None,
         "proxies": installed_proxies(),
+        **relay_facts(),
         "speeds": last_speeds(),
         "usage": usage_facts(server, names, stores, usual) if params["usage"] else {},
         "generation": generation,

@@ -15,7 +15,15 @@ def gateway_named_by(variables: Mapping[str, Any]) -> str | None:
     return from_core("gateway_steps", "gateway_named")(variables.get(GATEWAY_HOST)) or None
 
 
-def inventory_hosts(gateway: str, templar: Any, task_vars: dict[str, Any]) -> list[dict[str, Any]]:
+def former_gateway(variables: Mapping[str, Any]) -> str | None:
+    """The one that a surveyed host's relay was set up for, if the inventory now says otherwise."""
+    former = variables.get("__ollama_host", {}).get("survey", {}).get("relay_gateway")
+    return str(former) if former and former != gateway_named_by(variables) else None
+
+
+def inventory_hosts(
+    gateway: str, targeted: list[str], templar: Any, task_vars: dict[str, Any]
+) -> list[dict[str, Any]]:
     defaults, hostvars = from_core("gateway_steps", "variable_defaults")(), task_vars["hostvars"]
 
     def read(host: str) -> dict[str, Any]:
@@ -36,7 +44,7 @@ def inventory_hosts(gateway: str, templar: Any, task_vars: dict[str, Any]) -> li
         named = gateway_named_by(of_play if GATEWAY_HOST in of_play and not is_in_run else own)
         hosts.append(host := {"name": name, "gateway": named})
         if gateway in (name, named):
-            serves = is_in_run or "ollama_models" in own
+            serves = is_in_run or (name in targeted and "ollama_models" in own)
             host |= {"variables": read(name) | of_play, "serves": serves, **_progress(name, own)}
     return hosts
 

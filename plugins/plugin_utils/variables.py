@@ -7,17 +7,26 @@ from ansible.errors import AnsibleError, AnsibleUndefinedVariable
 from .core import from_core, plain
 from .go_templates import read_models
 
+_KEYS = ("ollama_gateway_keys", "ollama_gateway_admin_keys")
+
 
 def ollama_variables(templar: Any, task_vars: dict[str, Any]) -> dict[str, Any]:
     """Other people's come as None, since templating one could fail or have side effects."""
     is_ours = from_core("playbook", "is_our_variable")
 
     def read(name: str) -> Any:
-        if name == "ollama_models":
-            return read_models(templar, task_vars)
-        if name in ("ollama_gateway_keys", "ollama_gateway_admin_keys"):
+        if name in _KEYS:
             return read_keys(templar, name, task_vars[name])
-        return templar.template(task_vars[name]) if is_ours(name) else None
+        try:
+            if name == "ollama_models":
+                return read_models(templar, task_vars)
+            return templar.template(task_vars[name]) if is_ours(name) else None
+        except AnsibleError as error:
+            if not any(map(task_vars.get, _KEYS)):
+                raise
+            cause = error.message
+        # Without the lines around the fault, which Ansible would quote, and which may hold a key.
+        raise AnsibleError(f"{name} cannot be read: {cause}")
 
     return {name: read(name) for name in task_vars if name.lower().startswith("ollama_")}
 

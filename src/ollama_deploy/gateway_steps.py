@@ -53,6 +53,8 @@ def locate(gateway: str, variables: Data, request: Data) -> Data:
                 "the host that has moved, or write the address in the inventory."
             )
         membership.relay_address(gateway, Login(**request["login"]), settings)
+        if survey["relay_obstacle"]:
+            raise DeployError(survey["relay_obstacle"])
         if "relay" not in survey["proxies"]:
             listeners = map(Listener.model_validate, survey["server"]["listeners"])
             require_free_port(settings.relay_port, listeners, "ollama_relay_port")
@@ -113,6 +115,8 @@ def _update(rollout: Rollout, request: Data) -> Data:
         found = rollout.ask_relays(rollout.inspect())
         if not found["stored"]:
             raise DeployError("No run has set it up. Run site.yml.")
+        if not found["active"]:
+            raise DeployError("It is not running. Run site.yml, which starts it or says why not.")
         change, roster, answers = {}, Roster.model_validate(found["stored"]), found["members"]
     actions, ca_file = change.get("actions", []), str(rollout.ca_file)
     view, refusals = NOT_VERIFIED, {}
@@ -142,7 +146,7 @@ def _update(rollout: Rollout, request: Data) -> Data:
 
 
 def _leave(rollout: Rollout, request: Data) -> Data:
-    """For an uninstall. The gateway goes with its last host, or when it is named alone."""
+    """Take hosts off it. It goes with its last host, or if `leaving` is empty."""
     found, leaving = rollout.inspect(), request["leaving"]
     staying = [member.host for member in rollout.members(found) if member.host not in leaving]
     if staying and leaving:
@@ -190,6 +194,7 @@ def _set_up_relay(on_host: OnHost, settings: Settings, request: Data) -> Data:
     capabilities = {model["serve_as"]: model["capabilities"] for model in deployed["models"]}
     version = found.get("version") or deployed["version"]
     member = describe_member(deployment, login.name, address, port, listings, version, capabilities)
+    member = member.replace(gateway=settings.gateway_host)
     authority = open_authority(Path(request["ca_file"]).parent, may_write=not request["check_mode"])
     credentials = authority.relay_credentials(login.name)
     change = call(

@@ -204,6 +204,8 @@ class Survey(Frozen):
     volume: Volume | None = None
     record: dict[str, Any] | None = None
     proxies: tuple[Literal["gateway", "relay"], ...] = ()  # those that are installed
+    relay_gateway: str | None = None  # the host of the gateway that its relay was set up for
+    relay_obstacle: str | None = None  # why no relay can be set up
     speeds: dict[str, dict[str, Any]] = {}  # by served name, as last measured
     usage: dict[str, Any] = {}  # gathered only for `status`
     notes: tuple[str, ...] = ()  # on stored files that are damaged, and can be made again

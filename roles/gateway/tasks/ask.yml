@@ -4,6 +4,7 @@
   ollama_deploy.core.ollama_gateway_find:
     step: "{{ __ollama_gateway_step }}"
     is_member: "{{ __ollama_is_member | default(false) }}"
+    is_former: "{{ __ollama_is_former | default(false) }}"
     is_visit: "{{ __ollama_is_visit | default(false) }}"
   register: __ollama_located
 
@@ -35,6 +36,8 @@
     located: "{{ __ollama_located }}"
     contact: "{{ __ollama_way_in }}"
     is_member: "{{ __ollama_is_member | default(false) }}"
+    leaving: "{{ __ollama_leaving | default([]) }}"
+    targeted: "{{ query('ansible.builtin.inventory_hostnames', __ollama_hosts | default('all')) }}"
     changes: "{{ __ollama_gateway_changes | default(true) }}"
     verifies: "{{ 'verify' not in ansible_skip_tags and __ollama_gateway_verifies | default(true) }}"
   delegate_to: "{{ __ollama_located.host }}"

@@ -79,7 +79,8 @@ def _read_pair(
         )
     private = _private_key(key_path, key_text)
     leaf = next((each for each in found if each.public_key() == private.public_key()), None)
-    if leaf is None:
+    # The key of an issuer in the chain is not the certificate's either.
+    if leaf is None or any(c.issuer == leaf.subject != c.subject for c in found):
         raise BadInputError(
             f"The key in {key_path} does not match the certificate in {path}. Name the key that "
             f"the certificate was requested with in {_KEY}."

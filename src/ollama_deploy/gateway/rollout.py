@@ -93,6 +93,8 @@ class Rollout:
     def require_possible(self, found: Data) -> None:
         """Every refusal that can be known, before any host is changed."""
         require_supported(System.model_validate(found["system"]))
+        if found["obstacle"]:
+            raise DeployError(found["obstacle"])
         holders = map(Listener.model_validate, found["port_holders"])
         require_free_port(self.settings.gateway_port, holders, "ollama_gateway_port")
         self._authority(found, may_write=False).gateway_credentials(self.name, self.own_bundle)

@@ -34,6 +34,7 @@ class Member(Frozen):
     port: int
     version: str  # of Ollama
     models: tuple[MemberModel, ...]
+    gateway: str | None = None  # its host, which a run tells if the inventory names another
 
 
 class Roster(Frozen):

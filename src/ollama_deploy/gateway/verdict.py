@@ -32,8 +32,8 @@ def judge_gateway(
         wants_reply=wants_reply,
         may_be_unreachable=bool(roster.allow_from) or _is_behind_jump_host(rollout.login),
     )
-    mixed = tuple(_mixed_weights(roster)) if is_settled else ()
-    return view.replace(notes=(*view.notes, *_absences(roster, answers), *mixed))
+    unsettled = (*_left_out(roster, answers), *_mixed_weights(roster)) if is_settled else ()
+    return view.replace(notes=(*view.notes, *_absences(roster, answers), *unsettled))
 
 
 def unreachable_relays(rollout: Rollout, answers: Data, batch: Collection[str]) -> dict[str, str]:
@@ -61,6 +61,14 @@ def _absences(roster: Roster, answers: Data) -> Iterator[str]:
     for member in roster.members:
         if "error" in answers.get(member.host, {}):
             yield f"{member.host} does not answer. It keeps its place, and is routed around."
+
+
+def _left_out(roster: Roster, answers: Data) -> Iterator[str]:
+    for host in sorted(answers.keys() - {member.host for member in roster.members}):
+        yield (
+            f"{host} is not behind the gateway, since its relay does not answer "
+            f"({answers[host]['error']}). Check its address, and run site.yml for it."
+        )
 
 
 def _mixed_weights(roster: Roster) -> Iterator[str]:

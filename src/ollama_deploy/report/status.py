@@ -51,7 +51,7 @@ def _gateway_parts(gateway: Entry, width: int) -> Iterator[list[str]]:
         facts.append(f"Certificate: until {expires[:10]}")
     facts += [f"{k.title()}: {', '.join(gateway[k])}" for k in ("clients", "admins") if gateway[k]]
     states: dict[str, list[str]] = {}
-    for host in gateway["hosts"]:
+    for host in gateway["hosts"] if gateway["running"] else ():
         states.setdefault(host["state"], []).append(host["name"])
     facts += [f"{state.capitalize()}: {', '.join(names)}" for state, names in states.items()]
     lines = [line for text in (*facts, *_findings(gateway)) for line in _paragraph(text, width)]

@@ -23,7 +23,7 @@ def gateway_entry(gateway: GatewayState) -> dict[str, Any]:
     if roster:
         problems += [*_routing_problems(gateway, roster), *_certificate_problems(ends, roster)]
     if changes:  # unlike a host's drift, since a key that was removed still works
-        problems.append(f"The inventory has changed its keys or settings. {RUN}.")
+        problems.append(f"Its keys or settings differ from the inventory's. {RUN}.")
     health = outage[0] if outage else "unhealthy" if problems else "healthy"
     drift = [*changes, *_changed_members(gateway)] if roster and gateway.wanted else None
     hosts = sorted({*gateway.members, *gateway.inventory_members})

@@ -28,7 +28,7 @@ class RelayAnswer(_Seen):
     state: str | None = None  # the relay's own word for it
 
 
-class ProxyLook(_Seen):
+class ProxyFacts(_Seen):
     installed: bool = False
     active: bool = False
     stored: Roster | None = None
@@ -44,7 +44,7 @@ class GatewayState(_Seen):
     inventory_members: tuple[str, ...] = ()
     wanted: dict[str, Any] | None = None  # fields of a roster, as the inventory has them now
     keys_differ: bool = False
-    proxy: ProxyLook | None = None
+    proxy: ProxyFacts | None = None
 
     @property
     def roster(self) -> Roster | None:

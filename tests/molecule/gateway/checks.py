@@ -13,6 +13,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+import yaml
 
 from tests.lab import CURRENT_VERSION, PREVIOUS_VERSION, network
 from tests.lab import gateway_clients as real
@@ -220,6 +221,27 @@ def test_status_and_clients_know_the_gateway(fleet):
     assert printed.split()[-1] == "384"
 
 
+def test_pruning_a_name_from_one_host_fails_no_request(fleet, chats):
+    own = {"ollama_models": [{"name": "minilm", "serve_as": EMBEDDER}], "ollama_prune_models": True}
+    (fleet.inventory / "host_vars/host2.yml").write_text(yaml.safe_dump(own))
+
+    with real.steady_traffic(**chats) as traffic:
+        assert fleet.playbook("site.yml", "--limit=host2").rc == 0
+
+    stored = [model["name"] for model in fleet.small.api("/api/tags")["models"]]
+    assert (traffic.failures, CHAT in stored, EMBEDDER in stored) == ([], False, True)
+
+
+def test_a_gateway_that_moves_leaves_none_behind(fleet):
+    fleet.declare(ollama_gateway_host=fleet.single.name)
+    fleet.url = f"https://{fleet.single.address}"
+
+    assert fleet.playbook().rc == 0
+
+    assert listed(fleet) == {CHAT, EMBEDDER}
+    assert not can_connect(fleet.single, fleet.front.address, 443)
+
+
 def test_uninstalling_leaves_nothing_of_ours_and_the_owners_haproxy_as_it_was(fleet):
     assert fleet.playbook("playbooks/uninstall.yml").rc == 0
 
@@ -227,7 +249,7 @@ def test_uninstalling_leaves_nothing_of_ours_and_the_owners_haproxy_as_it_was(fl
     for host in (fleet.front, fleet.small, fleet.single):
         left = host.run("find /etc /run /usr/local /var; systemctl list-units --all; ps -ef").stdout
         assert re.findall(f".*(?:{ours}).*", left) == []
-    assert not can_connect(fleet.single, fleet.front.address, 443)
+    assert not can_connect(fleet.front, fleet.single.address, 443)
     assert fleet.single.run("pgrep haproxy", check=False).stdout == ""
     assert fleet.owners_haproxy() == (fleet.lab.directory / "owners-haproxy").read_text()
 
@@ -241,4 +263,4 @@ def test_no_run_printed_a_key(fleet):
     ]
     hashes = [hashlib.sha256(key.encode()).hexdigest() for key in KEYS.values()]
     secrets = [*KEYS.values(), *hashes, *private_keys, "PRIVATE KEY"]
-    assert (len(private_keys), [secret for secret in secrets if secret in log]) == (6, [])
+    assert (len(private_keys), [secret for secret in secrets if secret in log]) == (7, [])

@@ -17,11 +17,13 @@ class SimulatedGatewayHost:
             "ollama_gateway_ca_dir": str(authority),
         }
         self.stored, self.alive, self.overtaken = None, {"a", "b"}, 0
+        self.is_active, self.obstacle = True, None
 
     def __call__(self, step, options):
         if step == "inspect":
             found = {"installed": bool(self.stored), "stored": self.stored, "system": UBUNTU}
             found |= {"generation": "", "has_ipv6": False, "port_holders": []}
+            found |= {"active": self.is_active, "obstacle": self.obstacle}
             answers = {m["host"]: self.answer(m) for m in options.get("members", ())}
             return {"proxy": found | {"members": answers}}
         if self.overtaken:
@@ -81,6 +83,22 @@ def test_another_authority_is_refused_and_not_even_made(gateway, tmp_path):
     for step in ("review", "update"):
         assert "would cut off every client" in gateway.run(step)["refusal"]
     assert not (tmp_path / "empty").exists()
+
+
+def test_verification_fails_on_a_stopped_gateway_even_if_it_is_closed_to_the_controller(gateway):
+    gateway.variables["ollama_allow_from"], gateway.is_active = "192.0.2.0/24", False
+    assert "It is not running" in gateway.run(changes=False)["refusal"]
+
+
+def test_what_is_in_its_way_is_refused_before_any_host_is_changed(gateway):
+    gateway.obstacle = "It is masked."
+    assert gateway.run("review")["refusal"] == "The gateway on gw: It is masked."
+
+
+def test_a_relaunched_gateway_names_a_host_that_it_cannot_find(gateway, monkeypatch):
+    monkeypatch.setattr(verdict, "verify_from_outside", lambda *_, **__: verdict.NOT_VERIFIED)
+    gateway.stored, gateway.alive = None, {"a"}
+    assert "b is not behind the gateway" in gateway.run(in_run="", verifies=True)["report"]
 
 
 def test_the_gateway_goes_only_with_its_last_host(gateway):

@@ -233,6 +233,7 @@ all:
     same: {ollama_gateway_admin_keys: {ops: hunter2-in-the-vault}}
     braces: {ollama_gateway_admin_keys: {ops: "hunter2{%hunter2{{hunter2"}}
     undefined: {ollama_gateway_admin_keys: {ops: "{{ nowhere }}", ops2: hunter2-on-that-line}}
+    beside: {ollama_gateway_admin_keys: {ops: hunter2-beside-it}, ollama_keep_alive: "{{ nope }}"}
 """
 PLAY = """
 - hosts: all
@@ -259,3 +260,4 @@ def test_ansible_reads_a_vaulted_key_and_prints_none(tmp_path):
     assert "is also that of 'ci'" in output
     assert "put `!unsafe` before it" in output
     assert "a variable that is not defined" in output
+    assert "ollama_keep_alive cannot be read: 'nope' is undefined" in output

@@ -60,7 +60,7 @@ def note(names, store, origin=MADE):
 
 def prune(names, store, *, check_mode=False):
     job = Job(check_mode=check_mode)
-    _delete_unplanned(job, store, names, [])
+    _delete_unplanned(job, store, names, set())
     return job
 
 
