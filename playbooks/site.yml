@@ -25,4 +25,6 @@
   vars_files: [vars/selection.yml]
   gather_facts: false
   tags: [gateway]
-  roles: [ollama_deploy.core.gateway]
+  tasks:
+    - name: Update
+      ansible.builtin.import_role: {name: ollama_deploy.core.gateway, rolespec_validate: false}

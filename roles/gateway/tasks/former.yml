@@ -13,7 +13,7 @@
   ansible.builtin.import_role: {name: ollama_deploy.core.ollama, tasks_from: show, rolespec_validate: false}
   vars:
     __ollama_text: |-
-      This host was behind a gateway on {{ __ollama_gateway.host }}, which is {{
-      'out of reach: ' ~ __ollama_gateway.failure if __ollama_gateway.host in groups.all else 'not in the inventory.' }}
-      If that still runs, it takes its old keys. Stop it there with `systemctl disable --now ollama-gateway`.
+      This host has left the gateway on {{ __ollama_gateway.host }}, which this run could not change.
+      {{ __ollama_gateway.failure if __ollama_gateway.host in groups.all else 'The inventory no longer has that host.' }}
+      If it still runs, it takes its old keys. Stop it there with `systemctl disable --now ollama-gateway`.
   when: __ollama_gateway.failure is not none
