@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from ollama_deploy.gateway.credentials import relay_identity
@@ -58,6 +58,15 @@ def relay_links(members: Iterable[Member]) -> dict[str, RelayLink]:
             standby = _label(f"{label}.dns", taken=links)
             links[standby] = RelayLink(standby, member, stands_by_for=label)
     return links
+
+
+def spare_labels(links: Collection[str]) -> dict[str, str]:
+    """For each link, the server by which it is used while no host of a backend serves.
+
+    >>> spare_labels(["a", "a.spare"])
+    {'a': 'a.spare_', 'a.spare': 'a.spare.spare'}
+    """
+    return {label: _label(f"{label}.spare", taken=links) for label in links}
 
 
 def pool_backends(members: Sequence[Member]) -> list[PoolBackend]:

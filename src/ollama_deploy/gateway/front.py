@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from urllib.parse import quote
 
-from ollama_deploy.gateway.backends import pool_backends, relay_links
+from ollama_deploy.gateway.backends import pool_backends, relay_links, spare_labels
 from ollama_deploy.gateway.credentials import GatewayCredentials
 from ollama_deploy.gateway.listings import ollama_row, openai_row, spellings
 from ollama_deploy.gateway.refusals import MAX_BODY_MIB, MAX_QUEUE, REFUSALS, refusal_table
@@ -38,6 +38,7 @@ def render_gateway(
         "gateway.cfg",
         roster=roster,
         links=links,
+        spares=spare_labels(links),
         backends=backends,
         orders=orders,
         total_slots={label: link.slots for label, link in links.items()},
