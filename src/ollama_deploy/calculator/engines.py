@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from ollama_deploy.errors import BadInputError, did_you_mean
 from ollama_deploy.models.quants import bits_per_weight, known_quant, parse_quant
+from ollama_deploy.quantities import parse_margin, parse_percent
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.request import parse_word
 from ollama_deploy.tables import letters, table
-from ollama_deploy.units import GIB, MIB, parse_margin, parse_percent
+from ollama_deploy.units import GIB, MIB
 
 COLIBRI = "colibri"  # sized apart, since it does not load the model
 _ALIASES = {"mlxlm": "mlx", "exl3": "exllamav3", "exllama": "exllamav3", "colibrì": COLIBRI}

@@ -10,10 +10,11 @@ from ollama_deploy.cli.options import Text, listed_words, option, parsed, unless
 from ollama_deploy.cli.output import print_json, print_table, print_text
 from ollama_deploy.cli.plan import Wishes
 from ollama_deploy.errors import BadInputError
+from ollama_deploy.quantities import parse_ram_gb_s
 from ollama_deploy.report import comparison as report
 from ollama_deploy.sizing.hardware import Hardware
 from ollama_deploy.sizing.presets import Preset, all_presets, find_preset, kernel_ram_bytes
-from ollama_deploy.units import parse_count, parse_installed_bytes, parse_ram_gb_s
+from ollama_deploy.units import parse_count, parse_installed_bytes
 
 
 @with_groups(omit=("resident", "spread"))

@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from ollama_deploy import units
+from ollama_deploy import quantities
 from ollama_deploy.calculator.calculation import Calculation
 from ollama_deploy.calculator.cost import Costs, owned, rented
 from ollama_deploy.calculator.engines import COLIBRI
@@ -55,7 +55,7 @@ class Quote:
 
     def __init__(self, typed: Prices, machine: Machine) -> None:
         preset, cards = machine.preset(), machine.cards()
-        hours_a_day = parsed("--hours", units.parse_daily_hours, typed.hours)
+        hours_a_day = parsed("--hours", quantities.parse_daily_hours, typed.hours)
         is_rental = typed.hourly is not None
         if is_rental and (mixed := list(given(typed, ignore=("api_price", "hourly", "hours")))):
             raise BadInputError(
@@ -66,7 +66,7 @@ class Quote:
         if preset and not is_rental:
             self._add_defaults(texts, preset, cards)
         prices = {
-            flag: parsed(flag, partial(units.parse_price, per=per), texts[flag])
+            flag: parsed(flag, partial(quantities.parse_price, per=per), texts[flag])
             for flag, per in _PER.items()
             if flag in texts
         }
@@ -77,8 +77,8 @@ class Quote:
         if is_rental:
             self.hosting = rented(prices["--hourly"].amount, hours_a_day)
         else:
-            months = parsed("--lifetime", units.parse_months, texts["--lifetime"])
-            watts = parsed("--power", units.parse_watts, texts["--power"])
+            months = parsed("--lifetime", quantities.parse_months, texts["--lifetime"])
+            watts = parsed("--power", quantities.parse_watts, texts["--power"])
             price, per_kwh = prices["--price"].amount, prices["--electricity"].amount
             self.hosting = owned(price, months, watts, per_kwh, hours_a_day)
         flags = {found.currency: flag for flag, found in prices.items() if found.currency}
@@ -118,9 +118,9 @@ def cost(
     as_json: options.Json = False,
 ) -> None:
     """Compare the monthly cost of owned or rented hardware with an API's."""
-    volume = unless_auto("--tokens", units.parse_volume, tokens)
-    rate = unless_auto("--tokens-per-second", units.parse_rate, tokens_per_second)
-    tokens_held = parsed("--depth", units.parse_depth, depth)
+    volume = unless_auto("--tokens", quantities.parse_volume, tokens)
+    rate = unless_auto("--tokens-per-second", quantities.parse_rate, tokens_per_second)
+    tokens_held = parsed("--depth", quantities.parse_depth, depth)
     if (engine_name := model.engine(engine)) == COLIBRI:
         raise BadInputError(
             "The cost needs a speed, and for Colibri only an upper limit is known. "

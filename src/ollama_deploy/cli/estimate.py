@@ -17,10 +17,11 @@ from ollama_deploy.cli.output import print_json
 from ollama_deploy.errors import BadInputError
 from ollama_deploy.models.config import Blueprint
 from ollama_deploy.models.describe import config_path
+from ollama_deploy.quantities import parse_depth, parse_gb_s
 from ollama_deploy.report.estimate import estimate_lines, streaming_lines
 from ollama_deploy.sizing.engines import Setting
 from ollama_deploy.sizing.request import parse_device, parse_draft, parse_offload
-from ollama_deploy.units import parse_bytes, parse_count, parse_depth, parse_gb_s, parse_tokens
+from ollama_deploy.units import parse_bytes, parse_count, parse_tokens
 from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION
 
 _FASTEST_SSD_GB_S = 200  # beyond any array, so a larger figure was meant as MB/s

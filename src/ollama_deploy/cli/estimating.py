@@ -23,10 +23,11 @@ from ollama_deploy.models.describe import config_path, describe_models
 from ollama_deploy.models.description import Description, Variant
 from ollama_deploy.models.quants import known_quant
 from ollama_deploy.models.request import ModelRequest
+from ollama_deploy.quantities import parse_parameters
 from ollama_deploy.sizing.candidates import DEFAULT_MIN_CONTEXT
 from ollama_deploy.sizing.engines import Engine
 from ollama_deploy.sizing.loads import SizedModel, variant_geometry
-from ollama_deploy.units import format_tokens, parse_bytes, parse_parameters
+from ollama_deploy.units import format_tokens, parse_bytes
 from ollama_deploy.versions import parse_version
 
 _ENGINES = "ollama, llama.cpp, vllm, sglang, mlx, omlx or exllamav3; for estimate, colibri too."

@@ -5,17 +5,11 @@ from typing import Annotated, NamedTuple, TypeVar
 
 from ollama_deploy.cli.options import Text, given, option, parsed, unless_auto
 from ollama_deploy.errors import BadInputError
+from ollama_deploy.quantities import parse_gb_s, parse_margin, parse_ram_gb_s
 from ollama_deploy.sizing.hardware import Backend, Bus, Hardware
 from ollama_deploy.sizing.presets import Preset, any_card, find_preset, kernel_ram_bytes
 from ollama_deploy.sizing.request import parse_word
-from ollama_deploy.units import (
-    parse_bytes,
-    parse_count,
-    parse_gb_s,
-    parse_installed_bytes,
-    parse_margin,
-    parse_ram_gb_s,
-)
+from ollama_deploy.units import parse_bytes, parse_count, parse_installed_bytes
 
 _Size = TypeVar("_Size", int, float)
 _AMD_BACKENDS: tuple[Backend, ...] = ("vulkan", "rocm")

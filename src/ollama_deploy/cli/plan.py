@@ -15,6 +15,7 @@ from ollama_deploy.models.describe import config_path, describe_models
 from ollama_deploy.models.description import Description
 from ollama_deploy.models.quants import parse_quant
 from ollama_deploy.models.request import ModelRequest
+from ollama_deploy.quantities import parse_depth, parse_parameters
 from ollama_deploy.report.plan import plan_lines
 from ollama_deploy.sizing import planner
 from ollama_deploy.sizing.request import (
@@ -26,7 +27,7 @@ from ollama_deploy.sizing.request import (
     parse_offload,
     parse_priority,
 )
-from ollama_deploy.units import parse_count, parse_depth, parse_parameters, parse_tokens
+from ollama_deploy.units import parse_count, parse_tokens
 from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION, parse_version
 
 

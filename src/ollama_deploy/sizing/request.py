@@ -7,7 +7,8 @@ from typing import Literal, TypeVar, get_args
 from ollama_deploy.errors import BadInputError, did_you_mean
 from ollama_deploy.frozen import Frozen
 from ollama_deploy.models.request import Device, ModelRequest, Offload
-from ollama_deploy.units import parse_count, parse_rate
+from ollama_deploy.quantities import parse_rate
+from ollama_deploy.units import parse_count
 from ollama_deploy.versions import DEFAULT_OLLAMA_VERSION
 
 MAX_MODELS = 64  # in one request
