@@ -2,11 +2,12 @@
 
 import os
 import shlex
-import time
+from functools import partial
 from unittest import mock
 
 from ollama_deploy import playbook, transaction_steps
 from tests.lab.inventory import default_variables
+from tests.lab.waiting import until
 
 TAG = "smol:135m-instruct-q4_K_M"
 SERVED = "smol:135m-instruct-q4_K_M-fit"
@@ -112,8 +113,4 @@ def files_of(host):
     return set(host.run(listing, check=False).stdout.splitlines())
 
 
-def wait_for(condition, seconds=120, pause=0.05):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "waited too long"
-        time.sleep(pause)
+wait_for = partial(until, seconds=120, pause=0.05)  # for what a test host does

@@ -20,6 +20,7 @@ from ollama_deploy.errors import DeployError
 from ollama_deploy.ssh.login import Login
 from ollama_deploy.ssh.tunnel.inventory import find_host
 from tests.lab.controller import PROJECT
+from tests.lab.waiting import until
 from tests.unit.tunnel.process import Tunnel
 from tests.unit.tunnel.sshd import make_key, public_half
 
@@ -285,7 +286,7 @@ def test_the_printed_ssh_command_opens_the_same_tunnel(start, served):
 
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, env=without_agent()) as ssh:
         try:
-            wait_until(lambda: accepts(port))
+            until(lambda: accepts(port))
             assert version(port) == served.api("/api/version")
         finally:
             ssh.kill()
@@ -297,7 +298,7 @@ def agent():
         path = f"{folder}/agent"
         with subprocess.Popen(["ssh-agent", "-D", "-a", path]) as process:
             try:
-                wait_until(lambda: os.path.exists(path))
+                until(lambda: os.path.exists(path))
                 yield path
             finally:
                 process.kill()
@@ -310,10 +311,3 @@ def without_agent():
 def accepts(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)

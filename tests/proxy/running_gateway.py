@@ -10,13 +10,13 @@ import socket
 import ssl
 import subprocess
 import tempfile
-import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ollama_deploy.gateway.authority import open_authority
 from ollama_deploy.gateway.front import render_gateway
 from ollama_deploy.gateway.roster import Roster
+from tests.lab.waiting import until
 from tests.proxy.simulated_relay import SimulatedRelay
 
 HAPROXY = os.environ.get("OLLAMA_LAB_HAPROXY", "haproxy")
@@ -43,14 +43,6 @@ def status_of(connection):
     with suppress(http.client.RemoteDisconnected):
         return connection.getresponse().status
     return None
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never came about"
-        time.sleep(0.01)
-    return result
 
 
 class RunningGateway(ExitStack):

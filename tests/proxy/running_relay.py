@@ -10,7 +10,6 @@ import ssl
 import subprocess
 import tempfile
 import threading
-import time
 from contextlib import ExitStack, closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -22,16 +21,8 @@ from ollama_deploy.gateway.authority import open_authority
 from ollama_deploy.gateway.relay import render_relay
 from ollama_deploy.gateway.roster import Member
 from ollama_deploy.inventory.bind import Bind
-
-HAPROXY = os.environ.get("OLLAMA_LAB_HAPROXY", "haproxy")
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never came about"
-        time.sleep(0.01)
-    return result
+from tests.lab.waiting import until
+from tests.proxy.running_gateway import HAPROXY
 
 
 class _Handler(BaseHTTPRequestHandler):

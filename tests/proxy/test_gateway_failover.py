@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.proxy.running_gateway import ADMIN_KEY, KEYS, STEADY, RunningGateway, status_of, until
+from tests.lab.waiting import until
+from tests.proxy.running_gateway import ADMIN_KEY, KEYS, STEADY, RunningGateway, status_of
 from tests.proxy.simulated_relay import served
 
 POOL = "m:latest"

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from ollama_deploy.gateway.refusals import REFUSALS, refusal_table
+from tests.lab.waiting import until
 from tests.proxy.running_gateway import (
     ADMIN_KEY,
     IS_EARLY_2_4,
@@ -20,7 +21,6 @@ from tests.proxy.running_gateway import (
     RunningGateway,
     haproxy_version,
     status_of,
-    until,
 )
 from tests.proxy.simulated_relay import served
 

@@ -9,7 +9,8 @@ import httpx
 import pytest
 
 from ollama_deploy.gateway.refusals import MAX_BODY_MIB, REFUSALS
-from tests.proxy.running_gateway import ADMIN_KEY, IS_EARLY_2_4, KEYS, STEADY, RunningGateway, until
+from tests.lab.waiting import until
+from tests.proxy.running_gateway import ADMIN_KEY, IS_EARLY_2_4, KEYS, STEADY, RunningGateway
 from tests.proxy.simulated_relay import served
 
 KEY, LIMIT = KEYS["laptop"], MAX_BODY_MIB << 20

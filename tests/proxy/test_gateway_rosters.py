@@ -8,7 +8,8 @@ import pytest
 
 from ollama_deploy.gateway.front import render_gateway
 from ollama_deploy.gateway.roster import Member, Roster
-from tests.proxy.running_gateway import KEYS, RunningGateway, until
+from tests.lab.waiting import until
+from tests.proxy.running_gateway import KEYS, RunningGateway
 from tests.proxy.simulated_relay import served
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from ollama_deploy.gateway.refusals import MAX_QUEUE, REFUSALS
-from tests.proxy.running_gateway import KEYS, STEADY, RunningGateway, until
+from tests.lab.waiting import until
+from tests.proxy.running_gateway import KEYS, STEADY, RunningGateway
 from tests.proxy.simulated_relay import served
 
 POOL = "m:latest"

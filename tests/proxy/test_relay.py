@@ -17,8 +17,9 @@ from ansible_collections.ollama_deploy.core.plugins.module_utils.relay_state imp
 from ollama_deploy.gateway import relay as rendering
 from ollama_deploy.gateway.authority import open_authority
 from ollama_deploy.gateway.roster import Member, MemberModel
-from tests.proxy.running_gateway import IS_EARLY_2_4
-from tests.proxy.running_relay import HAPROXY, RunningRelay, answer, until
+from tests.lab.waiting import until
+from tests.proxy.running_gateway import HAPROXY, IS_EARLY_2_4
+from tests.proxy.running_relay import RunningRelay, answer
 
 MODELS = tuple(
     MemberModel(

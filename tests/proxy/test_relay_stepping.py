@@ -8,7 +8,8 @@ from ansible_collections.ollama_deploy.core.plugins.module_utils import relay as
 from ansible_collections.ollama_deploy.core.plugins.module_utils.jobs import Job
 
 from ollama_deploy.gateway import relay as rendering
-from tests.proxy.running_relay import RunningRelay, answer, until
+from tests.lab.waiting import until
+from tests.proxy.running_relay import RunningRelay, answer
 
 
 class Controller(Job):
