@@ -39,7 +39,8 @@ def server(module_lab):
     # Simulated: one core. A bare file has no `num_thread`, and threads crawl on busy cores.
     cpuinfo = module_lab.directory / "cpuinfo"
     cpuinfo.write_text(Path("/proc/cpuinfo").read_text().split("\n\n")[0] + "\n\n")
-    host = module_lab.start_host(mounts={"/proc/cpuinfo:ro": cpuinfo})
+    # Simulated RAM too, or two plans would differ by what other tests hold of the real.
+    host = module_lab.start_host(ram="16GiB", mounts={"/proc/cpuinfo:ro": cpuinfo})
     host.write(f"{DROP_INS}/threads.conf", "[Service]\nEnvironment=LLAMA_ARG_THREADS=1\n")
     host.run("echo deploy:secret | chpasswd; sed -i s/NOPASSWD:// /etc/sudoers.d/*")
     host.write("/usr/local/bin/dd", CUTTER, mode=0o755)
@@ -168,7 +169,8 @@ def test_a_stopped_server_is_planned_from_the_ledger_and_started(module_lab, ser
     server.run("systemctl stop ollama")
 
     stopped = plan(module_lab, server, **stored)
-    assert all(stopped[key] == running[key] for key in ("plan", "record", "models"))
+    for key in ("plan", "record", "models"):
+        assert stopped[key] == running[key]
     assert not run_stage(module_lab, server, "server", stopped).get("failed")
     assert not sync_models(module_lab, server, stopped)["changed"]
 
