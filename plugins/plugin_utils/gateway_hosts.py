@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ansible import constants
+from ansible.plugins.loader import connection_loader
+
 from .core import from_core, plain
 from .variables import read_keys
 
@@ -51,14 +54,26 @@ def inventory_hosts(
 
 def _progress(name: str, own: Mapping[str, Any]) -> dict[str, Any]:
     """What the run has learned of a host, if it has got that far with it."""
-    login = {"host": own.get("ansible_host"), "connection": own.get("ansible_connection", "ssh")}
     live = own.get("__ollama_host", {}).get("survey", {}).get("server", {}).get("live") or {}
     return {
-        "login": own.get("__ollama_contact", {}).get("login") or {"name": name, **login},
+        "login": own.get("__ollama_contact", {}).get("login") or _login_as_listed(name, own),
         "ollama_port": own.get("__ollama", {}).get("bind", {}).get("port"),
         "loaded": [served for runner in live.get("loaded", ()) for served in runner["names"]],
         "joined": own.get("__ollama_relay", {}).get("member"),
     }
+
+
+def _login_as_listed(name: str, own: Mapping[str, Any]) -> dict[str, Any]:
+    """With every option by which ssh may turn an alias into an address. The key is not one."""
+    connection_loader.get("ssh", class_only=True)  # which tells Ansible of those options
+    options = {
+        option: constants.config.get_config_value(
+            option, plugin_type="connection", plugin_name="ssh", variables=own
+        )
+        for option in from_core("ssh.login", "option_names")()
+        if option != "private_key_file"
+    }
+    return {"name": name, "connection": own.get("ansible_connection", "ssh"), **options}
 
 
 def _values(templar: Any, variables: Mapping[str, Any], names: Mapping[str, Any]) -> dict[str, Any]:

@@ -232,6 +232,17 @@ def test_pruning_a_name_from_one_host_fails_no_request(fleet, chats):
     assert (traffic.failures, CHAT in stored, EMBEDDER in stored) == ([], False, True)
 
 
+def test_a_new_gateway_finds_hosts_outside_its_run_by_their_ssh_aliases(fleet):
+    fleet.address_by_aliases()
+    assert fleet.playbook("playbooks/uninstall.yml", "--tags=gateway").rc == 0
+    assert not can_connect(fleet.single, fleet.front.address, 443)
+
+    assert fleet.playbook("site.yml", "--tags=gateway").rc == 0
+
+    metrics = fleet.request("laptop", "/metrics").text
+    assert set(re.findall(r'server="(host\d)"', metrics)) == {"host1", "host2", "host3"}
+
+
 def test_a_gateway_that_moves_leaves_none_behind(fleet):
     fleet.declare(ollama_gateway_host=fleet.single.name)
     fleet.url = f"https://{fleet.single.address}"

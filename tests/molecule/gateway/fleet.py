@@ -66,6 +66,15 @@ class Fleet:
         variables = yaml.safe_load((self.inventory / "group_vars/ollama.yml").read_text())
         write_inventory(self.inventory, [self.front, self.small, self.single], variables | changes)
 
+    def address_by_aliases(self) -> None:
+        """Until the next `declare`, only each host's SSH options say where it is."""
+        path = self.inventory / "hosts.yml"
+        listed = yaml.safe_load(path.read_text())
+        for name, own in listed["ollama"]["hosts"].items():
+            own["ansible_ssh_common_args"] += f" -o HostName={own['ansible_host']}"
+            own["ansible_host"] = f"{name}.invalid"
+        path.write_text(yaml.safe_dump(listed))
+
     def playbook(self, name: str = "site.yml", *arguments: str) -> Run:
         """As talkative as it can be. It inherits ANSIBLE_LOG_PATH, so that is all logged."""
         result = self.lab.start_playbook(self.inventory, name, "--diff", "-vvv", *arguments).wait()
