@@ -67,6 +67,8 @@ def _host(gateway: GatewayState, name: str) -> dict[str, Any]:
 
 
 def _routing_problems(gateway: GatewayState, roster: Roster) -> Iterator[str]:
+    if not roster.members:
+        yield f"No host is behind it, so it serves nothing. {RUN}."
     yield from filter(None, map(gateway.death, gateway.members))
     for pool in pools(roster.members):
         if loss := gateway.loss(pool):

@@ -35,7 +35,8 @@ def host_status(survey: Data, variables: Data | None, planned: Data) -> Data:
     health, problems = _health(host, usage, variables, plan)
     is_hung = host.server.pids and not host.server.version  # A preview would wait for it in vain.
     needs_preview = plan and not plan["is_in_place"] and host.record and not is_hung
-    drift, why_unknown = list(_preparations(host, plan)) if plan else None, planned["refusal"]
+    drift = [*_preparations(host, plan), *_departure(host, variables)] if plan else None
+    why_unknown = planned["refusal"]
     if not host.record and plan:
         drift = ["deploy Ollama"]
     elif is_hung and plan:
@@ -136,6 +137,17 @@ def _preparations(host: Survey, plan: Data) -> Iterator[str]:
         yield "reboot"
     if host.volume and not host.volume.mounted:
         yield "mount the volume"
+
+
+def _departure(host: Survey, variables: Data | None) -> Iterator[str]:
+    """A gateway that the inventory no longer names has no entry of its own to show this in."""
+    if "relay" not in host.proxies:
+        return
+    wanted = parse_settings(variables or {}, needs_models=False).gateway_host
+    if host.relay_gateway not in (None, wanted):
+        yield f"leave the gateway on {host.relay_gateway}"
+    if not wanted:
+        yield "remove the relay"
 
 
 def _models(host: Survey, usage: Data, served: Mapping[str, str]) -> Iterator[Data]:

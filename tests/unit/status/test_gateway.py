@@ -172,3 +172,9 @@ def test_a_dead_host_does_not_hide_its_gateway(fleet, command):
     report = inspected(A, B, answers={"b": REFUSED})
     fleet.append(HostOutcome("b", {"gateway": report}, "No SSH connection.", is_unreachable=True))
     assert "  Serving: a\n  Dead: b\n" in command("status").out
+
+
+def test_a_gateway_that_no_host_has_joined_is_unhealthy():
+    found = entry(inventory_members=["a"])
+    assert (found["health"], found["drift"]) == ("unhealthy", ["add a"])
+    assert "No host is behind it" in found["problems"][0]

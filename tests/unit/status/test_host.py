@@ -1,4 +1,4 @@
-"""The health of a simulated host whose inventory gave no plan."""
+"""The health and drift of a simulated host. Unless a test gives it one, it has no plan."""
 
 import pytest
 
@@ -81,3 +81,24 @@ def test_a_split_load_is_sized_by_its_log():
 
     assert model["size_bytes"] > GIB
     assert 0.3 < model["gpu_bytes"] / model["size_bytes"] < 0.6
+
+
+@pytest.mark.parametrize(
+    ("gateway_host", "drift"),
+    [
+        ("gw", []),
+        ("other", ["leave the gateway on gw"]),
+        (False, ["leave the gateway on gw", "remove the relay"]),
+        (None, ["leave the gateway on gw", "remove the relay"]),
+    ],
+)
+def test_a_gateway_that_the_inventory_has_taken_a_host_from_is_drift(gateway_host, drift):
+    planned = deployment()
+    usage = {"store": STORE, "blob_sizes": {}, "log_since": None, "served": [], "names": {}}
+    record = planned.record.model_dump(mode="json")
+    host = survey(record=record, usage=usage, proxies=["relay"], relay_gateway="gw")
+    plan = planned.model_dump(mode="json") | {"refusal": None, "packages": []}
+
+    found = host_status(host.model_dump(), {"ollama_gateway_host": gateway_host}, plan)
+
+    assert found["status"]["drift"] == drift
