@@ -157,7 +157,9 @@ def _leave(rollout: Rollout, request: Data) -> Data:
         )
     else:
         change = rollout.remove()
-        note = f"The authority in {rollout.ca_file.parent} stays."
+        # Once its hosts have left it, nothing says which folder they had named.
+        place = f"in {rollout.ca_file.parent}" if rollout.ca_file.exists() else "on the controller"
+        note = f"The authority {place} stays."
     notes = [*change["notes"], note] if found["installed"] else []
     report = _report(change["actions"], notes, rollout.check_mode)
     return {**_changes(change["actions"], change), "report": report, "is_done": True}

@@ -108,6 +108,16 @@ def test_the_gateway_goes_only_with_its_last_host(gateway):
     assert gateway.stored is None
 
 
+def test_a_removal_names_the_authoritys_folder_only_if_it_is_there(gateway, tmp_path):
+    def report():
+        return "".join(gateway.run("leave", leaving=[])["report"].split())
+
+    stored = gateway.stored
+    assert str(tmp_path / "authority") in report()
+    gateway.stored, gateway.variables["ollama_gateway_ca_dir"] = stored, str(tmp_path / "unused")
+    assert "onthecontrollerstays" in report()
+
+
 def test_the_controller_tries_only_addresses_that_the_run_logged_in_to(gateway, monkeypatch):
     tried = {}
 
