@@ -22,7 +22,7 @@ from .loading import NoTurnError, load
 from .names import Names
 from .questions import question_model
 from .room import evicts_from_cpu, gpu_first, has_room, is_as_planned
-from .runners import Loaded, RunnerProcess, find_loaded
+from .runners import Loaded, RunnerProcess, find_loaded, find_runners
 from .server import Server, inspect_server
 from .serving import mend_converted
 from .system import Facts, without_credentials
@@ -120,8 +120,8 @@ class Prober:
                     self.unload(model)
                     mend_converted(self.job, self.names, self.server, self.plan["store"], model)
                     found["load_seconds"] = self._load(model)
-            else:  # This is instant, unless a client has set options that /api/ps does not show.
-                load(self.job, self.names.api, self.server, model, None, TURN_SECONDS)
+            else:
+                found["load_seconds"] = self._claim_runner(model)
             self.job.report(f"asking {model['serve_as']}")
             found["has_loaded"] = True
             capabilities = self.names.capabilities(model["stored_serve_as"])
@@ -209,6 +209,13 @@ class Prober:
         began = time.monotonic()
         load(self.job, self.names.api, self.server, model, keep_alive)
         return time.monotonic() - began
+
+    def _claim_runner(self, model: Facts) -> float | None:
+        """Returns the time of the reload, if the runner had options that /api/ps does not show."""
+        before, began = find_runners(self.server.pid), time.monotonic()
+        load(self.job, self.names.api, self.server, model, None, TURN_SECONDS)
+        seconds, loaded = time.monotonic() - began, self._loaded(model)
+        return seconds if loaded and loaded.runner not in before else None
 
     def unload(self, model: Facts, before_each_try: Callable[[], None] = lambda: None) -> None:
         deadline = time.monotonic() + TURN_SECONDS

@@ -60,6 +60,13 @@ def test_the_live_look_leaves_a_clients_options_and_keep_alive_alone(module_lab,
     assert (found["state"], (runners(server), server.api("/api/ps"))) == ("answering", before)
 
 
+def test_verification_says_so_when_it_reloads_a_runner_with_other_options(module_lab, server):
+    server.api("/api/generate", {"model": SERVED, "options": {"num_batch": 64}})
+    before, output = runners(server), verify(module_lab, server).output
+    assert runners(server) != before
+    assert ("loaded in " in output, "was loaded already" in output) == (True, False)
+
+
 def test_a_hung_runner_fails_verification_and_a_rerun_heals_it(module_lab, server):
     answer(server)
     # A request that is stuck on it keeps Ollama from replacing the runner by itself.
