@@ -72,10 +72,13 @@ def test_where_none_serves_a_host_that_stepped_out_is_asked(gateway):
 
 
 def test_when_all_are_gone_no_request_is_left_waiting(gateway):
-    waiting = [gateway.hold("m", "silently") for _ in range(4)]
+    waiting = [gateway.hold("m", "silently") for _ in range(6)]
+    gateway.await_queue(POOL, 4)
+    # Until a host counts as gone, its spare may take from the queue. A full one takes no more.
+    set_health(gateway, a=404, b=404)
     gateway.await_queue(POOL, 2)
     set_health(gateway, a=503, b=503)
-    assert Counter(map(status_of, waiting)) == {CUT_OFF: 2, 503: 2}
+    assert Counter(map(status_of, waiting)) == {CUT_OFF: 4, 503: 2}
     for path in ("/api/chat", "/api/show"):
         response = gateway.call(f"POST {path}", {"model": "m"})
         assert (response.status, json.loads(response.text)["error"]) == REFUSALS["unavailable"]
