@@ -114,7 +114,7 @@ def test_absurd_claims_are_refused_without_reading_on(content):
     assert stream.tell() <= 256 << 10
 
 
-@settings(max_examples=300, deadline=None, database=None)
+@settings(max_examples=300)
 @given(st.integers(0, 800), st.binary(min_size=1, max_size=8))
 def test_damage_gives_a_header_or_a_message(position, noise):
     try:

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from ollama_deploy.samples import Samples
@@ -41,7 +41,6 @@ def test_a_steady_gain_that_is_too_small_to_matter_does_not_win():
     assert share_won(0.03, "even", 0.001) == 0
 
 
-@settings(derandomize=True)
 @given(FIGURES, FIGURES)
 def test_a_winner_was_repeated_and_its_worst_figure_is_the_better(first, second):
     if beats(Samples.of(first), Samples.of(second)):
